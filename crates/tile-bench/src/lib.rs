@@ -1,0 +1,1 @@
+//! Benchmarks of tile-kernel, and the hardware kit.

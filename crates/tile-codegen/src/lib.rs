@@ -1,0 +1,1 @@
+//! Turns tile IR into GPU code.

@@ -1,0 +1,1 @@
+//! Runs tile IR on the CPU, with SIMD and threads.

@@ -1,0 +1,1 @@
+//! The tile IR of tile-kernel and its passes.

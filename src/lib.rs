@@ -1,0 +1,1 @@
+//! A tile-based GPU kernel language for Rust.
