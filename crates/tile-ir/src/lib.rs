@@ -1,1 +1,30 @@
-//! The tile IR of tile-kernel and its passes.
+//! The tile IR: what a kernel computes, with no word of where it runs.
+//!
+//! A [`Kernel`] is structured SSA. Every value is a tile of a primitive type, every op has a
+//! source [`Span`], and loops and branches own [`Region`]s. The front end makes one with a
+//! [`Builder`], the passes rewrite it, and back ends accept only the [`Lowered`] result.
+
+mod builder;
+mod diagnostic;
+mod dtype;
+pub mod facts;
+mod kernel;
+pub mod math;
+mod op;
+mod scalar;
+mod shape;
+mod source;
+mod typing;
+mod verify;
+
+pub use builder::Builder;
+pub use diagnostic::{Diagnostic, Diagnostics, Mistake};
+pub use dtype::Dtype;
+pub use kernel::{
+    Kernel, Op, OpId, Param, ParamId, ParamKind, Region, RegionId, Type, Value, ValueMap,
+};
+pub use op::{BinaryOp, CompareOp, Effect, OpKind, ReduceOp, UnaryOp, Window};
+pub use scalar::Scalar;
+pub use shape::{MAX_RANK, MAX_TILE_ELEMENTS, Permutation, Shape, ShapeError};
+pub use source::{Location, Position, Source, SourceId, SourceMap, Span};
+pub use verify::{Lowered, Stage, verify};
