@@ -1,0 +1,81 @@
+//! The machines that code is made for.
+
+use std::fmt;
+
+macro_rules! targets {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $capability:literal $ptx:literal $shared_kib:literal,)*) => {
+        /// A GPU architecture.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Target {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Target {
+            /// Every target, oldest first.
+            pub const ALL: &[Target] = &[$(Target::$variant),*];
+
+            /// The name that PTX gives it.
+            pub fn name(self) -> &'static str {
+                match self { $(Target::$variant => $name),* }
+            }
+
+            /// Its compute capability, as major and minor version.
+            pub fn capability(self) -> (u32, u32) {
+                match self { $(Target::$variant => ($capability / 10, $capability % 10)),* }
+            }
+
+            /// The PTX version of its modules: the oldest that has the target.
+            pub fn ptx_version(self) -> (u32, u32) {
+                match self { $(Target::$variant => ($ptx / 10, $ptx % 10)),* }
+            }
+
+            /// The most bytes of shared memory that one block can have.
+            pub fn shared_memory(self) -> usize {
+                match self { $(Target::$variant => $shared_kib * 1024),* }
+            }
+        }
+    };
+}
+
+targets! {
+    /// Ampere: A100, A30.
+    Sm80 "sm_80" 80 70 163,
+    /// Ampere: A10, A40, RTX 30.
+    Sm86 "sm_86" 86 71 99,
+    /// Ada: L4, L40, RTX 40.
+    Sm89 "sm_89" 89 78 99,
+    /// Hopper: H100, H200.
+    Sm90a "sm_90a" 90 80 227,
+    /// Blackwell: B200.
+    Sm100 "sm_100" 100 86 227,
+    /// Blackwell: RTX 50.
+    Sm120 "sm_120" 120 87 99,
+}
+
+impl Target {
+    /// The target with this name.
+    pub fn from_name(name: &str) -> Option<Target> {
+        Target::ALL.iter().copied().find(|target| target.name() == name)
+    }
+
+    /// The newest target whose code runs on a GPU with this compute capability and this many bytes
+    /// of shared memory for a block.
+    pub fn for_gpu(capability: (u32, u32), shared_memory: usize) -> Option<Target> {
+        Target::ALL.iter().copied().rfind(|target| {
+            // Code for a target that ends in `a` runs on that architecture alone.
+            let runs = if target.name().ends_with('a') {
+                target.capability() == capability
+            } else {
+                target.capability() <= capability
+            };
+            runs && target.shared_memory() <= shared_memory
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
