@@ -1,0 +1,145 @@
+//! `mov`, `cvt` and `cvta`.
+
+use super::lanewise::{apply, lanes};
+use super::{Decoded, Decoder};
+use crate::arch::Version;
+use crate::number::{Class, Conversion, Rounding, Type};
+use crate::program::Op;
+use crate::ptx::Operand;
+
+const NUMBERS: &[&str] =
+    &["u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "f16", "bf16", "f32", "f64"];
+
+/// Where shared memory appears among generic addresses. No allocation lies there.
+const SHARED_WINDOW: u64 = 1 << 63 | 1 << 24;
+
+impl Decoder<'_, '_> {
+    pub(super) fn mov(&mut self) -> Decoded<Op> {
+        let ty = self.type_among(&[
+            "pred", "b16", "b32", "b64", "u16", "u32", "u64", "s16", "s32", "s64", "f32", "f64",
+        ])?;
+        match self.operands.as_slice() {
+            [Operand::Vector(parts), _] => {
+                let part = part_of(ty, parts.len())?;
+                let results = self.results(parts.len(), part)?;
+                Ok(Op::Unpack { results, packed: self.value(ty)?, part })
+            }
+            [_, Operand::Vector(parts)] => self.pack(ty, parts.len()),
+            _ => {
+                let (result, source) = (self.result(ty)?, self.operand()?);
+                Ok(apply(result, &[self.movable(source, ty)?], lanes!(|a: u64| a)))
+            }
+        }
+    }
+
+    fn pack(&mut self, ty: Type, count: usize) -> Decoded<Op> {
+        let part = part_of(ty, count)?;
+        let function = match (count, part.bits) {
+            (2, 8) => lanes!(|a: u64, b: u64| a | b << 8),
+            (2, 16) => lanes!(|a: u64, b: u64| a | b << 16),
+            (2, _) => lanes!(|a: u64, b: u64| a | b << 32),
+            (_, 8) => lanes!(|a: u64, b: u64, c: u64, d: u64| a | b << 8 | c << 16 | d << 24),
+            _ => lanes!(|a: u64, b: u64, c: u64, d: u64| a | b << 16 | c << 32 | d << 48),
+        };
+        Ok(apply(self.result(ty)?, &self.values(count, part)?, function))
+    }
+
+    pub(super) fn convert(&mut self) -> Decoded<Op> {
+        if self.flag("tf32") {
+            return self.round_to_tf32();
+        }
+        if let Some(pair) = self.any_of(&["f16x2", "bf16x2"]) {
+            return self.convert_pair(if pair == "f16x2" { Type::F16 } else { Type::BF16 });
+        }
+        let conversion = self.conversion()?;
+        let (result, source) = (self.operand()?, self.operand()?);
+        let register = self.widened(result, conversion.to);
+        let result = self.writable(result, register)?;
+        let lower = self.movable(source, self.widened(source, conversion.from))?;
+        Ok(Op::Convert { result, lower, upper: None, conversion, keep: register.mask() })
+    }
+
+    fn conversion(&mut self) -> Decoded<Conversion> {
+        let (to, from) = (self.type_among(NUMBERS)?, self.type_among(NUMBERS)?);
+        let has = |ty| from == ty || to == ty;
+        match (to, from) {
+            (Type::BF16, Type::F32) => self.since(80, Version(7, 0))?,
+            (Type::F32, Type::BF16) => self.since(80, Version(7, 1))?,
+            _ if has(Type::BF16) => self.since(90, Version(7, 8))?,
+            _ => {}
+        }
+        let (to_whole, to_float) = (["rni", "rzi", "rmi", "rpi"], ["rn", "rz", "rm", "rp"]);
+        let rounding = match (to.is_float(), from.is_float()) {
+            (false, false) => None,
+            (false, true) => Some(self.one_of(&to_whole)?),
+            (true, true) if to == from => self.any_of(&to_whole),
+            (true, true) if to.bits > from.bits => None,
+            (true, true) if to.bits == from.bits => self.any_of(&to_float),
+            (true, _) => Some(self.one_of(&to_float)?),
+        };
+        let can_saturate = match to.is_integer() && from.is_integer() {
+            true => to.limits().0 > from.limits().0 || to.limits().1 < from.limits().1,
+            false => !has(Type::BF16),
+        };
+        Ok(Conversion {
+            from,
+            to,
+            rounding: rounding.map_or(Rounding::Nearest, direction),
+            whole: rounding.is_some_and(|name| name.ends_with('i')),
+            flush: has(Type::F32) && self.flag("ftz"),
+            saturate: can_saturate && self.flag("sat"),
+        })
+    }
+
+    fn convert_pair(&mut self, to: Type) -> Decoded<Op> {
+        self.since(80, Version(7, 0))?;
+        let rounding = direction(self.one_of(&["rn", "rz"])?);
+        let from = self.type_among(&["f32"])?;
+        let conversion = Conversion::plain(from, to, rounding);
+        let (result, upper, lower) =
+            (self.result(Type::B32)?, self.value(from)?, self.value(from)?);
+        Ok(Op::Convert { result, lower, upper: Some(upper), conversion, keep: Type::B32.mask() })
+    }
+
+    fn round_to_tf32(&mut self) -> Decoded<Op> {
+        self.since(80, Version(7, 0))?;
+        self.one_of(&["rna"])?;
+        let from = self.type_among(&["f32"])?;
+        let function = lanes!(|a: f32| {
+            let ties_away = if a.is_nan() { 0x7fff_ffff } else { a.to_bits() + 0x1000 };
+            ties_away & !0x1fff
+        });
+        self.lanewise(Type::B32, &[from], function)
+    }
+
+    pub(super) fn convert_address(&mut self) -> Decoded<Op> {
+        let from_generic = self.flag("to");
+        let function = match self.one_of(&["global", "shared"])? {
+            "global" => lanes!(|a: u64| a),
+            _ if from_generic => lanes!(|a: u64| a.wrapping_sub(SHARED_WINDOW)),
+            _ => lanes!(|a: u64| a.wrapping_add(SHARED_WINDOW)),
+        };
+        let ty = self.type_among(&["u64"])?;
+        let (result, source) = (self.result(ty)?, self.operand()?);
+        Ok(apply(result, &[self.movable(source, ty)?], function))
+    }
+}
+
+/// The type of each of `count` parts that pack into `ty`.
+fn part_of(ty: Type, count: usize) -> Decoded<Type> {
+    match (ty.class, count) {
+        (Class::Bits, 2 | 4) if ty.bytes() >= count => {
+            Ok(Type { bits: ty.bits / count as u32, ..ty })
+        }
+        _ => Err(format!("cannot be split into {count} parts")),
+    }
+}
+
+fn direction(modifier: &str) -> Rounding {
+    match &modifier[..2] {
+        "rn" => Rounding::Nearest,
+        "rz" => Rounding::Zero,
+        "rm" => Rounding::Down,
+        _ => Rounding::Up,
+    }
+}

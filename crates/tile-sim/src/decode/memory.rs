@@ -1,0 +1,190 @@
+//! Loads, stores, atomics and asynchronous copies. Cache hints are checked, then dropped.
+
+use super::{Decoded, Decoder};
+use crate::Space;
+use crate::arch::Version;
+use crate::memory::GRANULE;
+use crate::number::{Class, Conversion, Rounding, Type, flush};
+use crate::program::{Atomic, CopyAsync, Input, Op};
+use crate::ptx::Operand;
+
+const ELEMENTS: &[&str] = &[
+    "b8", "b16", "b32", "b64", "u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "f32", "f64",
+];
+const EVICTION_HINTS: &[&str] =
+    &["L1::evict_normal", "L1::evict_first", "L1::evict_last", "L1::no_allocate"];
+const PREFETCH_HINTS: &[&str] = &["L2::64B", "L2::128B", "L2::256B"];
+
+impl Decoder<'_, '_> {
+    fn space(&mut self) -> Decoded<Space> {
+        if self.flag("global") {
+            return Ok(Space::Global);
+        }
+        self.shared().map_err(|why| format!("{why}, or `.global`"))
+    }
+
+    pub(super) fn shared(&mut self) -> Decoded<Space> {
+        if self.one_of(&["shared", "shared::cta"])? == "shared::cta" {
+            self.since(0, Version(7, 8))?;
+        }
+        Ok(Space::Shared)
+    }
+
+    fn hint(&mut self, names: &[&str]) -> Decoded<()> {
+        self.any_of(names).map_or(Ok(()), |_| self.since(0, Version(7, 4)))
+    }
+
+    /// The element type and the number of elements.
+    fn shape(&mut self) -> Decoded<(Type, usize)> {
+        let length = match self.any_of(&["v2", "v4"]) {
+            Some("v2") => 2,
+            Some(_) => 4,
+            None => 1,
+        };
+        let element = self.type_among(ELEMENTS)?;
+        if length * element.bytes() > GRANULE {
+            return Err("a vector holds at most 128 bits".into());
+        }
+        Ok((element, length))
+    }
+
+    pub(super) fn load(&mut self) -> Decoded<Op> {
+        if self.flag("param") {
+            return self.load_param();
+        }
+        let space = self.space()?;
+        let coherent = !(space == Space::Global && self.flag("nc"));
+        if space == Space::Global {
+            if self.any_of(&["ca", "cg", "cs"]).is_none() {
+                self.hint(EVICTION_HINTS)?;
+            }
+            self.hint(PREFETCH_HINTS)?;
+        }
+        let (element, length) = self.shape()?;
+        let targets = self.vector(length)?;
+        let register = self.widened(&targets[0], element);
+        let results = targets.iter().map(|target| self.writable(target, register));
+        let results = results.collect::<Decoded<_>>()?;
+        Ok(Op::Load {
+            results,
+            from: self.address(space)?,
+            element,
+            keep: register.mask(),
+            coherent,
+        })
+    }
+
+    /// A parameter is a row, so loading it only extends it to the register's width.
+    fn load_param(&mut self) -> Decoded<Op> {
+        let element = self.type_among(ELEMENTS)?;
+        let target = self.operand()?;
+        let register = self.widened(target, element);
+        let &Operand::Address(name, within) = self.operand()? else {
+            return Err("expected the address of a parameter".into());
+        };
+        let param = self.entry.params.iter().find(|param| param.name == name);
+        let param = param.ok_or_else(|| format!("`{name}` is not a parameter"))?;
+        let bytes = element.bytes();
+        if within.saturating_add(bytes as u64) > param.size as u64 {
+            return Err(format!("reads outside the {} bytes of `{name}`", param.size));
+        }
+        let offset = param.offset + within as usize;
+        if !offset.is_multiple_of(bytes) {
+            return Err(format!("the address in `{name}` is misaligned"));
+        }
+        let ty = if element.is_float() { Type { class: Class::Bits, ..element } } else { element };
+        Ok(Op::Convert {
+            result: self.writable(target, register)?,
+            lower: self.rows.input(Input::Param { offset, bytes }),
+            upper: None,
+            conversion: Conversion::plain(ty, ty, Rounding::Nearest),
+            keep: register.mask(),
+        })
+    }
+
+    pub(super) fn store(&mut self) -> Decoded<Op> {
+        let space = self.space()?;
+        if space == Space::Global && self.any_of(&["wb", "cg", "cs", "wt"]).is_none() {
+            self.hint(EVICTION_HINTS)?;
+        }
+        let (element, length) = self.shape()?;
+        let to = self.address(space)?;
+        let values = self.vector(length)?.iter();
+        let values = values.map(|value| self.readable(value, self.widened(value, element)));
+        Ok(Op::Store { values: values.collect::<Decoded<_>>()?, to, element })
+    }
+
+    pub(super) fn atomic(&mut self) -> Decoded<Op> {
+        let returns = self.name == "atom";
+        let space = self.space()?;
+        self.any_of(&["relaxed", "release", "acquire", "acq_rel"][..if returns { 4 } else { 2 }]);
+        self.any_of(&["cta", "gpu", "sys"]);
+        let operations = ["add", "min", "max", "and", "or", "xor", "exch", "cas"];
+        let operation = self.one_of(&operations[..if returns { 8 } else { 6 }])?;
+        let element = self.type_among(match operation {
+            "add" if self.modifiers.contains(&"noftz") => &["f16"],
+            "add" => &["u32", "s32", "u64", "f32", "f64"],
+            "min" | "max" => &["u32", "s32", "u64", "s64"],
+            "cas" => &["b16", "b32", "b64"],
+            _ => &["b32", "b64"],
+        })?;
+        if element == Type::F16 {
+            self.flag("noftz");
+        }
+        let result = if returns { self.result(element)? } else { self.rows.sink() };
+        let (at, first) = (self.address(space)?, self.value(element)?);
+        let second = if operation == "cas" { self.value(element)? } else { first };
+        let update = atomic_update(operation, element, space);
+        Ok(Op::Atomic(Atomic { result, at, element, operands: [first, second], update }))
+    }
+
+    pub(super) fn copy_async(&mut self) -> Decoded<Op> {
+        self.one_of(&["async"])?;
+        self.since(80, Version(7, 0))?;
+        let sizes: &[u64] =
+            match self.one_of(&["ca", "cg", "commit_group", "wait_group", "wait_all"])? {
+                "commit_group" => return Ok(Op::CommitCopies),
+                "wait_all" => return Ok(Op::WaitCopies { pending: 0, commit: true }),
+                "wait_group" => {
+                    let pending = self.immediate()?.try_into().map_err(|_| "invalid count")?;
+                    return Ok(Op::WaitCopies { pending, commit: false });
+                }
+                "ca" => &[4, 8, 16],
+                _ => &[16],
+            };
+        let shared = self.shared()?;
+        self.one_of(&["global"])?;
+        self.hint(PREFETCH_HINTS)?;
+        let (to, from) = (self.address(shared)?, self.address(Space::Global)?);
+        let bytes = self.immediate()?;
+        if !sizes.contains(&bytes) {
+            return Err(format!("the size must be among {sizes:?}"));
+        }
+        let source_bytes = match self.operands.len() {
+            0 => self.rows.constant(bytes),
+            _ => self.value(Type::U32)?,
+        };
+        Ok(Op::CopyAsync(CopyAsync { to, from, bytes: bytes as usize, source_bytes }))
+    }
+}
+
+fn atomic_update(operation: &str, element: Type, space: Space) -> fn(Type, u64, [u64; 2]) -> u64 {
+    match operation {
+        "add" if element == Type::F32 && space == Space::Global => |_, old, [value, _]| {
+            let [old, value] = [old, value].map(|bits| flush(f32::from_bits(bits as u32)));
+            flush(old + value).to_bits().into()
+        },
+        // An f64 sum is precise enough that rounding it again changes nothing.
+        "add" if element.is_float() => {
+            |ty, old, [value, _]| ty.encode(ty.float(old) + ty.float(value), Rounding::Nearest)
+        }
+        "add" => |ty, old, [value, _]| old.wrapping_add(value) & ty.mask(),
+        "min" => |ty, old, [value, _]| std::cmp::min_by_key(old, value, |&bits| ty.integer(bits)),
+        "max" => |ty, old, [value, _]| std::cmp::max_by_key(old, value, |&bits| ty.integer(bits)),
+        "and" => |_, old, [value, _]| old & value,
+        "or" => |_, old, [value, _]| old | value,
+        "xor" => |_, old, [value, _]| old ^ value,
+        "exch" => |_, _, [value, _]| value,
+        _ => |_, old, [expected, value]| if old == expected { value } else { old },
+    }
+}

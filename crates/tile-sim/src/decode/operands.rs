@@ -1,0 +1,181 @@
+//! Turns operands into rows, checking each against the type that its instruction gives it.
+
+use rustc_hash::FxHashMap;
+
+use super::{Decoded, Decoder};
+use crate::Space;
+use crate::number::{Class, Rounding, Type};
+use crate::program::{Address, Input, Reg, SHARED_BASE, WARP_SIZE};
+use crate::ptx::Operand;
+
+/// The rows of an entry. Only names that are used get one.
+#[derive(Default)]
+pub(super) struct Rows<'a> {
+    pub names: Vec<String>,
+    pub inputs: FxHashMap<Input, Reg>,
+    registers: FxHashMap<(usize, &'a str), Reg>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn input(&mut self, input: Input) -> Reg {
+        *self.inputs.entry(input).or_insert_with(|| add_row(&mut self.names, ""))
+    }
+
+    pub fn constant(&mut self, value: u64) -> Reg {
+        self.input(Input::Constant(value))
+    }
+
+    /// Where a result goes that nothing reads.
+    pub fn sink(&mut self) -> Reg {
+        self.register(usize::MAX, "_")
+    }
+
+    fn register(&mut self, scope: usize, name: &'a str) -> Reg {
+        *self.registers.entry((scope, name)).or_insert_with(|| add_row(&mut self.names, name))
+    }
+}
+
+fn add_row(names: &mut Vec<String>, name: &str) -> Reg {
+    names.push(name.to_owned());
+    Reg(names.len() as u32 - 1)
+}
+
+impl<'a> Decoder<'a, '_> {
+    pub(super) fn operand(&mut self) -> Decoded<&'a Operand<'a>> {
+        self.operands.next().ok_or_else(|| "too few operands".into())
+    }
+
+    /// The next operand, as a register to write.
+    pub(super) fn result(&mut self, ty: Type) -> Decoded<Reg> {
+        let operand = self.operand()?;
+        self.writable(operand, ty)
+    }
+
+    /// The next operand, as a register or an immediate to read.
+    pub(super) fn value(&mut self, ty: Type) -> Decoded<Reg> {
+        let operand = self.operand()?;
+        self.readable(operand, ty)
+    }
+
+    pub(super) fn immediate(&mut self) -> Decoded<u64> {
+        match self.operand()? {
+            Operand::Integer(value) => Ok(*value),
+            _ => Err("expected an integer constant".into()),
+        }
+    }
+
+    /// The elements of the next operand. A single one needs no braces.
+    pub(super) fn vector(&mut self, length: usize) -> Decoded<&'a [Operand<'a>]> {
+        match self.operand()? {
+            Operand::Vector(elements) if elements.len() == length => Ok(elements),
+            single if length == 1 => Ok(std::slice::from_ref(single)),
+            _ => Err(format!("expected a vector of {length}")),
+        }
+    }
+
+    pub(super) fn results(&mut self, length: usize, ty: Type) -> Decoded<Vec<Reg>> {
+        self.vector(length)?.iter().map(|element| self.writable(element, ty)).collect()
+    }
+
+    pub(super) fn values(&mut self, length: usize, ty: Type) -> Decoded<Vec<Reg>> {
+        self.vector(length)?.iter().map(|element| self.readable(element, ty)).collect()
+    }
+
+    pub(super) fn writable(&mut self, operand: &Operand<'a>, ty: Type) -> Decoded<Reg> {
+        match *operand {
+            Operand::Name("_") => Ok(self.rows.sink()),
+            Operand::Name(name) => self.register(name, ty),
+            _ => Err("expected a register for the result".into()),
+        }
+    }
+
+    pub(super) fn readable(&mut self, operand: &Operand<'a>, ty: Type) -> Decoded<Reg> {
+        let value = match *operand {
+            Operand::Name(name) => return self.register(name, ty),
+            Operand::Integer(value) if ty == Type::PRED => u64::from(value != 0),
+            Operand::Integer(value) if !ty.is_float() => value & ty.mask(),
+            Operand::Float(own, bits) if own.bits == ty.bits && !ty.is_integer() => bits,
+            Operand::Float(own, bits) if [Type::F32, Type::F64].contains(&ty) => {
+                ty.encode(own.float(bits), Rounding::Nearest)
+            }
+            _ => return Err("an operand does not suit the instruction's type".into()),
+        };
+        Ok(self.rows.constant(value))
+    }
+
+    /// The type to ask of an operand of `ld`, `st` or `cvt`, whose register may be too wide.
+    pub(super) fn widened(&self, operand: &Operand, ty: Type) -> Type {
+        match operand {
+            Operand::Name(name) if !ty.is_float() => match self.declaration(name) {
+                Some((_, declared)) => Type { bits: declared.bits.max(ty.bits), ..ty },
+                None => ty,
+            },
+            _ => ty,
+        }
+    }
+
+    pub(super) fn register(&mut self, name: &'a str, ty: Type) -> Decoded<Reg> {
+        let (scope, declared) =
+            self.declaration(name).ok_or_else(|| format!("`{name}` is not a declared register"))?;
+        let same_kind = declared.class == ty.class || (declared.is_integer() && ty.is_integer());
+        let untyped = declared.class == Class::Bits || ty.class == Class::Bits;
+        if declared.bits != ty.bits || !(same_kind || untyped) {
+            return Err(format!("the type of `{name}` does not suit the instruction's"));
+        }
+        Ok(self.rows.register(scope, name))
+    }
+
+    fn declaration(&self, name: &str) -> Option<(usize, Type)> {
+        let mut scopes = self.entry.visible_from(self.scope);
+        scopes.find_map(|(index, scope)| Some((index, scope.register(name)?)))
+    }
+
+    /// The next operand, as an address. Only a shared one may have a 32-bit base.
+    pub(super) fn address(&mut self, space: Space) -> Decoded<Address> {
+        let &Operand::Address(name, offset) = self.operand()? else {
+            return Err("expected an address".into());
+        };
+        if i32::try_from(offset as i64).is_err() {
+            return Err("an address's offset must fit in 32 signed bits".into());
+        }
+        let shared = space == Space::Shared;
+        let narrow = shared && self.declaration(name).is_some_and(|(_, ty)| ty.bits == 32);
+        let ty = if narrow { Type::U32 } else { Type::U64 };
+        let base = if shared && self.module.shared_symbols.contains(&name) {
+            self.rows.constant(SHARED_BASE)
+        } else {
+            self.register(name, ty)?
+        };
+        Ok(Address { space, base, offset, wrap: ty.mask() })
+    }
+
+    /// Like `readable`, but also takes special registers and the names of shared arrays.
+    pub(super) fn movable(&mut self, operand: &Operand<'a>, ty: Type) -> Decoded<Reg> {
+        if let Operand::Name(name) = *operand
+            && !ty.is_float()
+        {
+            if ty.bits >= 32 && self.module.shared_symbols.contains(&name) {
+                return Ok(self.rows.constant(SHARED_BASE));
+            }
+            if let Some(input) = special_register(name).filter(|_| ty.bits == 32) {
+                return Ok(self.rows.input(input));
+            }
+        }
+        self.readable(operand, ty)
+    }
+}
+
+fn special_register(name: &str) -> Option<Input> {
+    let (name, component) = name.split_once('.').unwrap_or((name, ""));
+    let axis = ["x", "y", "z"].iter().position(|&axis| axis == component);
+    match (name, component) {
+        ("%tid", _) => axis.map(Input::ThreadIndex),
+        ("%ntid", _) => axis.map(Input::BlockSize),
+        ("%ctaid", _) => axis.map(Input::BlockIndex),
+        ("%nctaid", _) => axis.map(Input::GridSize),
+        ("%laneid", "") => Some(Input::Lane),
+        ("%dynamic_smem_size", "") => Some(Input::SharedBytes),
+        ("WARP_SZ", "") => Some(Input::Constant(WARP_SIZE as u64)),
+        _ => None,
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds races by remembering every access since the block last met at a barrier.
+//!
+//! Each granule has a list of reads and a list of writes. A new access races with an overlapping
+//! one, of a conflicting kind, that its clock does not cover. So a race is found whichever side
+//! runs first. Shared and global addresses never coincide, and one table serves both.
+
+use rustc_hash::FxHashMap;
+
+use super::clock::Clock;
+use super::{Lanes, Place};
+use crate::Hazard;
+use crate::memory::GRANULE;
+use crate::program::Pc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// Who makes an access. Several lanes do so at once in an `ldmatrix`.
+#[derive(Clone, Copy)]
+pub(super) struct Accessor<'a> {
+    pub clock: &'a Clock,
+    pub lanes: Lanes,
+    pub place: Place,
+}
+
+/// The lanes of one warp that touched the same bytes, by one instruction, at one time.
+struct Record {
+    lanes: Lanes,
+    time: u32,
+    pc: Pc,
+    next: Link,
+    bytes: u16,
+    warp: u8,
+    kind: Kind,
+}
+
+/// An index into the records, or past their end for none.
+type Link = u32;
+
+#[derive(Clone, Copy)]
+struct Lists {
+    reads: Link,
+    writes: Link,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    granules: FxHashMap<u64, Lists>,
+    records: Vec<Record>,
+}
+
+impl History {
+    /// Forgets everything, because it is all ordered before whatever comes next.
+    pub fn clear(&mut self) {
+        // Clearing costs the table's capacity, which one busy phase must not set for all the rest.
+        let needed = self.granules.len().max(1 << 14);
+        self.granules.clear();
+        self.granules.shrink_to(4 * needed);
+        self.records.clear();
+    }
+
+    /// Records an access to `bytes` of the granule at `address`, or gives what it races with.
+    /// Two writes race only over the bytes that the later one `changes`.
+    pub fn access(
+        &mut self,
+        by: Accessor,
+        kind: Kind,
+        address: u64,
+        bytes: u16,
+        changes: impl Fn() -> u16,
+    ) -> Result<(), (Hazard, Place)> {
+        let empty = Lists { reads: Link::MAX, writes: Link::MAX };
+        let lists = self.granules.entry(address / GRANULE as u64).or_insert(empty);
+        let conflicts = |earlier: &Record| match (earlier.kind, kind) {
+            (Kind::Atomic, Kind::Atomic) => false,
+            (Kind::Write, Kind::Write) => earlier.bytes & bytes & changes() != 0,
+            _ => true,
+        };
+        if let Some(other) = racing(&self.records, lists.writes, by, bytes, conflicts) {
+            let reads = kind == Kind::Read;
+            return Err((
+                if reads { Hazard::ReadAfterWrite } else { Hazard::WriteAfterWrite },
+                other,
+            ));
+        }
+        if kind != Kind::Read
+            && let Some(other) = racing(&self.records, lists.reads, by, bytes, |_| true)
+        {
+            return Err((Hazard::WriteAfterRead, other));
+        }
+        let head = if kind == Kind::Read { &mut lists.reads } else { &mut lists.writes };
+        remember(&mut self.records, head, by, kind, bytes);
+        Ok(())
+    }
+}
+
+fn racing(
+    records: &[Record],
+    head: Link,
+    by: Accessor,
+    bytes: u16,
+    conflicts: impl Fn(&Record) -> bool,
+) -> Option<Place> {
+    std::iter::successors(records.get(head as usize), |record| records.get(record.next as usize))
+        .filter(|record| record.bytes & bytes != 0)
+        .find_map(|record| {
+            let warp = record.warp.into();
+            let lane = by.clock.unordered(by.lanes, warp, record.lanes, record.time)?;
+            conflicts(record).then_some(Place { warp, lane, pc: record.pc })
+        })
+}
+
+/// An access replaces its lanes' earlier ones by the same instruction, so loops add no records.
+fn remember(records: &mut Vec<Record>, head: &mut Link, by: Accessor, kind: Kind, bytes: u16) {
+    let (warp, pc, time) = (by.place.warp as u8, by.place.pc, by.clock.now);
+    let mut link = *head;
+    while let Some(record) = records.get_mut(link as usize) {
+        if (record.warp, record.pc, record.bytes) == (warp, pc, bytes) {
+            record.lanes &= !by.lanes;
+            if record.time == time || record.lanes == 0 {
+                record.time = time;
+                record.lanes |= by.lanes;
+                return;
+            }
+        }
+        link = record.next;
+    }
+    let next = std::mem::replace(head, records.len() as Link);
+    records.push(Record { lanes: by.lanes, time, pc, next, bytes, warp, kind });
+}

@@ -1,0 +1,133 @@
+//! The simulated device: the driver's calls, and its limits on a launch.
+
+use crate::exec::{self, Launch};
+use crate::memory::GlobalMemory;
+use crate::{Arch, Counters, Error, Function, Module};
+
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_THREADS: u64 = 1024;
+
+/// One simulated GPU. Every call finishes before it returns.
+#[derive(Debug)]
+pub struct Gpu {
+    arch: Arch,
+    memory: GlobalMemory,
+    rng: fastrand::Rng,
+    budget: u64,
+}
+
+impl Gpu {
+    /// A device with seed 0, 8 GiB of memory and a budget of 100 million instructions.
+    pub fn new(arch: Arch) -> Self {
+        let memory = GlobalMemory::new(usize::try_from(8_u64 << 30).unwrap_or(usize::MAX));
+        Gpu { arch, memory, rng: fastrand::Rng::with_seed(0), budget: 100_000_000 }
+    }
+
+    /// Sets the seed that orders blocks and interleaves warps. Equal seeds give equal runs.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.rng.seed(seed);
+        self
+    }
+
+    /// Sets how many bytes may be allocated at once.
+    #[must_use]
+    pub fn with_memory_capacity(mut self, bytes: usize) -> Self {
+        self.memory.capacity = bytes;
+        self
+    }
+
+    /// Sets how many warp instructions one block may run before it counts as a runaway.
+    #[must_use]
+    pub fn with_instruction_budget(mut self, warp_instructions: u64) -> Self {
+        self.budget = warp_instructions;
+        self
+    }
+
+    /// The device's architecture.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// How many bytes are allocated now.
+    pub fn allocated_bytes(&self) -> usize {
+        self.memory.allocated()
+    }
+
+    /// Allocates unwritten memory, aligned to 256 bytes and far from any other allocation.
+    pub fn alloc(&mut self, bytes: usize) -> Result<u64, Error> {
+        self.memory.alloc(bytes)
+    }
+
+    /// Frees an allocation. Any later use of its addresses is stray.
+    pub fn free(&mut self, address: u64) -> Result<(), Error> {
+        self.memory.free(address)
+    }
+
+    /// Copies from the host to the device.
+    pub fn copy_in(&mut self, destination: u64, source: &[u8]) -> Result<(), Error> {
+        self.memory.overwrite(destination, source.len())?.copy_from_slice(source);
+        Ok(())
+    }
+
+    /// Copies from the device to the host. Every byte must have been written.
+    pub fn copy_out(&self, destination: &mut [u8], source: u64) -> Result<(), Error> {
+        destination.copy_from_slice(self.memory.written_bytes(source, destination.len())?);
+        Ok(())
+    }
+
+    /// Sets `bytes` bytes to `value`.
+    pub fn memset(&mut self, destination: u64, value: u8, bytes: usize) -> Result<(), Error> {
+        self.memory.overwrite(destination, bytes)?.fill(value);
+        Ok(())
+    }
+
+    /// Checks and decodes PTX text. Whatever is not simulated is refused here.
+    pub fn load_module(&self, ptx: &str) -> Result<Module, Error> {
+        Module::load(ptx, self.arch)
+    }
+
+    /// Runs a grid of blocks to the end, or to its first violation, after which the device is
+    /// still usable. `params` is laid out as [`Function::params`] says.
+    pub fn launch(
+        &mut self,
+        function: &Function,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+        params: &[u8],
+    ) -> Result<Counters, Error> {
+        let launch = Launch { grid, block, shared_bytes, params, budget: self.budget };
+        self.check(function, &launch).map_err(|reason| Error::InvalidLaunch { reason })?;
+        function.check_shared(shared_bytes)?;
+        let counts = exec::run(function.program(), &launch, &mut self.memory, &mut self.rng);
+        self.memory.end_launch();
+        Ok(Counters { function: function.clone(), counts: counts.map_err(Error::Violation)? })
+    }
+
+    fn check(&self, function: &Function, launch: &Launch) -> Result<(), String> {
+        let (name, program, block) = (function.name(), function.program(), launch.block);
+        if function.arch() != self.arch {
+            return Err(format!("`{name}` was loaded for {}, not {}", function.arch(), self.arch));
+        }
+        for (what, size, limit) in [("grid", launch.grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
+            if !size.iter().zip(limit).all(|(side, limit)| (1..=limit).contains(side)) {
+                return Err(format!("{what} {size:?} is not between [1, 1, 1] and {limit:?}"));
+            }
+        }
+        let threads = exec::volume(block);
+        let limit = program.max_threads.map_or(MAX_THREADS, exec::volume).min(MAX_THREADS);
+        if threads > limit {
+            return Err(format!("block {block:?} has {threads} threads; the limit is {limit}"));
+        }
+        if let Some(required) = program.required_threads.filter(|&required| required != block) {
+            return Err(format!("block {block:?} differs from `.reqntid` {required:?}"));
+        }
+        let (given, expected) = (launch.params.len(), function.param_bytes());
+        if given != expected {
+            return Err(format!("`{name}` takes {expected} bytes of parameters, not {given}"));
+        }
+        Ok(())
+    }
+}

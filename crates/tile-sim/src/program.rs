@@ -1,0 +1,205 @@
+//! The decoded form of an entry.
+//!
+//! Every operand is a *row*: one 64-bit value for each lane of a warp. Registers are rows, and so
+//! are immediates, parameters and special registers, which are filled before a warp starts. So an
+//! instruction never asks what kind of operand it has.
+
+use crate::number::{Conversion, Type};
+use crate::{Param, Site, Space};
+
+pub(crate) const WARP_SIZE: usize = 32;
+
+/// Where dynamic shared memory starts. The system keeps the first KiB, as it does on hardware.
+pub(crate) const SHARED_BASE: u64 = 1024;
+
+pub(crate) type Row = [u64; WARP_SIZE];
+
+/// The index of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reg(pub u32);
+
+/// The index of an instruction.
+pub(crate) type Pc = u32;
+
+pub(crate) struct Program {
+    pub name: String,
+    pub params: Vec<Param>,
+    pub required_threads: Option<[u32; 3]>,
+    pub max_threads: Option<[u32; 3]>,
+    /// Ends in an exit, so that no thread runs off the end.
+    pub code: Vec<Instruction>,
+    /// One for each instruction.
+    pub sites: Vec<Site>,
+    /// One for each row; empty for an input.
+    pub row_names: Vec<String>,
+    pub inputs: Vec<(Reg, Input)>,
+}
+
+/// The contents of a row that no instruction writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Input {
+    Constant(u64),
+    Param { offset: usize, bytes: usize },
+    ThreadIndex(usize),
+    BlockSize(usize),
+    BlockIndex(usize),
+    GridSize(usize),
+    Lane,
+    SharedBytes,
+}
+
+pub(crate) struct Instruction {
+    pub guard: Option<Guard>,
+    pub op: Op,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    pub predicate: Reg,
+    pub negated: bool,
+}
+
+/// Computes each lane of a result from the same lane of up to four operands.
+pub(crate) type LaneFn = fn([&Row; 4]) -> Row;
+
+pub(crate) enum Op {
+    Lanewise {
+        result: Reg,
+        operands: [Reg; 4],
+        function: LaneFn,
+        defined: DefinedWhen,
+    },
+    /// With `upper`, packs two 16-bit results. `keep` masks the result to its register's width.
+    Convert {
+        result: Reg,
+        lower: Reg,
+        upper: Option<Reg>,
+        conversion: Conversion,
+        keep: u64,
+    },
+    Unpack {
+        results: Vec<Reg>,
+        packed: Reg,
+        part: Type,
+    },
+    Load {
+        results: Vec<Reg>,
+        from: Address,
+        element: Type,
+        keep: u64,
+        coherent: bool,
+    },
+    Store {
+        values: Vec<Reg>,
+        to: Address,
+        element: Type,
+    },
+    Atomic(Atomic),
+    CopyAsync(CopyAsync),
+    CommitCopies,
+    /// Completes all but the newest `pending` groups, after committing one if `commit`.
+    WaitCopies {
+        pending: u32,
+        commit: bool,
+    },
+    Shuffle(Shuffle),
+    LoadMatrix {
+        results: Vec<Reg>,
+        rows: Address,
+        transposed: bool,
+    },
+    Mma(Mma),
+    WarpBarrier {
+        members: Reg,
+    },
+    Barrier(Barrier),
+    Branch {
+        target: Pc,
+        uniform: bool,
+    },
+    Exit,
+}
+
+/// Which lanes of a lanewise result PTX defines.
+#[derive(Clone, Copy)]
+pub(crate) enum DefinedWhen {
+    /// Those where every operand is.
+    OperandsAre,
+    /// Those where the predicate and the operand that it picks are.
+    SelectedIs,
+    /// Also those where one operand is this value, which decides an `and` or an `or` alone.
+    OrEitherIs(u64),
+    /// Only those where a division of this type has a quotient that fits.
+    QuotientFits(Type),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub space: Space,
+    pub base: Reg,
+    pub offset: u64,
+    /// The sum wraps at the width of the base.
+    pub wrap: u64,
+}
+
+pub(crate) struct Atomic {
+    pub result: Reg,
+    pub at: Address,
+    pub element: Type,
+    pub operands: [Reg; 2],
+    /// Gives the new value from the type, the old value and the operands.
+    pub update: fn(Type, u64, [u64; 2]) -> u64,
+}
+
+pub(crate) struct CopyAsync {
+    pub to: Address,
+    pub from: Address,
+    pub bytes: usize,
+    pub source_bytes: Reg,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ShuffleMode {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+pub(crate) struct Shuffle {
+    pub mode: ShuffleMode,
+    pub result: Reg,
+    pub in_range: Reg,
+    pub value: Reg,
+    pub lane: Reg,
+    pub bounds: Reg,
+    pub members: Reg,
+}
+
+/// The element type of an `mma` operand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MmaElement {
+    F16,
+    Bf16,
+    Tf32,
+    S8,
+    U8,
+}
+
+/// `d = a * b + c` for a 16 by 8 result. The length of `b` gives the depth.
+pub(crate) struct Mma {
+    pub d: Vec<Reg>,
+    pub a: Vec<Reg>,
+    pub b: Vec<Reg>,
+    pub c: Vec<Reg>,
+    pub elements: [MmaElement; 2],
+    pub saturate: bool,
+}
+
+pub(crate) struct Barrier {
+    pub id: Reg,
+    /// `None` for the whole block.
+    pub threads: Option<Reg>,
+    pub waits: bool,
+    pub aligned: bool,
+}

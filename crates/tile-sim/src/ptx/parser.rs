@@ -1,0 +1,150 @@
+//! Parses a module's directives and the heads of its entries.
+
+use rustc_hash::FxHashMap;
+
+use super::lexer::Tokens;
+use super::{Entry, Module, body};
+use crate::arch::{Dialect, Version};
+use crate::number::Type;
+use crate::program::SHARED_BASE;
+use crate::{Arch, Error, Param};
+
+pub(crate) fn parse(text: &str, arch: Arch) -> Result<Module<'_>, Error> {
+    let tokens = &mut Tokens::new(text)?;
+    let mut module = Module {
+        dialect: header(tokens, arch)?,
+        files: FxHashMap::default(),
+        shared_symbols: Vec::new(),
+        entries: Vec::new(),
+    };
+    while !tokens.peek().is_empty() {
+        directive(tokens, &mut module)?;
+    }
+    Ok(module)
+}
+
+fn header(tokens: &mut Tokens, arch: Arch) -> Result<Dialect, Error> {
+    tokens.expect(".version")?;
+    let version = tokens.take("a version such as 7.0", |token| {
+        let (major, minor) = token.split_once('.')?;
+        Some(Version(major.parse().ok()?, minor.parse().ok()?))
+    })?;
+    let line = tokens.line();
+    tokens.expect(".target")?;
+    let dialect = arch.accept(tokens.name()?, version).map_err(|why| Error::at_line(line, why))?;
+    tokens.expect(".address_size")?;
+    tokens.expect("64")?;
+    Ok(dialect)
+}
+
+fn directive<'a>(tokens: &mut Tokens<'a>, module: &mut Module<'a>) -> Result<(), Error> {
+    let line = tokens.line();
+    tokens.eat(".visible");
+    match tokens.advance() {
+        ".file" => {
+            let index = tokens.count()?;
+            if module.files.insert(index, tokens.string()?.into()).is_some() {
+                return Err(Error::at_line(line, format!("file {index} is declared twice")));
+            }
+        }
+        ".extern" => module.shared_symbols.push(dynamic_shared(tokens)?),
+        // Neither is given an address, so an instruction that names one is refused.
+        ".global" => tokens.skip_past(";")?,
+        ".section" => tokens.skip_past("}")?,
+        ".entry" => {
+            let entry = entry(tokens, module.dialect)?;
+            if module.entries.iter().any(|other| other.name == entry.name) {
+                return Err(Error::at_line(line, format!("`{}` is defined twice", entry.name)));
+            }
+            module.entries.push(entry);
+        }
+        other => return Err(Error::at_line(line, format!("unsupported directive `{other}`"))),
+    }
+    Ok(())
+}
+
+fn dynamic_shared<'a>(tokens: &mut Tokens<'a>) -> Result<&'a str, Error> {
+    tokens.expect(".shared")?;
+    let line = tokens.line();
+    if alignment(tokens)?.is_some_and(|bytes| bytes as u64 > SHARED_BASE) {
+        return Err(Error::at_line(line, format!("shared memory is aligned to {SHARED_BASE}")));
+    }
+    data_type(tokens)?;
+    let name = tokens.name()?;
+    ["[", "]", ";"].into_iter().try_for_each(|token| tokens.expect(token))?;
+    Ok(name)
+}
+
+fn alignment(tokens: &mut Tokens) -> Result<Option<usize>, Error> {
+    let power_of_two = |token: &str| token.parse().ok().filter(|n: &u32| n.is_power_of_two());
+    let bytes = tokens.eat(".align").then(|| tokens.take("a power of two", power_of_two));
+    Ok(bytes.transpose()?.map(|bytes| bytes as usize))
+}
+
+fn data_type(tokens: &mut Tokens) -> Result<Type, Error> {
+    tokens.take("a data type", |token| {
+        Type::parse(token.strip_prefix('.')?).filter(|ty| ![Type::PRED, Type::BF16].contains(ty))
+    })
+}
+
+fn entry<'a>(tokens: &mut Tokens<'a>, dialect: Dialect) -> Result<Entry<'a>, Error> {
+    let mut entry = Entry { name: tokens.name()?, ..Entry::default() };
+    if tokens.eat("(") && !tokens.eat(")") {
+        let limit = if dialect.version >= Version(8, 1) { 32764 } else { 4096 };
+        tokens.list(|tokens| param(tokens, &mut entry.params, limit))?;
+        tokens.expect(")")?;
+    }
+    while !tokens.eat("{") {
+        let line = tokens.line();
+        if tokens.eat(".reqntid") {
+            entry.required_threads = Some(block_size(tokens)?);
+        } else if tokens.eat(".maxntid") {
+            entry.max_threads = Some(block_size(tokens)?);
+        } else if tokens.eat(".minnctapersm") || tokens.eat(".maxnreg") {
+            tokens.count()?;
+        } else {
+            return Err(tokens.unexpected("`{`"));
+        }
+        if entry.required_threads.is_some() && entry.max_threads.is_some() {
+            return Err(Error::at_line(line, "`.reqntid` and `.maxntid` exclude each other"));
+        }
+    }
+    body::parse(tokens, &mut entry)?;
+    Ok(entry)
+}
+
+fn param(tokens: &mut Tokens, params: &mut Vec<Param>, limit: usize) -> Result<(), Error> {
+    let line = tokens.line();
+    tokens.expect(".param")?;
+    let align = alignment(tokens)?;
+    let element = data_type(tokens)?.bytes();
+    if tokens.eat(".ptr") {
+        tokens.eat(".global");
+        alignment(tokens)?;
+    }
+    let name = tokens.name()?.to_owned();
+    let mut size = element;
+    if tokens.eat("[") {
+        size = size.saturating_mul(tokens.count()? as usize);
+        tokens.expect("]")?;
+    }
+    let end = params.last().map_or(0, |last| last.offset + last.size);
+    let offset = end.next_multiple_of(align.unwrap_or(1).max(element));
+    if offset.saturating_add(size) > limit {
+        return Err(Error::at_line(line, format!("parameters take more than {limit} bytes")));
+    }
+    if params.iter().any(|other| other.name == name) {
+        return Err(Error::at_line(line, format!("`{name}` is declared twice")));
+    }
+    params.push(Param { name, offset, size });
+    Ok(())
+}
+
+fn block_size(tokens: &mut Tokens) -> Result<[u32; 3], Error> {
+    let line = tokens.line();
+    let sides = tokens.list(Tokens::count)?;
+    if sides.len() > 3 || sides.contains(&0) {
+        return Err(Error::at_line(line, "a block has one to three sides, none of them zero"));
+    }
+    Ok([0, 1, 2].map(|axis| sides.get(axis).copied().unwrap_or(1)))
+}
