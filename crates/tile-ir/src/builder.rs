@@ -39,6 +39,8 @@ impl Builder {
         builder.kernel.facts = original.facts.clone();
         builder.kernel.params = original.params.clone();
         builder.kernel.sources = original.sources.clone();
+        builder.kernel.ops.reserve(original.ops.len() * 3 / 2);
+        builder.kernel.values.reserve(original.values.len() * 3 / 2);
         builder
     }
 
@@ -50,6 +52,11 @@ impl Builder {
     /// Where to add sources and spans.
     pub fn sources_mut(&mut self) -> &mut SourceMap {
         Arc::make_mut(&mut self.kernel.sources)
+    }
+
+    /// Where to say what is known of the launch.
+    pub fn facts_mut(&mut self) -> &mut LaunchFacts {
+        &mut self.kernel.facts
     }
 
     /// Adds a parameter, of which nothing is known.

@@ -11,9 +11,11 @@ pub mod facts;
 mod kernel;
 pub mod math;
 mod op;
+pub mod passes;
 mod scalar;
 mod shape;
 mod source;
+pub mod text;
 mod typing;
 mod verify;
 

@@ -20,7 +20,7 @@ pub struct Source {
 
 /// A [`Source`] in a [`SourceMap`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SourceId(u32);
+pub struct SourceId(pub(crate) u32);
 
 impl SourceId {
     /// Its position among the map's sources.

@@ -1,0 +1,94 @@
+//! The traversal that every pass shares: read one kernel in order, and build another.
+//!
+//! A pass says what becomes of each op. New ops inherit the span of the op being rewritten.
+
+use smallvec::SmallVec;
+
+use crate::{Builder, Kernel, Op, OpKind, RegionId, Type, Value, ValueMap};
+
+pub(super) type Values = SmallVec<[Value; 8]>;
+
+/// A kernel being read, the one being built from it, and which value stands for which.
+pub(super) struct Rewriter<'k> {
+    pub old: &'k Kernel,
+    pub new: Builder,
+    images: ValueMap<Value>,
+}
+
+impl<'k> Rewriter<'k> {
+    pub fn new(old: &'k Kernel) -> Rewriter<'k> {
+        Rewriter { old, new: Builder::like(old), images: old.value_map(Value(u32::MAX)) }
+    }
+
+    /// The new value that stands for `old`.
+    pub fn image(&self, old: Value) -> Value {
+        self.images[old]
+    }
+
+    pub fn images(&self, old: &[Value]) -> Values {
+        old.iter().map(|&value| self.images[value]).collect()
+    }
+
+    /// Lets each of `new` stand for its partner in `old`.
+    pub fn bind(&mut self, old: &[Value], new: &[Value]) {
+        debug_assert_eq!(old.len(), new.len());
+        old.iter().zip(new).for_each(|(&old, &new)| self.images[old] = new);
+    }
+
+    /// Opens a new region whose parameters stand for `params`.
+    pub fn open(&mut self, params: &[Value]) -> Vec<Value> {
+        let types: Vec<Type> = params.iter().map(|&param| self.old.type_of(param)).collect();
+        let new = self.new.open_region(&types);
+        self.bind(params, &new);
+        new
+    }
+
+    /// Adds an op, and returns its results.
+    pub fn results(&mut self, kind: OpKind, operands: &[Value], regions: &[RegionId]) -> Values {
+        Values::from_slice(&self.new.op(kind, operands, regions).results)
+    }
+}
+
+/// A rewrite of a whole kernel.
+pub(super) trait Pass<'k> {
+    fn rewriter(&mut self) -> &mut Rewriter<'k>;
+
+    /// Builds what takes the place of `op`, and binds its results.
+    fn rewrite(&mut self, op: &'k Op);
+
+    /// Rewrites the kernel's body. The result is in the rewriter.
+    fn run(&mut self) {
+        self.inline(Kernel::BODY);
+    }
+
+    fn visit(&mut self, op: &'k Op) {
+        let outer = std::mem::replace(&mut self.rewriter().new.span, op.span);
+        self.rewrite(op);
+        self.rewriter().new.span = outer;
+    }
+
+    /// Rewrites the ops of `region` into the open one, and returns what it yields.
+    fn inline(&mut self, region: RegionId) -> Values {
+        let old = self.rewriter().old;
+        old.ops(region).for_each(|op| self.visit(op));
+        self.rewriter().images(&old[region].yields)
+    }
+
+    /// Rewrites `region` of `owner` into a new region with the same parameters.
+    fn region(&mut self, _owner: &'k Op, region: RegionId) -> RegionId {
+        let old = self.rewriter().old;
+        self.rewriter().open(&old[region].params);
+        let yields = self.inline(region);
+        self.rewriter().new.close_region(&yields)
+    }
+
+    /// Keeps `op`, and rewrites its regions.
+    fn keep(&mut self, op: &'k Op) {
+        let operands = self.rewriter().images(&op.operands);
+        let regions: SmallVec<[RegionId; 2]> =
+            op.regions.iter().map(|&region| self.region(op, region)).collect();
+        let rewriter = self.rewriter();
+        let results = rewriter.results(op.kind, &operands, &regions);
+        rewriter.bind(&op.results, &results);
+    }
+}
