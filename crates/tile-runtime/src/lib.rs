@@ -1,1 +1,21 @@
-//! Devices, tensors and launches for tile-kernel.
+//! Devices, tensors and launches.
+//!
+//! A [`Tensor`] owns memory on a [`Device`], and its views borrow it. `launch!` and `compile!`
+//! expand to a [`Call`], which traces a kernel once, compiles a variant of it for what the
+//! arguments have in common with later ones, and runs that.
+
+mod device;
+mod element;
+mod error;
+mod launch;
+mod tensor;
+mod trie;
+
+pub use device::Device;
+pub use element::{Element, ElementType, Field};
+pub use error::Error;
+pub use launch::{
+    Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,
+};
+pub use tensor::{Tensor, TensorMut, View, ViewMut};
+pub use tile_codegen::{Schedule, Target};

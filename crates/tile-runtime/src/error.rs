@@ -1,0 +1,101 @@
+//! Everything that can go wrong on the host, in one type.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use tile_ir::Diagnostics;
+
+/// Why a device, a tensor, a view or a launch failed.
+///
+/// `Debug` prints what `Display` does, so that `main` can return it. Except after a
+/// [`Fault`](Error::Fault), every tensor is as it was.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what the fields hold")]
+pub enum Error {
+    /// The kernel has mistakes, or is past a limit of the target.
+    #[error("kernel does not compile\n{0}")]
+    Compile(Diagnostics),
+
+    /// The name is not that of a device.
+    #[error(
+        "{name:?} is not a device: write `cpu`, `cuda`, `cuda:N` or `sim:TARGET`, as in `sim:sm_80`"
+    )]
+    UnknownDevice { name: String },
+    /// The device is not on this machine, or not in this build.
+    #[error("device `{device}` is not available: {reason}")]
+    DeviceUnavailable { device: String, reason: String },
+    /// The CUDA driver is older than the oldest supported. Versions are major and minor.
+    #[error("the NVIDIA driver supports CUDA {}.{}, but {}.{} or later is needed: update the driver", found.0, found.1, needed.0, needed.1)]
+    DriverTooOld { found: (u32, u32), needed: (u32, u32) },
+    /// An environment variable holds something that it cannot.
+    #[error("{variable} is {value:?}, but must be {expected}")]
+    Environment { variable: &'static str, value: String, expected: &'static str },
+
+    /// The data has more or fewer elements than the shape.
+    #[error("shape {shape:?} has {expected} elements, but the data has {found}")]
+    DataLength { shape: Vec<usize>, expected: usize, found: usize },
+    /// The tensor's size in bytes would not fit an `isize`.
+    #[error("shape {shape:?} of {element_size}-byte elements is too large to address")]
+    TooLarge { shape: Vec<usize>, element_size: usize },
+    /// An allocation failed.
+    #[error("out of memory on {device}: cannot allocate {bytes} bytes")]
+    OutOfMemory { device: String, bytes: usize },
+    /// A range runs backwards, or past the end of its axis.
+    #[error("cannot slice {start}..{end} from axis {axis}, whose extent is {extent}")]
+    Slice { axis: usize, start: u128, end: u128, extent: usize },
+    /// The tensor has no such axis.
+    #[error("there is no axis {axis} in a tensor of rank {rank}")]
+    Axis { axis: usize, rank: usize },
+    /// The order does not name each axis once.
+    #[error("cannot permute by {order:?}: name each of the axes 0..{} once", order.len())]
+    Permutation { order: Vec<usize> },
+    /// The two shapes have different numbers of elements.
+    #[error("cannot reshape {from:?} to {to:?}: the numbers of elements differ")]
+    ReshapeLength { from: Vec<usize>, to: Vec<usize> },
+    /// No strides give the view's elements the new shape.
+    #[error("cannot reshape {from:?} with strides {strides:?} to {to:?} without a copy")]
+    ReshapeStrides { from: Vec<usize>, strides: Vec<isize>, to: Vec<usize> },
+    /// A raw copy is not between contiguous tensors of one shape on one device.
+    #[error("cannot copy: {reason}")]
+    Copy { reason: String },
+
+    /// A tensor is not on the device of the launch.
+    #[error("argument `{argument}` of `{kernel}` is on {found}, but the launch is on {expected}")]
+    WrongDevice { kernel: String, argument: String, found: String, expected: String },
+    /// No argument says where to run.
+    #[error("`{kernel}` takes no tensor, so its launch needs `device = ...`")]
+    NoDevice { kernel: String },
+    /// The arguments are not those that the traced kernel takes.
+    #[error("`{kernel}` takes ({expected}), but was given ({found})")]
+    Arguments { kernel: String, expected: String, found: String },
+    /// The number of blocks would not fit a `u64`.
+    #[error("grid {grid:?} has more than 2^64 - 1 blocks")]
+    GridTooLarge { grid: [u64; 3] },
+    /// A file could not be written under `TILE_DUMP`.
+    #[error("cannot write {path:?} for TILE_DUMP: {cause}")]
+    Dump { path: PathBuf, cause: std::io::Error },
+
+    /// The driver or the simulator refused a module.
+    #[error("{device} refused the PTX of `{entry}`: {log}")]
+    ModuleRefused { device: String, entry: String, log: String },
+    /// A kernel faulted. What it was writing is unspecified, and a GPU stays unusable until the
+    /// process ends.
+    #[error("a kernel faulted on {device}: {cause}")]
+    Fault { device: String, cause: String },
+    /// Any other failure of the driver or the simulator.
+    #[error("{call} failed on {device}: {cause}")]
+    Driver { device: String, call: &'static str, cause: String },
+}
+
+impl From<Diagnostics> for Error {
+    fn from(mistakes: Diagnostics) -> Error {
+        Error::Compile(mistakes)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
