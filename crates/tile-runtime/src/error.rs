@@ -56,9 +56,9 @@ pub enum Error {
     /// No strides give the view's elements the new shape.
     #[error("cannot reshape {from:?} with strides {strides:?} to {to:?} without a copy")]
     ReshapeStrides { from: Vec<usize>, strides: Vec<isize>, to: Vec<usize> },
-    /// A raw copy is not between contiguous tensors of one shape on one device.
-    #[error("cannot copy: {reason}")]
-    Copy { reason: String },
+    /// A raw operation was given something that it does not take.
+    #[error("`{operation}` needs {needs}")]
+    Raw { operation: &'static str, needs: &'static str },
 
     /// A tensor is not on the device of the launch.
     #[error("argument `{argument}` of `{kernel}` is on {found}, but the launch is on {expected}")]
@@ -66,9 +66,6 @@ pub enum Error {
     /// No argument says where to run.
     #[error("`{kernel}` takes no tensor, so its launch needs `device = ...`")]
     NoDevice { kernel: String },
-    /// The arguments are not those that the traced kernel takes.
-    #[error("`{kernel}` takes ({expected}), but was given ({found})")]
-    Arguments { kernel: String, expected: String, found: String },
     /// The number of blocks would not fit a `u64`.
     #[error("grid {grid:?} has more than 2^64 - 1 blocks")]
     GridTooLarge { grid: [u64; 3] },

@@ -7,7 +7,9 @@
 mod device;
 mod element;
 mod error;
+mod gpu;
 mod launch;
+pub mod raw;
 mod tensor;
 mod trie;
 
@@ -19,3 +21,5 @@ pub use launch::{
 };
 pub use tensor::{Tensor, TensorMut, View, ViewMut};
 pub use tile_codegen::{Schedule, Target};
+#[cfg(feature = "sim")]
+pub use tile_sim::{Counters, Counts};

@@ -1,37 +1,162 @@
 //! Devices, and how one is chosen.
 
 mod buffer;
+mod name;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 pub(crate) use buffer::Buffer;
 
-use crate::Error;
+use self::name::Name;
+use crate::gpu::Gpu;
+use crate::{Error, Target};
 
-/// Somewhere that tensors live and kernels run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Device(());
+/// Somewhere that tensors live and kernels run: the CPU, a CUDA GPU or a simulated one.
+///
+/// Clones are cheap, and opening one name twice gives the same device. Work on a device takes
+/// effect in the order of the calls that queued it, from whichever threads.
+#[derive(Clone)]
+pub struct Device {
+    /// `None` is the CPU.
+    gpu: Option<Arc<Gpu>>,
+}
 
 impl Device {
-    /// The device that `TILE_DEVICE` names, else the first CUDA device, else the CPU.
+    /// The device that `TILE_DEVICE` names, else the first CUDA GPU if it is usable, else the CPU.
     pub fn best() -> Result<Device, Error> {
-        Ok(Device::cpu())
+        match std::env::var_os("TILE_DEVICE").filter(|name| !name.is_empty()) {
+            Some(name) => Device::from_name(&name.to_string_lossy()),
+            None => Ok(Device::cuda(0).unwrap_or(Device::cpu())),
+        }
     }
 
     /// The CPU.
-    pub fn cpu() -> Device {
-        Device(())
+    pub const fn cpu() -> Device {
+        Device { gpu: None }
     }
 
-    /// What to call it.
+    /// The CUDA GPU with this number, from 0.
+    pub fn cuda(ordinal: usize) -> Result<Device, Error> {
+        Device::shared(Name::Cuda(ordinal), || Gpu::cuda(ordinal))
+    }
+
+    /// The device `cpu`, `cuda`, `cuda:N` or `sim:TARGET`, as `TILE_DEVICE` would name it.
+    pub fn from_name(text: &str) -> Result<Device, Error> {
+        let missing = |reason: &str| {
+            Err(Error::DeviceUnavailable { device: text.into(), reason: reason.into() })
+        };
+        match Name::parse(text).ok_or_else(|| Error::UnknownDevice { name: text.into() })? {
+            Name::Cpu => Ok(Device::cpu()),
+            Name::Cuda(ordinal) => Device::cuda(ordinal),
+            Name::Vulkan => missing("this version of tile-kernel has no Vulkan device"),
+            #[cfg(feature = "sim")]
+            name @ Name::Sim(target) => Device::shared(name, || {
+                Gpu::simulated(format!("sim:{target}"), target, name::simulator_seed()?)
+            }),
+            #[cfg(not(feature = "sim"))]
+            Name::Sim(_) => {
+                missing("the simulator is not built in; enable tile-kernel's cargo feature `sim`")
+            }
+        }
+    }
+
+    /// A new simulated GPU that shares no memory or counters with any other. `seed` orders its
+    /// blocks and warps.
+    #[cfg(feature = "sim")]
+    pub fn simulated(target: Target, seed: u64) -> Result<Device, Error> {
+        use std::sync::atomic::{AtomicUsize, Ordering};
+
+        static NUMBER: AtomicUsize = AtomicUsize::new(1);
+        let name = format!("sim:{target} #{}", NUMBER.fetch_add(1, Ordering::Relaxed));
+        Ok(Device { gpu: Some(Arc::new(Gpu::simulated(name, target, seed)?)) })
+    }
+
+    /// What a simulated GPU counted in its latest launch, if that ran to its end.
+    #[cfg(feature = "sim")]
+    pub fn counters(&self) -> Option<crate::Counters> {
+        self.gpu()?.counters()
+    }
+
+    /// The process's one device of this name, which stays open until the process ends.
+    fn shared(name: Name, open: impl FnOnce() -> Result<Gpu, Error>) -> Result<Device, Error> {
+        static OPEN: Mutex<Vec<(Name, Device)>> = Mutex::new(Vec::new());
+        let mut devices = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, device)) = devices.iter().find(|(known, _)| *known == name) {
+            return Ok(device.clone());
+        }
+        let device = Device { gpu: Some(Arc::new(open()?)) };
+        devices.push((name, device.clone()));
+        Ok(device)
+    }
+
+    /// A name for people, such as `cpu` or `cuda:0 (NVIDIA H100 80GB HBM3)`. `Display` prints it.
     pub fn name(&self) -> &str {
-        "cpu"
+        self.gpu().map_or("cpu", |gpu| &gpu.name)
     }
 
-    /// Waits for all queued work.
+    /// What its kernels are compiled for, unless it is the CPU.
+    pub fn target(&self) -> Option<Target> {
+        self.gpu().map(|gpu| gpu.target)
+    }
+
+    /// Whether it is a simulated GPU, whose speed says nothing of a real one's.
+    pub fn is_simulated(&self) -> bool {
+        self.gpu().is_some_and(Gpu::is_simulated)
+    }
+
+    /// Waits for all queued work, and reports any fault in it.
     pub fn synchronize(&self) -> Result<(), Error> {
-        Ok(())
+        self.gpu().map_or(Ok(()), Gpu::synchronize)
+    }
+
+    /// Waits for what `work` queues, and says how long that took: between two events on a CUDA
+    /// GPU, and by the host's clock elsewhere.
+    pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
+        if let Some(gpu) = self.gpu() {
+            return gpu.time(work);
+        }
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
+    }
+
+    #[inline]
+    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+        self.gpu.as_deref()
     }
 
     pub(crate) fn out_of_memory(&self, bytes: usize) -> Error {
         Error::OutOfMemory { device: self.name().into(), bytes }
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Device, Error> {
+        Device::from_name(name)
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Device) -> bool {
+        self.gpu.as_ref().map(Arc::as_ptr) == other.gpu.as_ref().map(Arc::as_ptr)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

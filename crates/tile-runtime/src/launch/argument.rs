@@ -10,6 +10,7 @@ pub struct Argument<'a> {
     pub(super) kind: ParamKind,
     /// Of a tensor's first element on its device, or of a scalar on the host.
     pub(super) address: u64,
+    /// `None` for a scalar.
     pub(super) device: Option<&'a Device>,
     pub(super) extents: &'a [usize],
     strides: &'a [isize],

@@ -47,7 +47,9 @@ macro_rules! constants {
 constants! {
     (), bool, char, &'static str => Self, |value| value;
     i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize => Self, |value| value;
-    f16, bf16, f32, f64 => u64, |value| u64::from(value.to_bits());
+    f16, bf16 => u16, |value| value.to_bits();
+    f32 => u32, |value| value.to_bits();
+    f64 => u64, |value| value.to_bits();
 }
 
 impl<T: Constant, const N: usize> Constant for [T; N] {

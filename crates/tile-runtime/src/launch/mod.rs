@@ -1,31 +1,33 @@
 //! From a call of a kernel to running code.
-#![allow(dead_code)]
+//!
+//! The kernel's cache finds the traced form of this instantiation. The arguments and the grid
+//! give a signature, which picks a variant, compiled on first use for what the signature
+//! promises. Once all that is warm, a launch takes no lock and allocates nothing.
 
 mod argument;
+mod cache;
+mod compiled;
 mod constant;
+mod cpu;
+mod dump;
 mod options;
+mod signature;
+mod traced;
+mod variants;
 
 use std::any::TypeId;
 
 pub use argument::Argument;
+pub use cache::KernelCache;
+pub use compiled::Compiled;
 pub use constant::Constant;
 pub use options::{CompileOptions, Grid, LaunchOptions};
-use tile_codegen::GpuCode;
-use tile_ir::{Diagnostics, Kernel, Lowered};
+use tile_ir::{Diagnostics, Kernel};
 
-use crate::trie::Trie;
-use crate::{Error, Schedule};
-
-/// All that has been traced and compiled for one kernel. Each kernel has one, in a `static`.
-pub struct KernelCache(Trie<()>);
-
-impl KernelCache {
-    /// An empty cache.
-    #[allow(clippy::new_without_default)]
-    pub const fn new() -> KernelCache {
-        KernelCache(Trie::new())
-    }
-}
+use self::options::count_blocks;
+use self::signature::GridClass;
+use self::traced::Traced;
+use crate::Error;
 
 /// A kernel and its arguments: what `launch!` and `compile!` expand to.
 pub struct Call<'a, C, F> {
@@ -42,44 +44,57 @@ pub struct Call<'a, C, F> {
     pub trace: F,
 }
 
-impl<C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'_, C, F> {
+impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F> {
     /// Queues the kernel on its tensors' device, compiling it first if need be.
     ///
     /// # Safety
     /// The traced kernel keeps the promise of every [`tile_ir::Window`] in it, and all calls with
     /// this cache and `instance` have arguments of the same types.
     pub unsafe fn launch(self, options: &LaunchOptions) -> Result<(), Error> {
-        options::count_blocks(options.grid)?;
-        Err(Error::NoDevice { kernel: (self.trace)()?.name })
+        let arguments = self.arguments;
+        // SAFETY: the caller's promise.
+        unsafe { launch(self.traced()?, arguments, options) }
     }
 
-    /// Compiles the kernel for a GPU that need not be there.
+    /// Compiles the kernel for a GPU that need not be there. Of the tensors it reads only extents,
+    /// strides and alignment, so they may be on any devices.
     pub fn compile(self, options: &CompileOptions) -> Result<Compiled, Error> {
-        let ir = Lowered::new((self.trace)()?)?;
-        Ok(Compiled { code: tile_codegen::compile(&ir, options.target, &options.schedule)?, ir })
+        let grid = match options.grid {
+            Some(grid) => GridClass::of(grid, count_blocks(grid)?),
+            None => GridClass::SMALL,
+        };
+        let arguments = self.arguments;
+        self.traced()?.for_gpu(options.target, options.schedule, arguments, grid).cloned()
+    }
+
+    fn traced(self) -> Result<&'a Traced, Error> {
+        let trace = || Traced::new((self.trace)()?, self.arguments);
+        let traced = self.cache.entry(self.instance, self.constants.key()).get_or_init(trace);
+        traced.as_ref().map_err(|mistakes| mistakes.clone().into())
     }
 }
 
-/// A kernel compiled for a GPU.
-#[derive(Clone, Debug)]
-pub struct Compiled {
-    ir: Lowered,
-    code: GpuCode,
-}
-
-impl Compiled {
-    /// The PTX.
-    pub fn text(&self) -> &str {
-        &self.code.text
-    }
-
-    /// The IR that it was made from.
-    pub fn ir(&self) -> &Lowered {
-        &self.ir
-    }
-
-    /// The schedule, with every choice made.
-    pub fn schedule(&self) -> Schedule {
-        self.code.schedule
+/// # Safety
+/// As [`Call::launch`].
+unsafe fn launch(
+    traced: &Traced,
+    arguments: &[Argument<'_>],
+    options: &LaunchOptions,
+) -> Result<(), Error> {
+    let device = traced.device_of(arguments, options.device.as_ref())?;
+    let (grid, blocks) = (options.grid, count_blocks(options.grid)?);
+    // An empty grid still compiles, so that a kernel's mistakes do not depend on its data.
+    match device.gpu() {
+        Some(gpu) => {
+            let class = GridClass::of(grid, blocks);
+            let code = traced.for_gpu(gpu.target, options.schedule, arguments, class)?;
+            // SAFETY: the variant covers these arguments, which are borrowed and on this GPU.
+            unsafe { code.launch(gpu, &traced.bindings, arguments, grid, blocks) }
+        }
+        None => {
+            let program = traced.for_cpu(arguments)?;
+            // SAFETY: the variant covers these arguments, which are borrowed and on the CPU.
+            unsafe { cpu::run(program, &traced.bindings, arguments, grid) }
+        }
     }
 }

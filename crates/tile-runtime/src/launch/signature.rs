@@ -1,0 +1,195 @@
+//! What a variant of a kernel assumes of its launches: the few properties of the arguments that
+//! change the code, and that most programs keep from one launch to the next.
+//!
+//! A `[300, 256]` tensor of `f16` that is loaded in tiles of `[128, 64]` is "aligned to 16 bytes,
+//! adjacent along axis 1, other strides multiples of 8, all small, extents multiples of 1 and 64".
+
+use smallvec::SmallVec;
+use tile_codegen::GpuCode;
+use tile_ir::facts::{IntFacts, LaunchFacts, TensorFacts};
+use tile_ir::{Kernel, MAX_RANK};
+
+use super::Argument;
+use super::traced::{Binding, TileMultiples};
+
+/// The widest access is `1 << 4` bytes.
+const VECTOR_LOG2: u32 = 4;
+
+/// The greatest small extent or stride.
+const SMALL: u64 = i32::MAX as u64;
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Signature {
+    grid: GridClass,
+    /// One for each argument.
+    arguments: SmallVec<[TensorClass; 24]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct GridClass {
+    /// The axes after this many have extent 1.
+    axes: u8,
+    /// Whether one hardware launch holds it.
+    small: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct TensorClass {
+    /// A power of two that divides the address.
+    alignment: u8,
+    unit_axis: Option<u8>,
+    /// A power of two that divides every other stride.
+    stride_multiple: u8,
+    /// Whether they are in `0..=SMALL`.
+    small_strides: bool,
+    small_extents: bool,
+    extent_multiples: [u32; MAX_RANK],
+}
+
+impl Signature {
+    pub fn new(grid: GridClass) -> Signature {
+        Signature { grid, arguments: SmallVec::new() }
+    }
+
+    /// Adds all that a GPU's code can use.
+    pub fn describe_for_gpu(&mut self, arguments: &[Argument<'_>], tiles: &[TileMultiples]) {
+        self.arguments
+            .extend(arguments.iter().zip(tiles).map(|(x, tiles)| TensorClass::of(x, tiles)));
+    }
+
+    /// Adds what makes masks fold. The CPU finds out the rest for itself, tile by tile.
+    pub fn describe_for_cpu(&mut self, arguments: &[Argument<'_>], tiles: &[TileMultiples]) {
+        self.arguments.extend(arguments.iter().zip(tiles).map(|(x, tiles)| TensorClass {
+            extent_multiples: whole_tiles(x.extents, tiles),
+            ..TensorClass::ANY
+        }));
+    }
+
+    /// The signature that covers every launch of the same kernel.
+    pub fn general(&self) -> Signature {
+        let arguments = SmallVec::from_elem(TensorClass::ANY, self.arguments.len());
+        Signature { grid: GridClass::ANY, arguments }
+    }
+
+    /// Whether all that this one assumes follows from `launch`.
+    pub fn covers(&self, launch: &Signature) -> bool {
+        self.grid.covers(launch.grid)
+            && self.arguments.iter().zip(&launch.arguments).all(|(own, other)| own.covers(other))
+    }
+
+    /// The same, in the compiler's terms, for each parameter of `kernel`.
+    pub fn facts(&self, kernel: &Kernel, bindings: &[Binding]) -> LaunchFacts {
+        let tensors = (kernel.params().zip(bindings))
+            .map(|((_, param), binding)| {
+                self.arguments[binding.argument].facts(binding, param.rank())
+            })
+            .collect();
+        let most = if self.grid.small { GpuCode::MAX_BLOCKS } else { u64::MAX };
+        let blocks = IntFacts::between(1, most.into());
+        let axis = |axis| if axis < self.grid.axes.into() { blocks } else { IntFacts::exactly(1) };
+        LaunchFacts { tensors, grid: std::array::from_fn(axis), blocks }
+    }
+}
+
+impl GridClass {
+    pub const ANY: GridClass = GridClass { axes: 3, small: false };
+    pub const SMALL: GridClass = GridClass { axes: 3, small: true };
+
+    /// Axis 0 always counts, so that a single block needs no variant of its own.
+    pub fn of(grid: [u64; 3], blocks: u64) -> GridClass {
+        let last = grid.iter().rposition(|&extent| extent != 1).unwrap_or(0);
+        GridClass { axes: last as u8 + 1, small: blocks <= GpuCode::MAX_BLOCKS }
+    }
+
+    fn covers(self, launch: GridClass) -> bool {
+        self.axes >= launch.axes && self.small <= launch.small
+    }
+}
+
+/// For each axis its tile multiple, if that divides the extent, or else 1.
+fn whole_tiles(extents: &[usize], tiles: &TileMultiples) -> [u32; MAX_RANK] {
+    let mut multiples = [1; MAX_RANK];
+    for ((multiple, &extent), &tile) in multiples.iter_mut().zip(extents).zip(tiles) {
+        if extent.is_multiple_of(tile as usize) {
+            *multiple = tile;
+        }
+    }
+    multiples
+}
+
+impl TensorClass {
+    const ANY: TensorClass = TensorClass {
+        alignment: 1,
+        unit_axis: None,
+        stride_multiple: 1,
+        small_strides: false,
+        small_extents: false,
+        extent_multiples: [1; MAX_RANK],
+    };
+
+    #[inline]
+    fn of(argument: &Argument<'_>, tiles: &TileMultiples) -> TensorClass {
+        if argument.device.is_none() {
+            return TensorClass::ANY;
+        }
+        let (extents, unit_axis) = (argument.extents, argument.unit_axis());
+        // An `or` of numbers is as small, and as divisible by two, as they all are.
+        let other_strides = (0..extents.len()).filter(|&axis| Some(axis) != unit_axis);
+        let strides = other_strides.fold(0, |all, axis| all | argument.stride(axis) as u64);
+        let vector_log2 = VECTOR_LOG2.saturating_sub(argument.element.size().trailing_zeros());
+        let in_vectors = |count: u64| 1 << count.trailing_zeros().min(vector_log2);
+
+        let mut extent_multiples = whole_tiles(extents, tiles);
+        if let Some(axis) = unit_axis.filter(|&axis| extent_multiples[axis] != tiles[axis]) {
+            extent_multiples[axis] = in_vectors(extents[axis] as u64).into();
+        }
+        TensorClass {
+            alignment: 1 << argument.address.trailing_zeros().min(VECTOR_LOG2),
+            unit_axis: unit_axis.map(|axis| axis as u8),
+            stride_multiple: in_vectors(strides),
+            small_strides: strides <= SMALL,
+            small_extents: extents.iter().fold(0, |all, &extent| all | extent as u64) <= SMALL,
+            extent_multiples,
+        }
+    }
+
+    fn covers(&self, launch: &TensorClass) -> bool {
+        let strides = match self.unit_axis {
+            None if launch.unit_axis.is_some() => self.stride_multiple == 1,
+            own => own == launch.unit_axis && self.stride_multiple <= launch.stride_multiple,
+        };
+        let mut extents = self.extent_multiples.iter().zip(launch.extent_multiples);
+        strides
+            && self.alignment <= launch.alignment
+            && self.small_strides <= launch.small_strides
+            && self.small_extents <= launch.small_extents
+            && extents.all(|(&own, other)| other.is_multiple_of(own))
+    }
+
+    /// What holds for one field of the elements, seen as a tensor of its own.
+    fn facts(&self, binding: &Binding, rank: usize) -> TensorFacts {
+        let mut facts = TensorFacts::unknown(binding.field.dtype, rank);
+        let field_start = usize::from(self.alignment) | binding.field.offset;
+        facts.alignment = facts.alignment.max(1 << field_start.trailing_zeros());
+        let narrow = |known: IntFacts, small: bool, multiple: u64, scale: u64| {
+            let most = SMALL / multiple * multiple * scale;
+            let bounds = if small { IntFacts::between(0, most.into()) } else { known };
+            bounds.multiple_of(multiple * scale)
+        };
+        for axis in 0..rank {
+            let (extent, stride) = (&mut facts.extents[axis], &mut facts.strides[axis]);
+            *extent = narrow(*extent, self.small_extents, self.extent_multiples[axis].into(), 1);
+            *stride = if self.unit_axis == Some(axis as u8) {
+                IntFacts::exactly(binding.spacing.into())
+            } else {
+                narrow(
+                    *stride,
+                    self.small_strides,
+                    self.stride_multiple.into(),
+                    binding.spacing.into(),
+                )
+            };
+        }
+        facts
+    }
+}
