@@ -105,11 +105,11 @@ impl<'a> Decoder<'a, '_> {
 
     /// The type to ask of an operand of `ld`, `st` or `cvt`, whose register may be too wide.
     pub(super) fn widened(&self, operand: &Operand, ty: Type) -> Type {
-        match operand {
-            Operand::Name(name) if !ty.is_float() => match self.declaration(name) {
-                Some((_, declared)) => Type { bits: declared.bits.max(ty.bits), ..ty },
-                None => ty,
-            },
+        let Operand::Name(name) = operand else { return ty };
+        match self.declaration(name) {
+            Some((_, declared)) if declared.bits <= ty.bits || ty == Type::BF16 => ty,
+            Some((_, declared)) if declared.class == Class::Bits => declared,
+            Some((_, declared)) if !ty.is_float() => Type { bits: declared.bits, ..ty },
             _ => ty,
         }
     }

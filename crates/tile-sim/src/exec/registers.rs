@@ -5,7 +5,7 @@
 
 use super::{ALL_LANES, Lanes, each, lanes_where};
 use crate::number::Class;
-use crate::program::{DefinedWhen, LaneFn, Pc, Reg, Row, WARP_SIZE};
+use crate::program::{DefinedWhen, LaneFn, Pc, Reg, Row};
 
 /// Where an undefined value came from.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ impl std::ops::Index<Reg> for Registers {
 impl Registers {
     pub fn new(count: usize) -> Self {
         Registers {
-            rows: vec![[0; WARP_SIZE]; count],
+            rows: bytemuck::zeroed_vec(count),
             defined: vec![0; count],
             origins: Vec::new(),
         }

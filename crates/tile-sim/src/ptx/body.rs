@@ -100,7 +100,11 @@ fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     }
     if tokens.eat("[") {
         let base = tokens.name()?;
-        let offset = if tokens.eat("+") { signed_integer(tokens)? } else { 0 };
+        let offset = match tokens.eat("+").then(|| number(tokens)).transpose()? {
+            None => 0,
+            Some(Operand::Integer(offset)) => offset,
+            Some(_) => return Err(Error::at_line(tokens.line(), "an offset must be an integer")),
+        };
         tokens.expect("]")?;
         return Ok(Operand::Address(base, offset));
     }
@@ -118,7 +122,7 @@ fn scalar<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     let ty = match token.get(..2) {
         Some("0f" | "0F") => Type::F32,
         Some("0d" | "0D") => Type::F64,
-        _ => return signed_integer(tokens).map(Operand::Integer),
+        _ => return number(tokens),
     };
     tokens.take("8 hexadecimal digits after 0f, or 16 after 0d", |_| {
         let bits = u64::from_str_radix(&token[2..], 16).ok()?;
@@ -126,8 +130,13 @@ fn scalar<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     })
 }
 
-fn signed_integer(tokens: &mut Tokens) -> Result<u64, Error> {
+/// An integer, or a decimal fraction, which is an f64.
+fn number<'a>(tokens: &mut Tokens) -> Result<Operand<'a>, Error> {
     let negative = tokens.eat("-");
+    if tokens.peek().contains('.') {
+        let value: f64 = tokens.take("an operand", |token| token.parse().ok())?;
+        return Ok(Operand::Float(Type::F64, if negative { -value } else { value }.to_bits()));
+    }
     let magnitude = tokens.take("an operand", lexer::integer)?;
-    Ok(if negative { magnitude.wrapping_neg() } else { magnitude })
+    Ok(Operand::Integer(if negative { magnitude.wrapping_neg() } else { magnitude }))
 }
