@@ -9,6 +9,9 @@ use crate::{Param, Site, Space};
 
 pub(crate) const WARP_SIZE: usize = 32;
 
+/// How many barriers a block has.
+pub(crate) const BARRIERS: usize = 16;
+
 /// Where dynamic shared memory starts. The system keeps the first KiB, as it does on hardware.
 pub(crate) const SHARED_BASE: u64 = 1024;
 

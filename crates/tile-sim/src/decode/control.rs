@@ -2,7 +2,7 @@
 
 use super::{Decoded, Decoder};
 use crate::number::Type;
-use crate::program::{Barrier, Op};
+use crate::program::{BARRIERS, Barrier, Op};
 use crate::ptx::Operand;
 
 impl Decoder<'_, '_> {
@@ -23,6 +23,7 @@ impl Decoder<'_, '_> {
         }
         let waits = self.one_of(&["sync", "arrive"])? == "sync";
         let aligned = self.name == "bar" || self.flag("aligned");
+        self.limit_constant(0, BARRIERS as u64 - 1)?;
         let id = self.value(Type::U32)?;
         let counted = !waits || self.operands.len() > 0;
         let threads = counted.then(|| self.value(Type::U32)).transpose()?;

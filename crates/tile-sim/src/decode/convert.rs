@@ -27,7 +27,9 @@ impl Decoder<'_, '_> {
             [_, Operand::Vector(parts)] => self.pack(ty, parts.len()),
             _ => {
                 let (result, source) = (self.result(ty)?, self.operand()?);
-                Ok(apply(result, &[self.movable(source, ty)?], lanes!(|a: u64| a)))
+                let input = self.special(source, ty).or_else(|| self.symbol(source, ty));
+                let source = input.map_or_else(|| self.readable(source, ty), Ok)?;
+                Ok(apply(result, &[source], lanes!(|a: u64| a)))
             }
         }
     }
@@ -55,7 +57,9 @@ impl Decoder<'_, '_> {
         let (result, source) = (self.operand()?, self.operand()?);
         let register = self.widened(result, conversion.to);
         let result = self.writable(result, register)?;
-        let lower = self.movable(source, self.widened(source, conversion.from))?;
+        let ty = self.widened(source, conversion.from);
+        let special = self.special(source, ty).filter(|_| conversion.to.is_integer());
+        let lower = special.map_or_else(|| self.readable(source, ty), Ok)?;
         Ok(Op::Convert { result, lower, upper: None, conversion, keep: register.mask() })
     }
 
@@ -86,7 +90,7 @@ impl Decoder<'_, '_> {
             to,
             rounding: rounding.map_or(Rounding::Nearest, direction),
             whole: rounding.is_some_and(|name| name.ends_with('i')),
-            flush: has(Type::F32) && self.flag("ftz"),
+            flush: has(Type::F32) && !has(Type::BF16) && self.flag("ftz"),
             saturate: can_saturate && self.flag("sat"),
         })
     }
@@ -121,7 +125,8 @@ impl Decoder<'_, '_> {
         };
         let ty = self.type_among(&["u64"])?;
         let (result, source) = (self.result(ty)?, self.operand()?);
-        Ok(apply(result, &[self.movable(source, ty)?], function))
+        let symbol = self.symbol(source, ty).filter(|_| !from_generic);
+        Ok(apply(result, &[symbol.map_or_else(|| self.readable(source, ty), Ok)?], function))
     }
 }
 

@@ -4,6 +4,7 @@ use super::lanewise::lanes;
 use super::{Decoded, Decoder};
 use crate::number::{Class, Type};
 use crate::program::{DefinedWhen, LaneFn, Op};
+use crate::ptx::Operand;
 
 const INTEGERS: &[&str] = &["u16", "u32", "u64", "s16", "s32", "s64"];
 const INTEGERS_AND_BITS: &[&str] = &["u16", "u32", "u64", "s16", "s32", "s64", "b16", "b32", "b64"];
@@ -100,6 +101,14 @@ impl Decoder<'_, '_> {
             _ => &["b32", "b64"],
         })?;
         let count = Type::U32;
+        match self.name {
+            "bfe" => (2..4).try_for_each(|index| self.limit_constant(index, 0xff))?,
+            "bfi" => (3..5).try_for_each(|index| self.limit_constant(index, 0xff))?,
+            "lop3" if !matches!(self.operands.as_slice(), [.., Operand::Integer(..=0xff)]) => {
+                return Err("the truth table must be a constant byte".into());
+            }
+            _ => {}
+        }
         let (result, operands, function): (_, &[Type], _) = match self.name {
             "bfe" => (ty, &[ty, count, count], extract_field(ty)),
             "bfi" => (ty, &[ty, ty, count, count], insert_field(ty)),

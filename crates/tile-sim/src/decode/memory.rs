@@ -15,7 +15,7 @@ const EVICTION_HINTS: &[&str] =
     &["L1::evict_normal", "L1::evict_first", "L1::evict_last", "L1::no_allocate"];
 const PREFETCH_HINTS: &[&str] = &["L2::64B", "L2::128B", "L2::256B"];
 
-impl Decoder<'_, '_> {
+impl<'a> Decoder<'a, '_> {
     fn space(&mut self) -> Decoded<Space> {
         if self.flag("global") {
             return Ok(Space::Global);
@@ -48,6 +48,21 @@ impl Decoder<'_, '_> {
         Ok((element, length))
     }
 
+    /// The data of a load or store. A single element needs no braces.
+    fn data(&mut self, length: usize) -> Decoded<&'a [Operand<'a>]> {
+        match self.operands.as_slice() {
+            [Operand::Vector(_), ..] => self.vector(length),
+            _ if length == 1 => self.operand().map(std::slice::from_ref),
+            _ => self.vector(length),
+        }
+    }
+
+    /// The registers of a vector may be wider than its elements, but all equally so.
+    fn register_type(&self, data: &[Operand], element: Type) -> Type {
+        let types = data.iter().map(|operand| self.widened(operand, element));
+        types.max_by_key(|ty| ty.bits).unwrap_or(element)
+    }
+
     pub(super) fn load(&mut self) -> Decoded<Op> {
         if self.flag("param") {
             return self.load_param();
@@ -61,9 +76,9 @@ impl Decoder<'_, '_> {
             self.hint(PREFETCH_HINTS)?;
         }
         let (element, length) = self.shape()?;
-        let targets = self.vector(length)?;
-        let register = self.widened(&targets[0], element);
-        let results = targets.iter().map(|target| self.writable(target, register));
+        let targets = self.data(length)?;
+        let register = self.register_type(targets, element);
+        let results = targets.iter().map(|target| self.element_result(target, register));
         let results = results.collect::<Decoded<_>>()?;
         Ok(Op::Load {
             results,
@@ -109,8 +124,12 @@ impl Decoder<'_, '_> {
         }
         let (element, length) = self.shape()?;
         let to = self.address(space)?;
-        let values = self.vector(length)?.iter();
-        let values = values.map(|value| self.readable(value, self.widened(value, element)));
+        let values = self.data(length)?;
+        let register = self.register_type(values, element);
+        let values = values.iter().map(|value| match value {
+            Operand::Name(_) => self.readable(value, register),
+            _ => self.readable(value, element),
+        });
         Ok(Op::Store { values: values.collect::<Decoded<_>>()?, to, element })
     }
 
@@ -131,7 +150,8 @@ impl Decoder<'_, '_> {
         if element == Type::F16 {
             self.flag("noftz");
         }
-        let result = if returns { self.result(element)? } else { self.rows.sink() };
+        let target = if returns { self.operand()? } else { &Operand::Name("_") };
+        let result = self.element_result(target, element)?;
         let (at, first) = (self.address(space)?, self.value(element)?);
         let second = if operation == "cas" { self.value(element)? } else { first };
         let update = atomic_update(operation, element, space);
@@ -160,6 +180,7 @@ impl Decoder<'_, '_> {
         if !sizes.contains(&bytes) {
             return Err(format!("the size must be among {sizes:?}"));
         }
+        self.limit_constant(0, bytes)?;
         let source_bytes = match self.operands.len() {
             0 => self.rows.constant(bytes),
             _ => self.value(Type::U32)?,

@@ -64,17 +64,24 @@ impl<'a> Decoder<'a, '_> {
         }
     }
 
-    /// The elements of the next operand. A single one needs no braces.
+    /// The elements of the next operand.
     pub(super) fn vector(&mut self, length: usize) -> Decoded<&'a [Operand<'a>]> {
         match self.operand()? {
             Operand::Vector(elements) if elements.len() == length => Ok(elements),
-            single if length == 1 => Ok(std::slice::from_ref(single)),
             _ => Err(format!("expected a vector of {length}")),
         }
     }
 
     pub(super) fn results(&mut self, length: usize, ty: Type) -> Decoded<Vec<Reg>> {
-        self.vector(length)?.iter().map(|element| self.writable(element, ty)).collect()
+        self.vector(length)?.iter().map(|element| self.element_result(element, ty)).collect()
+    }
+
+    /// An element of a vector to write, which `_` discards.
+    pub(super) fn element_result(&mut self, element: &Operand<'a>, ty: Type) -> Decoded<Reg> {
+        match element {
+            Operand::Name("_") => Ok(self.rows.sink()),
+            _ => self.writable(element, ty),
+        }
     }
 
     pub(super) fn values(&mut self, length: usize, ty: Type) -> Decoded<Vec<Reg>> {
@@ -83,7 +90,6 @@ impl<'a> Decoder<'a, '_> {
 
     pub(super) fn writable(&mut self, operand: &Operand<'a>, ty: Type) -> Decoded<Reg> {
         match *operand {
-            Operand::Name("_") => Ok(self.rows.sink()),
             Operand::Name(name) => self.register(name, ty),
             _ => Err("expected a register for the result".into()),
         }
@@ -149,19 +155,28 @@ impl<'a> Decoder<'a, '_> {
         Ok(Address { space, base, offset, wrap: ty.mask() })
     }
 
-    /// Like `readable`, but also takes special registers and the names of shared arrays.
-    pub(super) fn movable(&mut self, operand: &Operand<'a>, ty: Type) -> Decoded<Reg> {
-        if let Operand::Name(name) = *operand
-            && !ty.is_float()
-        {
-            if ty.bits >= 32 && self.module.shared_symbols.contains(&name) {
-                return Ok(self.rows.constant(SHARED_BASE));
+    /// The row of a special register, if `operand` is one and `ty` suits it.
+    pub(super) fn special(&mut self, operand: &Operand, ty: Type) -> Option<Reg> {
+        let Operand::Name(name) = operand else { return None };
+        let input = special_register(name).filter(|_| ty.bits == 32 && !ty.is_float())?;
+        Some(self.rows.input(input))
+    }
+
+    /// The row of a shared array's address, if `operand` names one and `ty` can hold it.
+    pub(super) fn symbol(&mut self, operand: &Operand, ty: Type) -> Option<Reg> {
+        let Operand::Name(name) = operand else { return None };
+        let fits = ty.bits >= 32 && !ty.is_float();
+        (fits && self.module.shared_symbols.contains(name)).then(|| self.rows.constant(SHARED_BASE))
+    }
+
+    /// Refuses the operand `ahead` places on if it is a constant above `limit`.
+    pub(super) fn limit_constant(&self, ahead: usize, limit: u64) -> Decoded<()> {
+        match self.operands.as_slice().get(ahead) {
+            Some(&Operand::Integer(value)) if value > limit => {
+                Err(format!("the constant {value} is above {limit}"))
             }
-            if let Some(input) = special_register(name).filter(|_| ty.bits == 32) {
-                return Ok(self.rows.input(input));
-            }
+            _ => Ok(()),
         }
-        self.readable(operand, ty)
     }
 }
 

@@ -3,8 +3,7 @@
 use super::clock::Knowledge;
 use super::{Outcome, Place};
 use crate::ViolationKind;
-
-pub(super) const BARRIERS: usize = 16;
+use crate::program::BARRIERS;
 
 /// A warp at a barrier.
 #[derive(Clone, Copy)]

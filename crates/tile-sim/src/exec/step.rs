@@ -8,7 +8,7 @@ use super::flow::{Flow, Path};
 use super::registers::{Origin, Registers};
 use super::{ALL_LANES, Lanes, Outcome, Place, each, first, lanes_where};
 use crate::number::{Conversion, Type};
-use crate::program::{Barrier, Guard, Op, Pc, Program, Reg, WARP_SIZE};
+use crate::program::{BARRIERS, Barrier, Guard, Op, Pc, Program, Reg, WARP_SIZE};
 use crate::{Counts, ViolationKind};
 
 pub(super) struct Warp {
@@ -154,7 +154,7 @@ impl Step<'_, '_> {
         let invalid = |reason| Err(at.fault(ViolationKind::InvalidOperand { reason }));
         let id = self.uniform(barrier.id)? as usize;
         let threads = barrier.threads.map(|threads| self.uniform(threads)).transpose()?;
-        if id >= super::barriers::BARRIERS {
+        if id >= BARRIERS {
             return invalid("barriers are numbered from 0 to 15");
         }
         if threads.is_some_and(|count| count == 0 || !count.is_multiple_of(WARP_SIZE as u64)) {
