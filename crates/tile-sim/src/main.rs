@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::io::{self, Write};
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -27,8 +28,8 @@ struct Replay {
     #[arg(long)]
     target: Option<Arch>,
     /// Runs each case under this many orders of blocks and warps.
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
-    seeds: u64,
+    #[arg(long, value_name = "N", default_value = "1")]
+    seeds: NonZeroU64,
 }
 
 type Failure = Box<dyn Error>;
@@ -81,7 +82,7 @@ impl Replay {
         let function = Gpu::new(arch).load_module(&case.ptx)?.function(&case.entry)?;
         function.set_max_dynamic_shared_bytes(case.dynamic_shared_bytes)?;
         let mut counts = Counts::default();
-        for seed in 0..self.seeds {
+        for seed in 0..self.seeds.get() {
             let outcome = launch(&mut Gpu::new(arch).with_seed(seed), &function, case);
             counts = outcome.map_err(|error| format!("seed {seed}: {error}"))?;
         }
