@@ -25,7 +25,7 @@ macro_rules! targets {
                 match self { $(Target::$variant => ($capability / 10, $capability % 10)),* }
             }
 
-            /// The PTX version of its modules: the oldest that has the target.
+            /// The PTX version of its modules: 8.0, which the oldest supported driver reads, unless the target is newer.
             pub fn ptx_version(self) -> (u32, u32) {
                 match self { $(Target::$variant => ($ptx / 10, $ptx % 10)),* }
             }
@@ -40,11 +40,11 @@ macro_rules! targets {
 
 targets! {
     /// Ampere: A100, A30.
-    Sm80 "sm_80" 80 70 163,
+    Sm80 "sm_80" 80 80 163,
     /// Ampere: A10, A40, RTX 30.
-    Sm86 "sm_86" 86 71 99,
+    Sm86 "sm_86" 86 80 99,
     /// Ada: L4, L40, RTX 40.
-    Sm89 "sm_89" 89 78 99,
+    Sm89 "sm_89" 89 80 99,
     /// Hopper: H100, H200.
     Sm90a "sm_90a" 90 80 227,
     /// Blackwell: B200.

@@ -1,0 +1,57 @@
+//! Finds a block's place in the logical grid from its number in the flat hardware one.
+//!
+//! Numbers run down `group` blocks of axis 0, then along axis 1, then to the next group, then along
+//! axis 2. With a group of 1 that is row-major order.
+
+use tile_ir::facts::{IntFacts, LaunchFacts};
+use tile_ir::{BinaryOp, Dtype};
+
+use super::integer_parameter;
+use crate::thread::{Builder, Kind, Reg};
+use crate::{GpuCode, SlotSource};
+
+/// The block's id along each axis, as `u64`.
+pub(super) fn block_ids(b: &mut Builder, launch: &LaunchFacts, group: usize) -> [Reg; 3] {
+    let most = i128::from(GpuCode::MAX_BLOCKS);
+    let mut number = b.input(Kind::BlockId, Dtype::U32, IntFacts::between(0, most - 1));
+    if launch.blocks.max() > most {
+        let (first, wide) = (
+            integer_parameter(b, SlotSource::FirstBlock, IntFacts::of_type(Dtype::U64), Dtype::U64),
+            b.convert(number, Dtype::U64),
+        );
+        number = b.add(first, wide);
+    }
+    let dtype = b.dtype(number);
+    let [rows, columns, _] = [0, 1, 2].map(|axis| {
+        let extent = integer_parameter(b, SlotSource::Grid(axis), launch.grid[axis], Dtype::U64);
+        b.convert(extent, dtype)
+    });
+    let (zero, is_single) = (b.int(dtype, 0), |axis: usize| launch.grid[axis].value() == Some(1));
+
+    let plane = b.binary(BinaryOp::Mul, rows, columns);
+    let (layer, in_layer) = if is_single(2) { (zero, number) } else { divide(b, number, plane) };
+    let (row, column) =
+        if is_single(1) { (in_layer, zero) } else { in_groups(b, in_layer, rows, columns, group) };
+    [row, column, layer].map(|id| b.convert(id, Dtype::U64))
+}
+
+fn in_groups(b: &mut Builder, number: Reg, rows: Reg, columns: Reg, group: usize) -> (Reg, Reg) {
+    let height = b.with(BinaryOp::Min, rows, group as u64);
+    let blocks = b.binary(BinaryOp::Mul, height, columns);
+    let (index, within) = divide(b, number, blocks);
+    if group == 1 {
+        return (index, within);
+    }
+    let first_row = b.binary(BinaryOp::Mul, index, height);
+    let rows_left = b.binary(BinaryOp::Sub, rows, first_row);
+    let own_height = b.binary(BinaryOp::Min, height, rows_left);
+    let (column, row) = divide(b, within, own_height);
+    (b.add(first_row, row), column)
+}
+
+/// The quotient and the remainder, for a divisor that is not zero.
+fn divide(b: &mut Builder, x: Reg, divisor: Reg) -> (Reg, Reg) {
+    let quotient = b.binary(BinaryOp::Div, x, divisor);
+    let whole = b.binary(BinaryOp::Mul, quotient, divisor);
+    (quotient, b.binary(BinaryOp::Sub, x, whole))
+}

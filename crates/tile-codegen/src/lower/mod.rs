@@ -1,0 +1,225 @@
+//! Turns tile ops into thread IR, following the plan. A tile becomes a list of registers.
+
+mod cast;
+mod control;
+mod element;
+mod global;
+mod grid;
+mod pipeline;
+mod product;
+mod reduce;
+mod shared;
+mod tile;
+mod window;
+mod words;
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use tile_ir::facts::IntFacts;
+use tile_ir::{
+    Diagnostic, Dtype, Kernel, MAX_RANK, Mistake, Op, OpKind, RegionId, Value, ValueMap,
+};
+
+use crate::SlotSource;
+use crate::layout::{Coord, Layout, RegisterMap};
+use crate::plan::Plan;
+use crate::thread::{Builder, Kind, Program, Reg, Regs};
+use shared::SharedTile;
+use tile::Tile;
+
+/// The most values that a thread's code may define. Past it the driver takes minutes to compile.
+const MAX_CODE_SIZE: usize = 500_000;
+
+type Lowered<T = ()> = Result<T, Box<Diagnostic>>;
+
+struct Lowering<'a> {
+    kernel: &'a Kernel,
+    plan: &'a Plan<'a>,
+    stages: usize,
+    group: usize,
+    b: Builder,
+    /// Each value, in each layout that it is used in.
+    tiles: ValueMap<SmallVec<[Rc<Tile>; 1]>>,
+    /// Where the loads that a loop has fetched ahead are, for the iteration at hand.
+    prefetched: FxHashMap<Value, SharedTile>,
+    /// The ways in which threads divide up a tensor; an index into this is a resource's owner.
+    ownerships: Vec<(Layout, Vec<Reg>)>,
+}
+
+pub(crate) fn lower(plan: &Plan<'_>, stages: usize, group: usize) -> Lowered<Program> {
+    let mut lowering = Lowering {
+        kernel: plan.kernel,
+        plan,
+        stages,
+        group,
+        b: Builder::new(plan.threads()),
+        tiles: plan.kernel.value_map(SmallVec::new()),
+        prefetched: FxHashMap::default(),
+        ownerships: Vec::new(),
+    };
+    lowering.region(Kernel::BODY)?;
+    Ok(lowering.b.finish())
+}
+
+impl Lowering<'_> {
+    fn region(&mut self, region: RegionId) -> Lowered {
+        for op in self.kernel.ops(region) {
+            self.b.span = op.span;
+            match op.kind {
+                OpKind::If => self.branch(op)?,
+                OpKind::For => self.counted_loop(op)?,
+                OpKind::Load(..) => self.load(op),
+                OpKind::Store(_) => self.store(op),
+                _ => self.pure_op(op),
+            }
+            if self.b.size() > MAX_CODE_SIZE {
+                let mistake = Diagnostic::new(
+                    Mistake::Limit,
+                    op.span,
+                    format!("`{}` is too large for a GPU", self.kernel.name),
+                );
+                let mistake = mistake
+                    .label(format!("by here each thread has over {MAX_CODE_SIZE} instructions"));
+                return Err(mistake.help("use smaller tiles, or unroll less").into());
+            }
+        }
+        Ok(())
+    }
+
+    fn pure_op(&mut self, op: &Op) {
+        let tiles = self
+            .plan
+            .computed_in(op.result())
+            .into_iter()
+            .map(|layout| Rc::new(self.compute(op, layout)))
+            .collect();
+        self.define(op.result(), tiles);
+    }
+
+    /// Records `value`, and converts the first of `tiles` to every other layout that it is used in.
+    fn define(&mut self, value: Value, mut tiles: SmallVec<[Rc<Tile>; 1]>) {
+        for layout in self.plan.demands(value) {
+            if tiles.iter().all(|tile| tile.layout.threads != layout.threads) {
+                let converted = self.convert_layout(&tiles[0], self.kernel.dtype(value), *layout);
+                tiles.push(Rc::new(converted));
+            }
+        }
+        self.tiles[value] = tiles;
+    }
+
+    fn tile(&self, value: Value, layout: &Layout) -> Rc<Tile> {
+        let found = self.tiles[value].iter().find(|tile| tile.layout.threads == layout.threads);
+        found.expect("the plan demands every layout that is used").clone()
+    }
+
+    fn scalar(&self, value: Value) -> Reg {
+        self.tile(value, &Layout::replicated(self.kernel.shape(value))).regs[0]
+    }
+
+    /// The result of a pure op, in `layout`.
+    fn compute(&mut self, op: &Op, layout: Layout) -> Tile {
+        let operand =
+            |(index, &value)| self.tile(value, &self.plan.operand_layout(op, index, &layout));
+        let operands: SmallVec<[Rc<Tile>; 3]> =
+            op.operands.iter().enumerate().map(operand).collect();
+        let dtype = self.kernel.dtype(*op.operands.first().unwrap_or(&op.result()));
+        match op.kind {
+            kind if kind.is_elementwise() => {
+                let lane = |index: usize| {
+                    let lanes: Regs = operands.iter().map(|tile| tile.regs[index]).collect();
+                    element::apply(&mut self.b, kind, dtype, &lanes)
+                };
+                Tile::new(layout, (0..operands[0].regs.len()).map(lane).collect())
+            }
+            OpKind::Iota(_) => {
+                let thread = tile::thread_coords(&mut self.b, &layout)[0];
+                Tile::from_fn(layout, |offset| {
+                    let lane = self.b.with(tile_ir::BinaryOp::Add, thread, offset[0]);
+                    self.b.convert(lane, Dtype::U64)
+                })
+            }
+            OpKind::LanesBelow(_) => {
+                let bounds = window::Bounds::new(&mut self.b, &layout, &operands[0].regs);
+                Tile::from_fn(layout, |offset| bounds.contain(&mut self.b, offset))
+            }
+            OpKind::Broadcast(_) => {
+                let from = operands[0].layout.shape;
+                let source = |offset: &Coord| {
+                    std::array::from_fn(|axis| {
+                        if from.get(axis).is_some_and(|&extent| extent > 1) {
+                            offset[axis]
+                        } else {
+                            0
+                        }
+                    })
+                };
+                Tile::from_fn(layout, |offset| operands[0].at(&source(offset)))
+            }
+            OpKind::Permute(order) => Tile::from_fn(layout, |offset| {
+                let mut source = [0; MAX_RANK];
+                order.iter().zip(offset).for_each(|(axis, &step)| source[axis] = step);
+                operands[0].at(&source)
+            }),
+            OpKind::Reshape(_) if layout.reshaped(operands[0].layout.shape).is_some() => {
+                Tile::new(layout, operands[0].regs.clone())
+            }
+            OpKind::Reshape(_) => self.reshape_through_shared(&operands[0], dtype, layout),
+            OpKind::Reduce(how, axis) => self.reduce(how, axis, dtype, &operands[0], layout),
+            OpKind::Mma => product::multiply(
+                &mut self.b,
+                self.plan.product(op),
+                dtype,
+                [0, 1, 2].map(|index| &*operands[index]),
+            ),
+            kind => {
+                Tile::new(layout, vec![self.leaf(kind, dtype); RegisterMap::new(&layout).len()])
+            }
+        }
+    }
+
+    /// The scalar that an op with no operands gives.
+    fn leaf(&mut self, kind: OpKind, dtype: Dtype) -> Reg {
+        let launch = &self.kernel.facts;
+        match kind {
+            OpKind::Constant(scalar) => self.b.constant(scalar),
+            OpKind::Argument(param) => {
+                let word = words::word_type(dtype);
+                let bits = self.b.input(
+                    Kind::Parameter(SlotSource::Scalar(param)),
+                    word,
+                    IntFacts::of_type(word),
+                );
+                words::unpack(&mut self.b, dtype, &[bits], 1)[0]
+            }
+            OpKind::Extent(tensor, axis) => integer_parameter(
+                &mut self.b,
+                SlotSource::Extent(tensor, axis),
+                launch.tensors[tensor.index()].extents[axis],
+                dtype,
+            ),
+            OpKind::Stride(tensor, axis) => integer_parameter(
+                &mut self.b,
+                SlotSource::Stride(tensor, axis),
+                launch.tensors[tensor.index()].strides[axis],
+                dtype,
+            ),
+            OpKind::NumBlocks(axis) => {
+                integer_parameter(&mut self.b, SlotSource::Grid(axis), launch.grid[axis], dtype)
+            }
+            OpKind::BlockId(axis) => grid::block_ids(&mut self.b, launch, self.group)[axis],
+            _ => unreachable!("`{}` is not in lowered IR", kind.name()),
+        }
+    }
+}
+
+/// A parameter as a `dtype`, passed in 32 bits if its facts allow.
+fn integer_parameter(b: &mut Builder, source: SlotSource, facts: IntFacts, dtype: Dtype) -> Reg {
+    let passed = b.input(
+        Kind::Parameter(source),
+        if facts.fits(Dtype::U32) { Dtype::U32 } else { dtype },
+        facts,
+    );
+    b.convert(passed, dtype)
+}

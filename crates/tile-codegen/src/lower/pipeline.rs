@@ -1,0 +1,179 @@
+//! Brings the operands of `mma` into shared memory, ahead of time where a loop allows.
+//!
+//! A loop with `S` stages keeps a ring of `S` copies of each such tile. Iteration `i` waits for its
+//! own, starts fetching those of iteration `i + S - 1` into the place that iteration `i - 1` has
+//! just finished reading, and multiplies. One barrier serves both the wait and the reuse.
+
+use tile_ir::facts::IntFacts;
+use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op};
+
+use super::Lowering;
+use super::control::Counter;
+use super::shared::SharedTile;
+use super::tile::is_first_copy;
+use super::window::Bounds;
+use crate::layout::RegisterMap;
+use crate::plan::Prefetch;
+use crate::thread::{Kind, Reg, Use};
+
+/// The fewest bytes that `cp.async` moves.
+const SMALLEST_COPY: usize = 4;
+
+/// The rings of one loop.
+pub(super) struct Pipeline<'a> {
+    prefetch: Prefetch<'a>,
+    rings: Vec<SharedTile>,
+}
+
+impl<'a> Lowering<'a> {
+    /// Fetches the load `op` into shared memory and waits for it, if it is meant to go there.
+    pub(super) fn fetch_now(&mut self, op: &Op) -> Option<SharedTile> {
+        let tile =
+            SharedTile::new(&mut self.b, self.plan.staging(op)?, self.kernel.dtype(op.result()), 1);
+        let always = self.b.truth(true);
+        self.start_fetch(op, &tile, always);
+        self.b.act(Kind::Commit, &[]);
+        self.wait_for(std::slice::from_ref(&tile), 0);
+        Some(tile)
+    }
+
+    /// Starts the fetches of the first iterations of the loop `op`. Also returns what the loop must
+    /// carry: the place to read, and the place to fill.
+    pub(super) fn start_pipeline(
+        &mut self,
+        op: &Op,
+        counter: &Counter,
+    ) -> Option<(Pipeline<'a>, [Reg; 2])> {
+        let prefetch =
+            Some(self.plan.prefetch(op)).filter(|prefetch| !prefetch.loads.is_empty())?;
+        let ring = |load: &&Op| {
+            self.b.span = load.span;
+            Some(SharedTile::new(
+                &mut self.b,
+                self.plan.staging(load)?,
+                self.kernel.dtype(load.result()),
+                self.stages,
+            ))
+        };
+        let pipeline =
+            Pipeline { rings: prefetch.loads.iter().map(ring).collect::<Option<_>>()?, prefetch };
+        let ahead = self.stages as u32 - 1;
+        for stage in 0..ahead {
+            let (iteration, place) =
+                (self.b.int(self.b.dtype(counter.trips), stage), self.b.int(Dtype::U32, stage));
+            self.fetch_iteration(&pipeline, counter, iteration, place);
+        }
+        Some((pipeline, [0, ahead].map(|place| self.b.int(Dtype::U32, place))))
+    }
+
+    /// The start of an iteration. Returns the places for the next.
+    pub(super) fn advance_pipeline(
+        &mut self,
+        pipeline: &Pipeline<'_>,
+        counter: &Counter,
+        iteration: Reg,
+        [read, fill]: [Reg; 2],
+    ) -> [Reg; 2] {
+        let ahead = self.stages - 1;
+        [read, fill]
+            .iter()
+            .for_each(|&place| self.b.assume(place, IntFacts::between(0, ahead as i128)));
+        if ahead > 0 {
+            self.wait_for(&pipeline.rings, ahead - 1);
+        }
+        let later = self.b.with(BinaryOp::Add, iteration, ahead as u64);
+        self.fetch_iteration(pipeline, counter, later, fill);
+        if ahead == 0 {
+            self.wait_for(&pipeline.rings, 0);
+        }
+        for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
+            let tile = self.place_in(ring, read);
+            self.prefetched.insert(load.result(), tile);
+        }
+        let b = &mut self.b;
+        let (wraps, zero, following) = (
+            b.is(read, CompareOp::Eq, ahead as u64),
+            b.int(Dtype::U32, 0),
+            b.with(BinaryOp::Add, read, 1),
+        );
+        [b.select(wraps, zero, following), read]
+    }
+
+    /// After the loop. No copy is in flight, but the groups must end before the rings' memory is reused.
+    pub(super) fn finish_pipeline(&mut self, pipeline: &Pipeline<'_>) {
+        self.wait_for(&pipeline.rings, 0);
+    }
+
+    fn wait_for(&mut self, tiles: &[SharedTile], unfinished: usize) {
+        self.b.act(Kind::Wait(unfinished), &[]);
+        tiles.iter().for_each(|tile| tile.touch(&mut self.b, Use::Landed));
+    }
+
+    fn place_in(&mut self, ring: &SharedTile, place: Reg) -> SharedTile {
+        SharedTile {
+            start: self.b.with(BinaryOp::Mul, place, ring.layout.bytes as u64),
+            ..ring.clone()
+        }
+    }
+
+    /// Starts, as one group, the fetches of `iteration`, if the loop gets that far.
+    fn fetch_iteration(
+        &mut self,
+        pipeline: &Pipeline<'_>,
+        counter: &Counter,
+        iteration: Reg,
+        place: Reg,
+    ) {
+        let wanted = self.b.compare(CompareOp::Lt, iteration, counter.trips);
+        self.set_counter(counter, iteration);
+        for op in &pipeline.prefetch.windows {
+            self.b.span = op.span;
+            self.pure_op(op);
+        }
+        for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
+            self.b.span = load.span;
+            let tile = self.place_in(ring, place);
+            self.start_fetch(load, &tile, wanted);
+        }
+        self.b.act(Kind::Commit, &[]);
+    }
+
+    /// Starts to bring what the load `op` reads into `tile`, if `wanted`.
+    fn start_fetch(&mut self, op: &Op, tile: &SharedTile, wanted: Reg) {
+        let access = self.plan.access(op);
+        let layout = access.order.blocked(self.plan.thread_bits, &[]);
+        let vector = layout.vector(access.order.vector());
+        let (axis, lanes, element_bytes) =
+            (access.order.fastest, 1 << vector.len(), access.order.element_bytes);
+        tile.touch(&mut self.b, Use::Fill);
+        if lanes * element_bytes < SMALLEST_COPY {
+            let loaded = self.read_global(op, layout, wanted);
+            return tile.write(&mut self.b, &loaded, &[0; MAX_RANK]);
+        }
+        self.touch_tensor(op, &access, &layout, Use::Read);
+        let source = self.global_cursor(op, &access, &layout);
+        let b = &mut self.b;
+        let (target, shape) = (tile.cursor(b, &layout.threads), Bounds::of_shape(b, &layout));
+        let writer = is_first_copy(b, &layout);
+        let (wanted, cut) =
+            (b.and(wanted, writer), source.bounds.cut_vectors(b, axis, lanes).is_some());
+        for start in RegisterMap::new(&layout).groups(&vector) {
+            let mut present = source.bounds.contain(b, &start);
+            if cut {
+                let room = source.bounds.room(b, axis);
+                let left = b.with(BinaryOp::Sub, room, start[axis]);
+                let count = b.with(BinaryOp::Min, left, lanes as u64);
+                let (bytes, none) =
+                    (b.with(BinaryOp::Mul, count, element_bytes as u64), b.int(Dtype::I32, 0));
+                present = b.select(present, bytes, none);
+            }
+            let exists = shape.contain(b, &start);
+            let (wanted, (to, to_offset), (from, from_offset)) =
+                (b.and(wanted, exists), target.address(b, &start), source.address(b, &start));
+            b.act(
+                Kind::CopyAsync { bytes: lanes * element_bytes, to_offset, from_offset },
+                &[wanted, to, from, present],
+            );
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The forward half of the plan: the layout that each value has, or would like.
+
+use tile_ir::{Kernel, Op, OpKind, RegionId, Value};
+
+use super::Plan;
+use crate::layout::Layout;
+
+/// How much it would cost to give a layout up. Where claims meet, the strongest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Strength {
+    /// The value comes from loads that would coalesce in it, but can be made in any layout.
+    Hint,
+    /// The value is in registers in this layout.
+    Held,
+    /// Likewise, and it stems from an accumulator, which no other layout can serve.
+    Accumulator,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Claim {
+    pub layout: Layout,
+    pub strength: Strength,
+}
+
+/// Whether rows of some product's result are reduced, or multiplied again.
+pub(super) fn uses_rows_of_products(kernel: &Kernel) -> bool {
+    let (mut from_product, mut used) = (kernel.value_map(false), false);
+    kernel.walk(Kernel::BODY, &mut |op| {
+        used |=
+            matches!(op.kind, OpKind::Mma | OpKind::Reduce(_, 1)) && from_product[op.operands[0]];
+        if op.kind == OpKind::Mma
+            || op.kind.is_elementwise() && op.operands.iter().any(|&operand| from_product[operand])
+        {
+            from_product[op.result()] = true;
+        }
+    });
+    used
+}
+
+impl Plan<'_> {
+    pub(super) fn settle_homes(&mut self) {
+        // A loop's variables take the layout that the body gives them, which takes a pass to learn,
+        // and another where one feeds the next. Any choice is right, so there is no need to converge.
+        self.claim_region(Kernel::BODY, false);
+        self.claim_region(Kernel::BODY, false);
+        self.claim_region(Kernel::BODY, true);
+    }
+
+    fn claim_region(&mut self, region: RegionId, last: bool) {
+        let kernel = self.kernel;
+        for op in kernel.ops(region) {
+            match op.kind {
+                OpKind::For => self.claim_loop(op, last),
+                OpKind::If => {
+                    op.regions.iter().for_each(|&arm| self.claim_region(arm, last));
+                    for (index, &result) in op.results.iter().enumerate() {
+                        self.claims[result] =
+                            self.strongest(op.regions.iter().map(|&arm| kernel[arm].yields[index]));
+                        self.hold(result, last);
+                    }
+                }
+                OpKind::Store(_) => {}
+                _ => self.claims[op.result()] = self.claim_of(op),
+            }
+        }
+    }
+
+    fn claim_loop(&mut self, op: &Op, last: bool) {
+        let body = &self.kernel[op.regions[0]];
+        self.hold(body.params[0], true);
+        for (index, &param) in body.params[1..].iter().enumerate() {
+            self.claims[param] = self.strongest([body.yields[index], op.operands[2 + index]]);
+            self.hold(param, last);
+        }
+        self.claim_region(op.regions[0], last);
+        for (index, &param) in body.params[1..].iter().enumerate() {
+            self.claims[op.results[index]] =
+                if last { self.claims[param] } else { self.strongest([body.yields[index], param]) };
+        }
+    }
+
+    /// Ties `value` to a layout, in the last pass. Until then a better claim may still reach it.
+    fn hold(&mut self, value: Value, last: bool) {
+        if last {
+            let strength = self.claims[value]
+                .map_or(Strength::Held, |claim| claim.strength.max(Strength::Held));
+            self.claims[value] = Some(Claim { layout: self.natural_layout(value), strength });
+        }
+    }
+
+    fn claim_of(&self, op: &Op) -> Option<Claim> {
+        let shape = self.kernel.shape(op.result());
+        let first = || self.claims[op.operands[0]];
+        match op.kind {
+            OpKind::Load(..) => Some(Claim {
+                layout: self.coalesced(&self.access(op).order),
+                strength: Strength::Hint,
+            }),
+            OpKind::Mma => Some(Claim {
+                layout: self.product(op).accumulator,
+                strength: Strength::Accumulator,
+            }),
+            OpKind::Reduce(..) => Some(Claim {
+                layout: self.natural_layout(op.operands[0]).collapsed(shape),
+                strength: first()
+                    .map_or(Strength::Held, |claim| claim.strength.max(Strength::Held)),
+            }),
+            OpKind::Permute(order) => {
+                first().map(|claim| Claim { layout: claim.layout.permuted(order), ..claim })
+            }
+            OpKind::Reshape(_) => first()
+                .and_then(|claim| Some(Claim { layout: claim.layout.reshaped(shape)?, ..claim })),
+            kind if kind.is_elementwise() => self.strongest(op.operands.iter().copied()),
+            _ => None,
+        }
+    }
+
+    /// The strongest claim of any of `values`; the first of equals.
+    fn strongest(&self, values: impl IntoIterator<Item = Value>) -> Option<Claim> {
+        values
+            .into_iter()
+            .filter_map(|value| self.claims[value])
+            .min_by_key(|claim| std::cmp::Reverse(claim.strength))
+    }
+}

@@ -1,0 +1,158 @@
+//! Chooses the layouts of every value, before any code is made.
+//!
+//! Some values are tied to one layout, their *home*: the results of `mma` and of reductions, what
+//! loops and branches carry, and whatever is computed lane by lane from those. The rest, loads among
+//! them, can be made in any layout. Homes flow forwards. Then *demands* flow backwards, from each op
+//! to its operands, until they reach a value that has a home, where a conversion meets them. So a
+//! bias is loaded straight into an accumulator's layout, and a mask is never moved between threads.
+
+mod access;
+mod demands;
+mod homes;
+mod prefetch;
+
+pub(crate) use access::Access;
+pub(crate) use prefetch::Prefetch;
+use smallvec::SmallVec;
+use tile_ir::facts::{IntFacts, analyse};
+use tile_ir::{Diagnostic, Kernel, Op, OpKind, Shape, Value, ValueMap};
+
+use crate::layout::{Layout, MemoryOrder, ProductLayouts, SharedLayout};
+use homes::{Claim, Strength};
+
+pub(crate) struct Plan<'a> {
+    pub kernel: &'a Kernel,
+    pub thread_bits: usize,
+    facts: ValueMap<IntFacts>,
+    /// For each shape and fastest axis, the widest vector that all such accesses allow.
+    orders: Vec<MemoryOrder>,
+    reductions: Vec<(Shape, usize)>,
+    whole_rows: bool,
+    claims: ValueMap<Option<Claim>>,
+    demands: ValueMap<SmallVec<[Layout; 1]>>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(kernel: &'a Kernel, thread_bits: usize) -> Result<Plan<'a>, Box<Diagnostic>> {
+        let mut plan = Plan {
+            kernel,
+            thread_bits,
+            facts: analyse(kernel),
+            orders: Vec::new(),
+            reductions: Vec::new(),
+            whole_rows: homes::uses_rows_of_products(kernel),
+            claims: kernel.value_map(None),
+            demands: kernel.value_map(SmallVec::new()),
+        };
+        kernel.walk(Kernel::BODY, &mut |op| plan.survey(op));
+        plan.settle_homes();
+        plan.gather_demands(Kernel::BODY);
+        plan.check_register_use().map(|()| plan)
+    }
+
+    pub fn threads(&self) -> usize {
+        1 << self.thread_bits
+    }
+
+    /// The layout that `value` is tied to, if any.
+    pub fn home(&self, value: Value) -> Option<Layout> {
+        self.claims[value].filter(|claim| claim.strength > Strength::Hint).map(|claim| claim.layout)
+    }
+
+    /// The layouts in which `value` is used. No two have the same thread bits.
+    pub fn demands(&self, value: Value) -> &[Layout] {
+        &self.demands[value]
+    }
+
+    /// The layouts in which the op that defines `value` is carried out.
+    pub fn computed_in(&self, value: Value) -> SmallVec<[Layout; 1]> {
+        self.home(value).map_or_else(|| self.demands[value].clone(), |home| [home].into())
+    }
+
+    /// The layout in which `op` needs an operand, to give a result in `result`.
+    pub fn operand_layout(&self, op: &Op, index: usize, result: &Layout) -> Layout {
+        let operand = op.operands[index];
+        let shape = self.kernel.shape(operand);
+        match op.kind {
+            kind if kind.is_elementwise() => *result,
+            OpKind::Broadcast(_) => result.collapsed(shape),
+            OpKind::Permute(order) => result.permuted(order.inverse()),
+            OpKind::Reshape(_) => {
+                result.reshaped(shape).unwrap_or_else(|| self.natural_layout(operand))
+            }
+            OpKind::Reduce(..) => self.natural_layout(operand),
+            OpKind::Mma => {
+                let product = self.product(op);
+                [product.left, product.right, product.accumulator][index]
+            }
+            _ => Layout::replicated(shape),
+        }
+    }
+
+    /// The layout from which the store `op` writes its tile.
+    pub fn stored_layout(&self, op: &Op) -> Layout {
+        let access = self.access(op);
+        let home = op.operands.last().and_then(|&tile| self.home(tile));
+        home.filter(|home| access.suits(home, self.threads(), 1))
+            .unwrap_or_else(|| self.coalesced(&access.order))
+    }
+
+    /// How the load `op` lies in shared memory, if it goes there to be an operand of `mma`.
+    pub fn staging(&self, op: &Op) -> Option<SharedLayout> {
+        let reader = self
+            .demands(op.result())
+            .iter()
+            .find(|layout| layout.operand.is_some() && layout.shape.elements() > 1)?;
+        Some(SharedLayout::staging(&self.access(op).order, reader))
+    }
+
+    pub fn access(&self, op: &Op) -> Access {
+        Access::of(self.kernel, &self.facts, op).expect("the op is a load or a store")
+    }
+
+    pub fn product(&self, op: &Op) -> ProductLayouts {
+        let (left, right) =
+            (self.kernel.type_of(op.operands[0]), self.kernel.shape(op.operands[1]));
+        ProductLayouts::new(left.dtype, left.shape, right, self.thread_bits, self.whole_rows)
+    }
+
+    /// A layout that suits `order`, and every other access of the same shape and direction.
+    pub fn coalesced(&self, order: &MemoryOrder) -> Layout {
+        let shared = self.orders.iter().find(|known| alike(known, order)).unwrap_or(order);
+        let reduced = self
+            .reductions
+            .iter()
+            .filter(|(shape, _)| *shape == order.shape)
+            .map(|&(_, axis)| axis);
+        shared.blocked(self.thread_bits, &reduced.collect::<Vec<_>>())
+    }
+
+    /// The layout in which `value` is cheapest to have.
+    fn natural_layout(&self, value: Value) -> Layout {
+        self.claims[value].map_or_else(
+            || self.coalesced(&MemoryOrder::row_major(self.kernel.shape(value))),
+            |claim| claim.layout,
+        )
+    }
+
+    fn survey(&mut self, op: &Op) {
+        if let OpKind::Reduce(_, axis) = op.kind {
+            let reduction = (self.kernel.shape(op.operands[0]), axis);
+            if !self.reductions.contains(&reduction) {
+                self.reductions.push(reduction);
+            }
+        }
+        let Some(Access { order, .. }) = Access::of(self.kernel, &self.facts, op) else { return };
+        match self.orders.iter_mut().find(|known| alike(known, &order)) {
+            Some(known) => {
+                known.vector_bits = known.vector_bits.min(order.vector_bits);
+                known.element_bytes = known.element_bytes.min(order.element_bytes);
+            }
+            None => self.orders.push(order),
+        }
+    }
+}
+
+fn alike(one: &MemoryOrder, other: &MemoryOrder) -> bool {
+    (one.shape, one.fastest) == (other.shape, other.fastest)
+}

@@ -1,0 +1,292 @@
+//! The PTX of each instruction that has no blocks.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+use tile_ir::{BinaryOp, CompareOp, Dtype, UnaryOp};
+
+use super::names::{Name, bits, storage, value};
+use super::{Printer, SHARED, statement};
+use crate::SlotSource;
+use crate::thread::{Inst, Kind, Reg, Space};
+
+/// Operands with commas between them. `{:#}` puts braces round more than one.
+struct List(SmallVec<[Name; 4]>);
+
+impl fmt::Display for List {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (open, close) = if f.alternate() && self.0.len() > 1 { ("{", "}") } else { ("", "") };
+        for (index, name) in self.0.iter().enumerate() {
+            write!(f, "{}{name}", if index == 0 { open } else { ", " })?;
+        }
+        f.write_str(close)
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn instruction(&mut self, inst: &Inst) {
+        let (x, dtype) =
+            (&inst.operands, inst.operands.first().map_or(Dtype::U32, |&first| self.dtype(first)));
+        match inst.kind {
+            Kind::Parameter(source) => self.parameter(source, inst.results[0]),
+            Kind::ThreadId => self.read_special(inst.results[0], "%tid.x"),
+            Kind::BlockId => self.read_special(inst.results[0], "%ctaid.x"),
+            Kind::SharedAddress(buffer) => {
+                let address = self.names.of(inst.results[0]);
+                statement!(self, "mov.u32 {address}, {SHARED}");
+                statement!(
+                    self,
+                    "add.u32 {address}, {address}, {}",
+                    self.program.buffer(buffer).offset
+                );
+            }
+            Kind::Unary(op) => self.plain(format_args!("{}", unary(op, dtype)), inst),
+            Kind::Binary(op) => {
+                self.plain(format_args!("{}.{}", binary(op, dtype), binary_type(op, dtype)), inst)
+            }
+            Kind::Unfused(op) => self.plain(format_args!("{}.rn.{dtype}", op.name()), inst),
+            Kind::KeepingNan(op) => self.plain(format_args!("{}.NaN.{dtype}", op.name()), inst),
+            Kind::MulWide => self.plain(format_args!("mul.wide.u32"), inst),
+            Kind::MulAdd => self.plain(format_args!("fma.rn.{dtype}"), inst),
+            Kind::Compare(CompareOp::Ne) if dtype.is_float() => {
+                self.plain(format_args!("setp.neu.{dtype}"), inst)
+            }
+            Kind::Compare(op) => {
+                self.plain(format_args!("setp.{}.{}", op.name(), value(dtype)), inst)
+            }
+            Kind::Select => {
+                let operands = self.list(&[inst.results[0], x[1], x[2], x[0]]);
+                statement!(self, "selp.{} {operands}", storage(self.dtype(x[1])));
+            }
+            Kind::Convert(to) if !(to.is_int() && dtype.is_int() && to.size() == dtype.size()) => {
+                self.plain(
+                    format_args!("cvt{}.{}.{}", rounding(dtype, to), value(to), value(dtype)),
+                    inst,
+                );
+            }
+            Kind::Convert(_) | Kind::Bitcast(_) => self.names.alias(inst.results[0], x[0]),
+            Kind::Pack(element) => self.pack(element, inst),
+            Kind::PackConverted(to) => {
+                let operands = self.list(&[inst.results[0], x[1], x[0]]);
+                statement!(self, "cvt.rn.{to}x2.f32 {operands}");
+            }
+            Kind::Unpack(element, index) => self.unpack(element, index, inst),
+            Kind::Shuffle(mask) => {
+                let operands = self.registers(&[inst.results[0], x[0]]);
+                statement!(self, "shfl.sync.bfly.b32 {operands}, {mask}, 31, -1");
+            }
+            Kind::Mma(element) => {
+                let [d, a, b, c] = [&inst.results[..], &x[..4], &x[4..6], &x[6..]]
+                    .map(|regs| self.registers(regs));
+                let (depth, sum, element) =
+                    (32 / element.size(), value(self.dtype(inst.results[0])), value(element));
+                statement!(
+                    self,
+                    "mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{element}.{element}.{sum} {d:#}, {a:#}, {b:#}, {c:#}"
+                );
+            }
+            Kind::Load { space, bytes, offset } => self.load(space, bytes, offset, inst),
+            Kind::LoadMatrices { transposed, offset } => {
+                let (words, address) = (self.list(&inst.results), self.register(x[0]));
+                statement!(
+                    self,
+                    "ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {words:#}, [{address}+{offset}]",
+                    if transposed { ".trans" } else { "" }
+                );
+            }
+            Kind::Store { space, bytes, offset } => {
+                let (guard, address, words) =
+                    (self.guard(x[0]), self.register(x[1]), self.registers(&x[2..]));
+                statement!(
+                    self,
+                    "{guard}st.{}{} [{address}+{offset}], {words:#}",
+                    space_name(space),
+                    access_type(bytes, x.len() - 2)
+                );
+            }
+            Kind::CopyAsync { bytes, to_offset, from_offset } => {
+                self.copy_async(bytes, to_offset, from_offset, inst)
+            }
+            Kind::Commit => statement!(self, "cp.async.commit_group"),
+            Kind::Wait(unfinished) => statement!(self, "cp.async.wait_group {unfinished}"),
+            Kind::Barrier => statement!(self, "bar.sync 0"),
+            Kind::Touch(..) | Kind::If | Kind::Loop => {
+                unreachable!("{:?} is not one instruction", inst.kind)
+            }
+        }
+    }
+
+    /// An instruction that lists its result, then its operands.
+    fn plain(&mut self, opcode: fmt::Arguments<'_>, inst: &Inst) {
+        let mut operands = self.list(&inst.results);
+        for &operand in &inst.operands {
+            operands.0.push(if self.dtype(operand) == Dtype::Bool {
+                self.register(operand)
+            } else {
+                self.names.of(operand)
+            });
+        }
+        statement!(self, "{opcode} {operands}");
+    }
+
+    fn read_special(&mut self, result: Reg, special: &str) {
+        let result = self.names.of(result);
+        statement!(self, "mov.u32 {result}, {special}");
+    }
+
+    fn parameter(&mut self, source: SlotSource, result: Reg) {
+        let index = self
+            .slots
+            .iter()
+            .position(|slot| slot.source == source)
+            .expect("every parameter has a slot");
+        let name = self.names.of(result);
+        statement!(self, "ld.param.{} {name}, [param_{index}]", bits(self.dtype(result)));
+        if matches!(source, SlotSource::Address(_)) {
+            statement!(self, "cvta.to.global.u64 {name}, {name}");
+        }
+    }
+
+    fn pack(&mut self, element: Dtype, inst: &Inst) {
+        let (word, parts) = (self.names.of(inst.results[0]), self.registers(&inst.operands));
+        match (element.size(), &parts.0[..]) {
+            (_, [only]) if element.is_float() => statement!(self, "cvt.u32.u16 {word}, {only}"),
+            _ if element.is_float() => statement!(self, "mov.b32 {word}, {parts:#}"),
+            (2, _) => statement!(self, "prmt.b32 {word}, {parts}, 0x5410"),
+            (_, [first, second, third, fourth]) => {
+                let upper = self.names.temporary(Dtype::U32);
+                statement!(self, "prmt.b32 {word}, {first}, {second}, 0x40");
+                statement!(self, "prmt.b32 {upper}, {third}, {fourth}, 0x40");
+                statement!(self, "prmt.b32 {word}, {word}, {upper}, 0x5410");
+            }
+            _ => statement!(self, "prmt.b32 {word}, {parts}, 0x40"),
+        }
+    }
+
+    fn unpack(&mut self, element: Dtype, index: usize, inst: &Inst) {
+        let (result, word) = (self.names.of(inst.results[0]), self.names.of(inst.operands[0]));
+        if element.is_float() {
+            let halves = List(
+                (0..2)
+                    .map(|half| if half == index { result } else { self.names.temporary(element) })
+                    .collect(),
+            );
+            statement!(self, "mov.b32 {halves:#}, {word}");
+        } else {
+            let ty = value(self.dtype(inst.results[0]));
+            statement!(
+                self,
+                "bfe.{ty} {result}, {word}, {}, {}",
+                index as u32 * element.bits(),
+                element.bits()
+            );
+        }
+    }
+
+    fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
+        let (guard, address, words) = (
+            self.guard(inst.operands[0]),
+            self.register(inst.operands[1]),
+            self.list(&inst.results),
+        );
+        if !guard.is_empty() {
+            let ty = bits(self.dtype(inst.results[0]));
+            words.0.iter().for_each(|word| statement!(self, "mov.{ty} {word}, 0"));
+        }
+        statement!(
+            self,
+            "{guard}ld.{}{} {words:#}, [{address}+{offset}]",
+            space_name(space),
+            access_type(bytes, inst.results.len())
+        );
+    }
+
+    fn copy_async(&mut self, bytes: usize, to_offset: i32, from_offset: i32, inst: &Inst) {
+        let [wanted, to, from, present] = inst.operands[..] else {
+            unreachable!("a copy has four operands")
+        };
+        let (guard, to, from) = (self.guard(wanted), self.register(to), self.register(from));
+        let mut extent = self.register(present);
+        if self.dtype(present) == Dtype::Bool {
+            let absent = self.names.temporary(Dtype::Bool);
+            statement!(self, "not.pred {absent}, {extent}");
+            extent = absent;
+        }
+        // Only whole 16-byte copies can bypass the L1 cache.
+        let cache = if bytes == 16 { "cg" } else { "ca" };
+        statement!(
+            self,
+            "{guard}cp.async.{cache}.shared.global [{to}+{to_offset}], [{from}+{from_offset}], {bytes}, {extent}"
+        );
+    }
+
+    /// What goes before an instruction that runs only if `predicate` holds.
+    fn guard(&mut self, predicate: Reg) -> String {
+        match self.names.of(predicate) {
+            Name::Constant(truth) if truth.bits() != 0 => String::new(),
+            _ => format!("@{} ", self.register(predicate)),
+        }
+    }
+
+    fn list(&mut self, regs: &[Reg]) -> List {
+        List(regs.iter().map(|&reg| self.names.of(reg)).collect())
+    }
+
+    fn registers(&mut self, regs: &[Reg]) -> List {
+        List(regs.iter().map(|&reg| self.register(reg)).collect())
+    }
+}
+
+fn unary(op: UnaryOp, dtype: Dtype) -> String {
+    let round = |mode: &str| format!("cvt.{mode}.{dtype}.{dtype}");
+    match op {
+        UnaryOp::Neg | UnaryOp::Abs => format!("{}.{}", op.name(), value(dtype)),
+        UnaryOp::Not => format!("not.{}", bits(dtype)),
+        UnaryOp::Sqrt => format!("sqrt.rn.{dtype}"),
+        UnaryOp::Floor => round("rmi"),
+        UnaryOp::Ceil => round("rpi"),
+        UnaryOp::Trunc => round("rzi"),
+        UnaryOp::RoundTiesEven => round("rni"),
+    }
+}
+
+fn binary(op: BinaryOp, dtype: Dtype) -> &'static str {
+    match op {
+        BinaryOp::Mul if dtype.is_int() => "mul.lo",
+        BinaryOp::Div if dtype.is_float() => "div.rn",
+        _ => op.name(),
+    }
+}
+
+fn binary_type(op: BinaryOp, dtype: Dtype) -> &'static str {
+    if matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor | BinaryOp::Shl) {
+        bits(dtype)
+    } else {
+        value(dtype)
+    }
+}
+
+fn rounding(from: Dtype, to: Dtype) -> &'static str {
+    match (from.is_float(), to.is_float()) {
+        (true, false) => ".rzi",
+        (false, true) => ".rn",
+        (true, true) if to.size() < from.size() => ".rn",
+        _ => "",
+    }
+}
+
+fn space_name(space: Space) -> &'static str {
+    match space {
+        Space::Global => "global",
+        Space::ReadOnly => "global.nc",
+        Space::Shared => "shared",
+    }
+}
+
+/// The type of an access of `bytes` that has this many words.
+fn access_type(bytes: usize, words: usize) -> String {
+    match words {
+        1 => format!(".u{}", 8 * bytes),
+        _ => format!(".v{words}.u{}", 8 * bytes / words),
+    }
+}

@@ -1,0 +1,100 @@
+//! Derives every barrier, from the [`Kind::Touch`] notes that lowering leaves.
+//!
+//! The pass tracks what has been read and written since the last barrier, and places one before a
+//! use that another thread's pending use could race with. Touches stand only where the whole block
+//! goes the same way, so a barrier can stand there too.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+use tile_ir::ParamId;
+
+use super::{Block, Buffer, Kind, Program, Resource, Use};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Place {
+    Shared(Range<usize>),
+    Tensor(ParamId, Option<usize>),
+}
+
+impl Place {
+    /// Whether two threads could meet at one element, one coming from each place.
+    fn meets(&self, other: &Place) -> bool {
+        match (self, other) {
+            (Place::Shared(one), Place::Shared(other)) => {
+                one.start < other.end && other.start < one.end
+            }
+            (Place::Tensor(one, owner), Place::Tensor(other, rival)) => {
+                one == other && (owner.is_none() || owner != rival)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The places used since the last barrier, and whether each was written.
+type Pending = FxHashSet<(Place, bool)>;
+
+pub(super) fn place_barriers(program: &mut Program) {
+    run(&mut program.body, &program.buffers, Pending::default(), true);
+}
+
+/// Returns what is pending after `block`. With `rewrite`, it turns touches into barriers or drops them.
+fn run(block: &mut Block, buffers: &[Buffer], mut pending: Pending, rewrite: bool) -> Pending {
+    block.insts.retain_mut(|inst| {
+        match (inst.kind, &mut inst.blocks[..]) {
+            (Kind::Touch(resource, usage), _) => {
+                let needs_barrier = touch(&mut pending, place_of(resource, buffers), usage);
+                if rewrite {
+                    inst.kind = Kind::Barrier;
+                    return needs_barrier;
+                }
+            }
+            (Kind::If, [then, otherwise]) => {
+                let after_then = run(then, buffers, pending.clone(), rewrite);
+                pending = run(otherwise, buffers, std::mem::take(&mut pending), rewrite);
+                pending.extend(after_then);
+            }
+            (Kind::Loop, [body]) => {
+                // An iteration follows what came before the loop, or another iteration; so does the exit.
+                loop {
+                    let known = pending.len();
+                    pending.extend(run(body, buffers, pending.clone(), false));
+                    if pending.len() == known {
+                        break;
+                    }
+                }
+                if rewrite {
+                    run(body, buffers, pending.clone(), true);
+                }
+            }
+            _ => {}
+        }
+        true
+    });
+    pending
+}
+
+/// Records a use, and returns whether a barrier must come first.
+fn touch(pending: &mut Pending, place: Place, usage: Use) -> bool {
+    let races =
+        |(other, written): &(Place, bool)| place.meets(other) && (*written || usage != Use::Read);
+    let needs_barrier = usage != Use::Landed && pending.iter().any(races);
+    if needs_barrier {
+        pending.clear();
+    }
+    if usage != Use::Fill {
+        pending.insert((place, usage != Use::Read));
+    }
+    needs_barrier
+}
+
+fn place_of(resource: Resource, buffers: &[Buffer]) -> Place {
+    match resource {
+        Resource::Shared(buffer) => {
+            let Buffer { offset, bytes, .. } = buffers[buffer.0];
+            Place::Shared(offset..offset + bytes)
+        }
+        Resource::Tensor { tensor, owner } => Place::Tensor(tensor, owner),
+    }
+}

@@ -1,0 +1,284 @@
+//! Makes thread IR, simplifying as it goes.
+//!
+//! A pure instruction is folded if it can be, shared with an equal one if there is one, and placed
+//! outside every loop that it does not depend on. Lowering can therefore spell out each element's
+//! address and mask on its own, and still get one computation for all that agree.
+
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+use tile_ir::facts::IntFacts;
+use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, Span};
+
+use super::{Block, Buffer, BufferId, Inst, Kind, Program, Reg, RegType, Regs, register_type};
+
+struct RegInfo {
+    ty: RegType,
+    facts: IntFacts,
+    /// How many scopes enclose its definition.
+    depth: usize,
+    definition: Option<(Kind, Regs)>,
+}
+
+#[derive(Default)]
+struct Scope {
+    block: Block,
+    is_loop: bool,
+    /// The results of its pure instructions, to forget when it closes.
+    shared: Vec<Reg>,
+}
+
+pub(crate) struct Builder {
+    /// The span that new instructions get.
+    pub span: Span,
+    regs: Vec<RegInfo>,
+    scopes: Vec<Scope>,
+    known: FxHashMap<(Kind, Regs), Reg>,
+    constants: FxHashMap<Scalar, Reg>,
+    buffers: Vec<Buffer>,
+    threads: usize,
+}
+
+impl Builder {
+    pub fn new(threads: usize) -> Builder {
+        Builder {
+            span: Span::UNKNOWN,
+            regs: Vec::new(),
+            scopes: vec![Scope::default()],
+            known: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            buffers: Vec::new(),
+            threads,
+        }
+    }
+
+    pub fn finish(mut self) -> Program {
+        let (body, regs) = (self.close(&[]), self.regs.iter().map(|info| info.ty).collect());
+        Program { body, regs, buffers: self.buffers, threads: self.threads }
+    }
+
+    /// How many registers have been defined, as a measure of the code so far.
+    pub fn size(&self) -> usize {
+        self.regs.len()
+    }
+
+    pub fn dtype(&self, reg: Reg) -> Dtype {
+        self.regs[reg.index()].ty.dtype
+    }
+
+    pub fn facts(&self, reg: Reg) -> IntFacts {
+        self.regs[reg.index()].facts
+    }
+
+    pub fn constant_of(&self, reg: Reg) -> Option<Scalar> {
+        self.regs[reg.index()].ty.constant
+    }
+
+    /// The pure instruction that gives `reg`, if one does.
+    pub fn definition(&self, reg: Reg) -> Option<(Kind, &[Reg])> {
+        self.regs[reg.index()].definition.as_ref().map(|(kind, operands)| (*kind, &operands[..]))
+    }
+
+    /// Whether `reg` is defined outside every loop and branch, and so has one value throughout.
+    pub fn is_invariant(&self, reg: Reg) -> bool {
+        self.regs[reg.index()].depth == 0
+    }
+
+    /// Records what the caller knows of `reg`, and that could not be worked out.
+    pub fn assume(&mut self, reg: Reg, facts: IntFacts) {
+        self.regs[reg.index()].facts = facts;
+    }
+
+    pub fn constant(&mut self, scalar: Scalar) -> Reg {
+        let scalar = scalar.cast(register_type(scalar.dtype()));
+        *self.constants.entry(scalar).or_insert_with(|| {
+            let ty = RegType { dtype: scalar.dtype(), constant: Some(scalar) };
+            self.regs.push(RegInfo {
+                ty,
+                facts: IntFacts::exactly(scalar.to_int()),
+                depth: 0,
+                definition: None,
+            });
+            Reg(self.regs.len() as u32 - 1)
+        })
+    }
+
+    pub fn int(&mut self, dtype: Dtype, value: impl Into<i128>) -> Reg {
+        self.constant(Scalar::from_int(dtype, value.into()))
+    }
+
+    pub fn truth(&mut self, value: bool) -> Reg {
+        self.constant(Scalar::from_bool(value))
+    }
+
+    /// A value that the launch or the hardware supplies.
+    pub fn input(&mut self, kind: Kind, dtype: Dtype, facts: IntFacts) -> Reg {
+        match facts.value() {
+            Some(value) => self.int(dtype, value),
+            None => self.share(kind, &[], dtype, facts),
+        }
+    }
+
+    pub fn thread_id(&mut self) -> Reg {
+        self.input(Kind::ThreadId, Dtype::U32, IntFacts::between(0, self.threads as i128 - 1))
+    }
+
+    pub fn buffer(&mut self, bytes: usize) -> BufferId {
+        self.buffers.push(Buffer { bytes, offset: 0, span: self.span });
+        BufferId(self.buffers.len() - 1)
+    }
+
+    /// Adds a pure instruction as it stands, unless an equal one is in scope.
+    pub(super) fn share(
+        &mut self,
+        kind: Kind,
+        operands: &[Reg],
+        dtype: Dtype,
+        facts: IntFacts,
+    ) -> Reg {
+        let key = (kind, Regs::from_slice(operands));
+        if let Some(&reg) = self.known.get(&key) {
+            return reg;
+        }
+        let needed = operands.iter().map(|operand| self.regs[operand.index()].depth).max();
+        // Work stays in its branch, which may be rare, but leaves the loops within that.
+        let branch =
+            self.scopes.iter().rposition(|scope| !scope.is_loop).expect("the body is no loop");
+        let depth = needed.map_or(0, |needed| needed.max(branch));
+        let reg = Reg(self.regs.len() as u32);
+        self.regs.push(RegInfo {
+            ty: RegType { dtype, constant: None },
+            facts,
+            depth,
+            definition: Some(key.clone()),
+        });
+        let scope = &mut self.scopes[depth];
+        scope.block.insts.push(Inst {
+            kind,
+            operands: key.1.clone(),
+            results: smallvec![reg],
+            blocks: Vec::new(),
+            span: self.span,
+        });
+        scope.shared.push(reg);
+        self.known.insert(key, reg);
+        reg
+    }
+
+    /// Adds an instruction that stays where it is, with `count` results of type `dtype`.
+    pub fn emit(&mut self, kind: Kind, operands: &[Reg], dtype: Dtype, count: usize) -> Regs {
+        let results: Regs = (0..count).map(|_| self.fresh(dtype)).collect();
+        self.push(kind, operands, results.clone(), Vec::new());
+        results
+    }
+
+    /// Adds an instruction that has no results.
+    pub fn act(&mut self, kind: Kind, operands: &[Reg]) {
+        self.push(kind, operands, Regs::new(), Vec::new());
+    }
+
+    /// Starts an arm of a branch.
+    pub fn open_arm(&mut self) {
+        self.scopes.push(Scope::default());
+    }
+
+    /// Starts the body of a loop that carries values like `initial`, and returns them.
+    pub fn open_loop(&mut self, initial: &[Reg]) -> Vec<Reg> {
+        self.scopes.push(Scope { is_loop: true, ..Scope::default() });
+        let params = self.fresh_like(initial);
+        self.innermost().block.params = params.clone();
+        params
+    }
+
+    /// Ends the innermost arm or loop body.
+    pub fn close(&mut self, yields: &[Reg]) -> Block {
+        let scope = self.scopes.pop().expect("a scope is open");
+        if !self.scopes.is_empty() {
+            for key in
+                scope.shared.iter().filter_map(|reg| self.regs[reg.index()].definition.as_ref())
+            {
+                self.known.remove(key);
+            }
+        }
+        Block { yields: yields.to_vec(), ..scope.block }
+    }
+
+    /// Adds a branch between two closed arms, and returns its results.
+    pub fn branch(&mut self, condition: Reg, then: Block, otherwise: Block) -> Vec<Reg> {
+        let results = self.fresh_like(&then.yields);
+        self.push(Kind::If, &[condition], results[..].into(), vec![then, otherwise]);
+        results
+    }
+
+    /// Ends the loop that `open_loop(initial)` started, and returns the last carried values.
+    pub fn close_loop(
+        &mut self,
+        enter: Reg,
+        initial: &[Reg],
+        again: Reg,
+        next: &[Reg],
+    ) -> Vec<Reg> {
+        let body = self.close(&[&[again], next].concat());
+        let results = self.fresh_like(initial);
+        self.push(Kind::Loop, &[&[enter], initial].concat(), results[..].into(), vec![body]);
+        results
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
+        self.pure(Kind::Binary(op), &[x, y])
+    }
+
+    /// `x op constant`.
+    pub fn with(&mut self, op: BinaryOp, x: Reg, constant: impl Into<i128>) -> Reg {
+        let y = self.int(self.dtype(x), constant);
+        self.binary(op, x, y)
+    }
+
+    pub fn compare(&mut self, op: CompareOp, x: Reg, y: Reg) -> Reg {
+        self.pure(Kind::Compare(op), &[x, y])
+    }
+
+    /// Whether `x op constant`.
+    pub fn is(&mut self, x: Reg, op: CompareOp, constant: impl Into<i128>) -> Reg {
+        let y = self.int(self.dtype(x), constant);
+        self.compare(op, x, y)
+    }
+
+    pub fn and(&mut self, x: Reg, y: Reg) -> Reg {
+        self.binary(BinaryOp::And, x, y)
+    }
+
+    pub fn add(&mut self, x: Reg, y: Reg) -> Reg {
+        self.binary(BinaryOp::Add, x, y)
+    }
+
+    pub fn select(&mut self, condition: Reg, x: Reg, y: Reg) -> Reg {
+        self.pure(Kind::Select, &[condition, x, y])
+    }
+
+    pub fn convert(&mut self, x: Reg, dtype: Dtype) -> Reg {
+        self.pure(Kind::Convert(dtype), &[x])
+    }
+
+    pub fn bitcast(&mut self, x: Reg, dtype: Dtype) -> Reg {
+        self.pure(Kind::Bitcast(dtype), &[x])
+    }
+
+    fn push(&mut self, kind: Kind, operands: &[Reg], results: Regs, blocks: Vec<Block>) {
+        let inst = Inst { kind, operands: operands.into(), results, blocks, span: self.span };
+        self.innermost().block.insts.push(inst);
+    }
+
+    fn innermost(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("a scope is open")
+    }
+
+    fn fresh(&mut self, dtype: Dtype) -> Reg {
+        let (ty, depth) = (RegType { dtype, constant: None }, self.scopes.len() - 1);
+        self.regs.push(RegInfo { ty, facts: IntFacts::of_type(dtype), depth, definition: None });
+        Reg(self.regs.len() as u32 - 1)
+    }
+
+    fn fresh_like(&mut self, regs: &[Reg]) -> Vec<Reg> {
+        regs.iter().map(|&reg| self.fresh(self.dtype(reg))).collect()
+    }
+}

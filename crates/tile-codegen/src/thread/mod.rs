@@ -1,0 +1,233 @@
+//! The thread IR: what one thread does, as structured SSA over machine types.
+//!
+//! Every decision has been made by the time a [`Program`] is printed. Registers hold `bool`, 16-bit
+//! floats, and 32- and 64-bit integers and floats. Memory moves in *words*, `u32` or `u64`, which
+//! [`Kind::Pack`] and [`Kind::Unpack`] turn into elements.
+
+mod allocate;
+mod barriers;
+mod builder;
+mod fold;
+mod tidy;
+
+pub(crate) use builder::Builder;
+use smallvec::SmallVec;
+use tile_ir::{BinaryOp, CompareOp, Dtype, ParamId, Scalar, Span, UnaryOp};
+
+use crate::SlotSource;
+
+/// A value that each thread has its own copy of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Reg(u32);
+
+impl Reg {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub(crate) type Regs = SmallVec<[Reg; 4]>;
+
+/// A stretch of shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct BufferId(usize);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Buffer {
+    pub bytes: usize,
+    /// Where it starts, once memory is allocated.
+    pub offset: usize,
+    /// The op that it serves.
+    pub span: Span,
+}
+
+/// Where a load or a store goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Space {
+    Global,
+    /// Global memory that nothing writes while the kernel runs.
+    ReadOnly,
+    Shared,
+}
+
+/// Memory that the threads of a block may disagree about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Resource {
+    Shared(BufferId),
+    /// Accesses with the same `owner` reach each element from the same thread.
+    Tensor {
+        tensor: ParamId,
+        owner: Option<usize>,
+    },
+}
+
+/// What the block as a whole is about to do with a [`Resource`], or has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Use {
+    Read,
+    Write,
+    /// Starts a write into a part that is not read until it has [`Use::Landed`].
+    Fill,
+    /// Each thread has finished its own share of a [`Use::Fill`].
+    Landed,
+}
+
+/// What an instruction does. Operands are listed in brackets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Parameter(SlotSource),
+    ThreadId,
+    /// The block's number in the flat hardware grid.
+    BlockId,
+    SharedAddress(BufferId),
+    /// `[x]`
+    Unary(UnaryOp),
+    /// `[x, y]`. There is no `SaturatingSub` or float `Rem`, and no `Min` or `Max` of `bool`. The
+    /// caller rules out integer division by zero, `MIN / -1`, and shifts by the width or more.
+    Binary(BinaryOp),
+    /// `[x, y]`: float arithmetic that must not be fused with its neighbours.
+    Unfused(BinaryOp),
+    /// `[x, y]`: the `Min` or `Max` of two `f32`, which is NaN if either is.
+    KeepingNan(BinaryOp),
+    /// `[x, y]`: the `u64` product of two `u32`.
+    MulWide,
+    /// `[x, y, z]`
+    MulAdd,
+    /// `[x, y]`
+    Compare(CompareOp),
+    /// `[condition, x, y]`, on any type but `bool`.
+    Select,
+    /// `[x]`: Rust's `as` between numbers, except that NaN may become any integer. 16-bit floats
+    /// convert only to and from `f32`.
+    Convert(Dtype),
+    /// `[x]`
+    Bitcast(Dtype),
+    /// `[element..]`: the `u32` whose low bits are these 8- or 16-bit elements. The rest is junk.
+    Pack(Dtype),
+    /// `[low, high]`: a [`Kind::Pack`] of two `f32` converted to this type.
+    PackConverted(Dtype),
+    /// `[word]`: the element at this index, extended to 32 bits if it is an integer.
+    Unpack(Dtype, usize),
+
+    /// `[word]`: the word of the lane whose number differs in these bits.
+    Shuffle(u32),
+    /// `[a.., b.., accumulator..]`: the warp's `mma.sync` on 4 and 2 words of this type.
+    Mma(Dtype),
+    /// `[predicate, address]`: these many bytes, or zeros where the predicate is false.
+    Load {
+        space: Space,
+        bytes: usize,
+        offset: i32,
+    },
+    /// `[address]`: the warp's `ldmatrix` of four matrices.
+    LoadMatrices {
+        transposed: bool,
+        offset: i32,
+    },
+    /// `[predicate, address, word..]`
+    Store {
+        space: Space,
+        bytes: usize,
+        offset: i32,
+    },
+    /// `[predicate, shared address, global address, present]`: starts a copy. `present` is whether
+    /// to read at all, or how many bytes to read; the rest are written as zeros.
+    CopyAsync {
+        bytes: usize,
+        to_offset: i32,
+        from_offset: i32,
+    },
+    /// Closes a group of copies.
+    Commit,
+    /// Waits until at most this many groups are unfinished.
+    Wait(usize),
+    /// A note to the pass that places barriers, which removes it.
+    Touch(Resource, Use),
+    Barrier,
+
+    /// `[condition]`: the yields of the first block if it is true, else those of the second.
+    If,
+    /// `[enter, initial..]`: the block takes the carried values, and yields whether to go round
+    /// again, then their next values.
+    Loop,
+}
+
+impl Kind {
+    /// Whether it is needed even if no result is.
+    pub fn has_effect(self) -> bool {
+        use Kind::{Barrier, Commit, CopyAsync, If, Loop, Store, Touch, Wait};
+        matches!(
+            self,
+            Store { .. } | CopyAsync { .. } | Commit | Wait(_) | Touch(..) | Barrier | If | Loop
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Inst {
+    pub kind: Kind,
+    pub operands: Regs,
+    pub results: Regs,
+    pub blocks: Vec<Block>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Block {
+    pub params: Vec<Reg>,
+    pub insts: Vec<Inst>,
+    pub yields: Vec<Reg>,
+}
+
+impl Block {
+    /// Calls `visit` on every instruction in order, each before those of its blocks.
+    pub fn walk(&self, visit: &mut impl FnMut(&Inst)) {
+        for inst in &self.insts {
+            visit(inst);
+            inst.blocks.iter().for_each(|block| block.walk(visit));
+        }
+    }
+}
+
+/// The type of a register, and its value if that is known. No instruction defines a constant.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RegType {
+    pub dtype: Dtype,
+    pub constant: Option<Scalar>,
+}
+
+/// The code of a block's threads.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub body: Block,
+    pub regs: Vec<RegType>,
+    pub buffers: Vec<Buffer>,
+    pub threads: usize,
+}
+
+impl Program {
+    /// Places buffers, then the barriers that those places call for, then orders what is left.
+    pub fn complete(&mut self) {
+        allocate::place_buffers(self);
+        barriers::place_barriers(self);
+        tidy::remove_dead_code(self);
+        tidy::sink_shared_loads(self);
+    }
+
+    pub fn buffer(&self, id: BufferId) -> &Buffer {
+        &self.buffers[id.0]
+    }
+
+    pub fn shared_bytes(&self) -> usize {
+        self.buffers.iter().map(|buffer| buffer.offset + buffer.bytes).max().unwrap_or(0)
+    }
+}
+
+/// The type of the register that holds an element of `dtype`.
+pub(crate) fn register_type(dtype: Dtype) -> Dtype {
+    match dtype {
+        Dtype::I8 | Dtype::I16 => Dtype::I32,
+        Dtype::U8 | Dtype::U16 => Dtype::U32,
+        _ => dtype,
+    }
+}
