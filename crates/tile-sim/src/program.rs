@@ -159,6 +159,8 @@ pub(crate) struct CopyAsync {
     pub from: Address,
     pub bytes: usize,
     pub source_bytes: Reg,
+    /// A predicate that, where it holds, makes the copy read nothing.
+    pub ignore_source: Reg,
 }
 
 #[derive(Clone, Copy)]

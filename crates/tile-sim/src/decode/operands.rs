@@ -131,6 +131,11 @@ impl<'a> Decoder<'a, '_> {
         Ok(self.rows.register(scope, name))
     }
 
+    pub(super) fn next_is_predicate(&self) -> bool {
+        let Some(Operand::Name(name)) = self.operands.as_slice().first() else { return false };
+        self.declaration(name).is_some_and(|(_, ty)| ty == Type::PRED)
+    }
+
     fn declaration(&self, name: &str) -> Option<(usize, Type)> {
         let mut scopes = self.entry.visible_from(self.scope);
         scopes.find_map(|(index, scope)| Some((index, scope.register(name)?)))

@@ -37,8 +37,10 @@ impl Copies {
 
 impl Step<'_, '_> {
     pub fn start_copies(&mut self, copy: &CopyAsync) -> Outcome {
-        self.require_defined(&[copy.source_bytes], self.active)?;
-        let sizes = self.warp.registers[copy.source_bytes];
+        self.require_defined(&[copy.source_bytes, copy.ignore_source], self.active)?;
+        let mut sizes = self.warp.registers[copy.source_bytes];
+        let ignoring = lanes_where(&self.warp.registers[copy.ignore_source], |ignore| ignore != 0);
+        each(ignoring).for_each(|lane| sizes[lane] = 0);
         let oversized = self.active & lanes_where(&sizes, |size| size > copy.bytes as u64);
         if oversized != 0 {
             let reason = "the source size exceeds the copy size";

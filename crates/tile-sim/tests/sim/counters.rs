@@ -41,6 +41,7 @@ fn sectors_are_counted_for_each_request() {
         (4, "red.global.add.u32 [%d0], 1", 4, 4),
         (16, "cp.async.cg.shared.global [%r0], [%d0], 16", 16, 0),
         (16, "cp.async.cg.shared.global [%r0], [%d0], 16, 0", 0, 0),
+        (16, "setp.lt.u32 %p0, %t, 8; cp.async.cg.shared.global [%r0], [%d0], 16, %p0", 12, 0),
     ] {
         let counts = strided(stride, access);
         assert_eq!((counts.sectors_loaded, counts.sectors_stored), (loaded, stored), "{access}");
