@@ -2,50 +2,57 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::{Arithmetic, polynomial};
+use super::{Arithmetic, Format, polynomial};
 
-/// The Taylor series of `exp`, from the power `N - 1` down.
-const fn taylor<const N: usize>() -> [f64; N] {
-    let mut coefficients = [1.0; N];
-    let mut power = 1;
-    while power < N {
-        coefficients[N - 1 - power] = coefficients[N - power] / power as f64;
-        power += 1;
-    }
-    coefficients
-}
+/// `exp(r)` for `|r| <= ln 2 / 2`.
+const SINGLE: [f64; 7] = [0.0013814598, 0.008368717, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0];
+const DOUBLE: [f64; 12] = [
+    2.5000052268243442e-8,
+    2.7630248322931814e-7,
+    2.7557586404700574e-6,
+    2.480149309923063e-5,
+    0.0001984126950654238,
+    0.0013888888943629574,
+    0.008333333333494479,
+    0.04166666666653016,
+    0.16666666666666413,
+    0.5000000000000011,
+    1.0,
+    1.0,
+];
 
 #[inline(always)]
 pub(super) fn exp<A: Arithmetic>(a: &mut A, x: A::Float) -> A::Float {
-    let double = a.is_double();
-    let (limit, mantissa_bits, bias) = if double { (746.0, 52, 1023) } else { (104.0, 23, 127) };
-    let (ln_2_high, ln_2_low) = if double {
+    let Format { fraction_bits, bias } = Format::of(a);
+    let limit = if a.is_double() { 746.0 } else { 104.0 };
+    let x = a.clamp(x, -limit, limit);
+    let (series, whole) = split(a, x, 2 * bias);
+
+    // 2^n comes as two factors, so that each is a normal number even when the result is not.
+    let half = a.shift_right(whole, 1);
+    let rest = a.int_sub(whole, half);
+    let (half, rest) = (a.shift_left(half, fraction_bits), a.shift_left(rest, fraction_bits));
+    let (half, rest) = (a.with_bits(half), a.with_bits(rest));
+    let partly = a.mul(series, half);
+    a.mul(partly, rest)
+}
+
+/// `exp(r)`, and an integer whose low bits are `n + offset`.
+#[inline(always)]
+pub(super) fn split<A: Arithmetic>(a: &mut A, x: A::Float, offset: i64) -> (A::Float, A::Int) {
+    let (ln_2_high, ln_2_low) = if a.is_double() {
         (LN_2, 2.319_046_813_846_299_6e-17)
     } else {
         (f64::from(LN_2 as f32), LN_2 - f64::from(LN_2 as f32))
     };
-    let x = a.clamp(x, -limit, limit);
-
-    // This addend rounds to a whole number, and leaves `n + 2 bias` in the low bits.
-    let shifter = a.constant(((3_u64 << (mantissa_bits - 1)) + 2 * bias) as f64);
+    // This addend is so large that the sum rounds to a whole number.
+    let shifter = a.constant(((3 << (Format::of(a).fraction_bits - 1)) + offset) as f64);
     let log2_e = a.constant(LOG2_E);
     let shifted = a.mul_add(x, log2_e, shifter);
     let n = a.sub(shifted, shifter);
     let (high, low) = (a.constant(-ln_2_high), a.constant(-ln_2_low));
     let r = a.mul_add(n, high, x);
     let r = a.mul_add(n, low, r);
-    let series = if double {
-        polynomial(a, r, &const { taylor::<14>() })
-    } else {
-        polynomial(a, r, &const { taylor::<8>() })
-    };
-
-    // 2^n comes as two factors, so that each is a normal number even when the result is not.
-    let whole = a.bits_of(shifted);
-    let half = a.shift_right(whole, 1);
-    let rest = a.int_sub(whole, half);
-    let (half, rest) = (a.shift_left(half, mantissa_bits), a.shift_left(rest, mantissa_bits));
-    let (half, rest) = (a.with_bits(half), a.with_bits(rest));
-    let partly = a.mul(series, half);
-    a.mul(partly, rest)
+    let series = if a.is_double() { polynomial(a, r, &DOUBLE) } else { polynomial(a, r, &SINGLE) };
+    (series, a.bits_of(shifted))
 }

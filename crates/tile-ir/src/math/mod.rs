@@ -2,9 +2,15 @@
 //!
 //! A GPU back end implements the trait by emitting instructions, and the CPU device with SIMD
 //! registers, so every device computes the same bits and none needs a maths library.
+//!
+//! Each polynomial is a Remez fit that minimises the function's greatest relative error.
 
 mod exp;
+mod ln;
 mod native;
+mod tanh;
+#[cfg(test)]
+mod tests;
 
 use crate::Dtype;
 use crate::op::op_table;
@@ -14,6 +20,10 @@ op_table! {
     MathFn {
         /// `e` to the power `x`.
         Exp "exp" Dtype::is_float,
+        /// The natural logarithm: `-inf` at zero, and NaN below.
+        Ln "ln" Dtype::is_float,
+        /// The hyperbolic tangent.
+        Tanh "tanh" Dtype::is_float,
     }
 }
 
@@ -23,15 +33,19 @@ impl MathFn {
     pub fn apply<A: Arithmetic>(self, a: &mut A, x: A::Float) -> A::Float {
         match self {
             MathFn::Exp => exp::exp(a, x),
+            MathFn::Ln => ln::ln(a, x),
+            MathFn::Tanh => tanh::tanh(a, x),
         }
     }
 
     /// The function of one `f32`.
+    #[inline(always)]
     pub fn of_f32(self, x: f32) -> f32 {
         self.apply(&mut native::Single, x)
     }
 
     /// The function of one `f64`.
+    #[inline(always)]
     pub fn of_f64(self, x: f64) -> f64 {
         self.apply(&mut native::Double, x)
     }
@@ -88,6 +102,20 @@ pub trait Arithmetic {
         let (below, above) = (self.less(x, low), self.less(high, x));
         let raised = self.select(below, low, x);
         self.select(above, high, raised)
+    }
+}
+
+/// How a float's bits are laid out.
+struct Format {
+    fraction_bits: u32,
+    bias: i64,
+}
+
+impl Format {
+    #[inline(always)]
+    fn of(a: &impl Arithmetic) -> Format {
+        let (fraction_bits, bias) = if a.is_double() { (52, 1023) } else { (23, 127) };
+        Format { fraction_bits, bias }
     }
 }
 
