@@ -1,1 +1,81 @@
 //! A tile-based GPU kernel language for Rust.
+//!
+//! A kernel is a function that each block of a grid runs. It loads [`Tile`]s from tensors, computes
+//! with them and stores them. `docs/language.md` is the reference.
+//!
+//! ```
+//! use tile_kernel::prelude::*;
+//!
+//! #[tile_kernel]
+//! fn softmax(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>, #[constant] cols: usize) {
+//!     let row = x.load([block_id(0), 0], [1, cols]);
+//!     let e = (row - row.max_axis(1)).exp();
+//!     y.store([block_id(0), 0], e / e.sum_axis(1));
+//! }
+//!
+//! let device = Device::cpu();
+//! let x = Tensor::from_slice(&device, &[5.0, 5.0, 7.0, 7.0], [2, 2])?;
+//! let mut y = Tensor::zeros(&device, [2, 2])?;
+//! launch!(softmax(&x, &mut y, 4), grid = [2])?;
+//! assert_eq!(y.to_vec()?, [0.5; 4]);
+//! # Ok::<(), tile_kernel::Error>(())
+//! ```
+
+mod call;
+mod create;
+mod element;
+mod elementwise;
+mod expansion;
+mod map;
+mod memory;
+mod operators;
+mod reduce;
+mod shape;
+mod tile;
+mod trace;
+
+pub use call::KernelCall;
+pub use create::{arange, block_id, full, num_blocks, scalar, zeros};
+pub use element::{Bitwise, Element, Float, Integer, Number, Signed, Unsigned};
+pub use elementwise::select;
+pub use half::{bf16, f16};
+pub use map::MapTiles;
+pub use memory::KernelTensor;
+pub use num_complex::Complex;
+pub use reduce::mma;
+pub use shape::{IntoShape, TileShape};
+pub use tile::{CompileTime, IntoTile, Tile};
+pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
+pub use tile_macros::{compile, launch, tile_fn, tile_kernel};
+pub use tile_runtime::{
+    Compiled, Constant, Device, Error, Schedule, Target, Tensor, TensorMut, View, ViewMut,
+};
+pub use trace::flatten::RunTime;
+
+/// What kernels and the code that launches them need.
+pub mod prelude {
+    pub use crate::{
+        Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Schedule, Signed,
+        Target, Tensor, TensorMut, Tile, Unsigned, arange, bf16, block_id, compile, f16, full,
+        launch, mma, num_blocks, scalar, select, tile_fn, tile_kernel, zeros,
+    };
+}
+
+/// What the macros expand to. It changes without notice.
+#[doc(hidden)]
+pub mod __private {
+    pub use tile_runtime::{Argument, CompileOptions, KernelCache, LaunchOptions};
+
+    pub use crate::call::{Outcome, Request, compile, launch, type_id_of};
+    pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
+    pub use crate::expansion::probe::{probe, probe_arm, probe_element};
+    pub use crate::expansion::{
+        KnownAtCompileTime, RunTimeValue, ascribe, extent, index, run_time,
+    };
+    pub use crate::memory::{scalar_parameter, tensor_parameter};
+    pub use crate::trace::branch::Branch;
+    pub use crate::trace::flatten::Flatten;
+    pub use crate::trace::looping::{Loop, unroll};
+    pub use crate::trace::site::{Frame, at};
+    pub use crate::trace::trace;
+}

@@ -1,0 +1,172 @@
+//! Calls. Those of the language are known by name, for the sake of their index lists, shapes and
+//! literals.
+
+use proc_macro2::{Delimiter, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall, ExprMethodCall, PathArguments, Token};
+
+use super::operators::{beside, is_literal, probe};
+use super::origin::Need;
+use super::scope::{Access, root_name};
+use super::{Rewriter, refuse};
+use crate::syntax::{Ends, bare, callee, generated, hidden, support};
+
+/// What an argument is.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Plain,
+    Index,
+    Shape,
+    Extent,
+    /// A value of the element type, which a literal takes.
+    Element,
+    /// A closure whose parameters' types are inferred.
+    Closure,
+}
+
+/// Methods that numbers and tiles both have, so that a constant can be the receiver of a tile.
+const SYMMETRIC: &[&str] = &["min", "max", "clamp", "mul_add", "div_ceil", "saturating_sub"];
+
+/// Types that change behind a shared reference, which no borrow could guard in a branch or a loop.
+const CELLS: &[&str] = &["Cell", "RefCell", "OnceCell", "OnceLock", "Mutex", "RwLock"];
+
+fn method_slots(name: &str) -> &'static [Slot] {
+    match name {
+        "load" => &[Slot::Index, Slot::Shape],
+        "load_or" => &[Slot::Index, Slot::Shape, Slot::Element],
+        "store" => &[Slot::Index, Slot::Element],
+        "reshape" | "broadcast" => &[Slot::Shape],
+        "fill" => &[Slot::Element],
+        "map" => &[Slot::Closure],
+        _ => &[],
+    }
+}
+
+fn function_slots(name: &str) -> &'static [Slot] {
+    match name {
+        "zeros" => &[Slot::Shape],
+        "full" => &[Slot::Shape, Slot::Element],
+        "arange" => &[Slot::Extent],
+        "scalar" => &[Slot::Element],
+        "select" => &[Slot::Plain, Slot::Element, Slot::Element],
+        _ => &[],
+    }
+}
+
+impl Rewriter<'_> {
+    pub(super) fn call(&mut self, call: &ExprCall) -> TokenStream {
+        if makes_cell(call) {
+            let fix = "use `let mut`, or `#[constant] let mut` for a compile-time variable";
+            return refuse(&call.func, "interior mutability", fix);
+        }
+        let (function, segment) = (self.operand(&call.func), callee(call));
+        let name = segment.map(|it| it.ident.to_string()).unwrap_or_default();
+        let element = segment.and_then(|it| match &it.arguments {
+            PathArguments::AngleBracketed(types) => types.args.first(),
+            _ => None,
+        });
+        let element = element.map(|ty| {
+            let probe = support(generated(ty.span()), "probe_element");
+            quote!(#probe::<#ty>())
+        });
+        let parens = Ends::of(call);
+        let arguments: Vec<_> = call.args.iter().collect();
+        let value = match arguments[..] {
+            [_, a, b]
+                if name == "select" && element.is_none() && is_literal(a) != is_literal(b) =>
+            {
+                let (mask, arms) = (self.expr(arguments[0]), self.operands(&[a, b]));
+                let (values, held) = (&arms.values, hidden("mask"));
+                let select = arms.around(quote!(#function(#held, #(#values),*)));
+                quote!(match (#mask,) { (#held,) => #select })
+            }
+            _ => {
+                let arguments = self.arguments(&call.args, function_slots(&name), element.as_ref());
+                let arguments = parens.group(Delimiter::Parenthesis, arguments);
+                quote!(#function #arguments)
+            }
+        };
+        self.at(call, value)
+    }
+
+    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
+        let ExprMethodCall { receiver, dot_token, method, turbofish, args, .. } = call;
+        let (name, ends) = (method.to_string(), Ends::of(call));
+        let invoke = |receiver: &TokenStream, arguments| {
+            let arguments = ends.group(Delimiter::Parenthesis, arguments);
+            quote!(#receiver #dot_token #method #turbofish #arguments)
+        };
+        let (slots, is_place) = (method_slots(&name), root_name(receiver).is_some());
+        let has_literal =
+            args.iter().zip(slots).any(|(it, &slot)| slot == Slot::Element && is_literal(it));
+        let value = if SYMMETRIC.contains(&name.as_str()) && !args.is_empty() {
+            let operands =
+                self.operands(&[&**receiver].into_iter().chain(args).collect::<Vec<_>>());
+            let (receiver, arguments) = (operands.lifted(0), &operands.values[1..]);
+            operands.around(invoke(&receiver, quote!(#(#arguments),*)))
+        } else if has_literal && !is_place {
+            let (receiver, held) = (self.expr(receiver), hidden("receiver").into_token_stream());
+            let call = invoke(&held, self.arguments(args, slots, Some(&probe(&held))));
+            quote!(match (#receiver,) { (#held,) => #call })
+        } else {
+            self.scope.note(receiver, Access::Receive);
+            let receiver = self.operand(receiver);
+            let element = has_literal.then(|| probe(&receiver));
+            invoke(&receiver, self.arguments(args, slots, element.as_ref()))
+        };
+        // In a chain, an op belongs to its own link.
+        let site = if is_place { ends } else { Ends(method.span(), ends.1) };
+        self.source.at(ends, site, value)
+    }
+
+    /// `element` is a probe of the type that literals take, where that is known.
+    fn arguments(
+        &mut self,
+        arguments: &Punctuated<Expr, Token![,]>,
+        slots: &[Slot],
+        element: Option<&TokenStream>,
+    ) -> TokenStream {
+        let slots = slots.iter().chain(std::iter::repeat(&Slot::Plain));
+        let arguments =
+            arguments.iter().zip(slots).map(|(expr, slot)| match (slot, bare(expr), element) {
+                (Slot::Index, Expr::Array(list), _) if list.elems.is_empty() => {
+                    quote!([0_usize; 0])
+                }
+                (Slot::Index, Expr::Array(list), _) => {
+                    let items =
+                        list.elems.iter().map(|it| Ends::of(it).call("index", self.expr(it)));
+                    quote_spanned!(list.bracket_token.span.join()=> [#(#items),*])
+                }
+                (Slot::Shape, Expr::Array(list), _) => {
+                    let items = list.elems.iter().map(|item| self.extent(item));
+                    quote_spanned!(list.bracket_token.span.join()=> [#(#items),*])
+                }
+                (Slot::Shape, ..) if self.origin(expr).is_some() => {
+                    self.constant(expr, Need::Shape)
+                }
+                (Slot::Extent, ..) => self.extent(expr),
+                (Slot::Element, _, Some(probe)) if is_literal(expr) => beside(probe, expr),
+                (Slot::Closure, Expr::Closure(closure), _) => self.closure(closure, true),
+                _ => self.expr(expr),
+            });
+        quote!(#(#arguments),*)
+    }
+
+    fn extent(&mut self, expr: &Expr) -> TokenStream {
+        if self.is_constant(expr) {
+            self.expr(expr)
+        } else if self.origin(expr).is_some() {
+            self.constant(expr, Need::Shape)
+        } else {
+            Ends::of(expr).call("extent", self.expr(expr))
+        }
+    }
+}
+
+fn makes_cell(call: &ExprCall) -> bool {
+    let Expr::Path(function) = bare(&call.func) else { return false };
+    let owner = function.path.segments.iter().nth_back(1).map(|it| it.ident.to_string());
+    owner.is_some_and(|owner| CELLS.contains(&owner.as_str()) || owner.starts_with("Atomic"))
+}

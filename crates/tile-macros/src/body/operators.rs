@@ -1,0 +1,266 @@
+//! Operators, assignments and casts, and the literals beside tiles.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr, ExprArray, ExprAssign, ExprBinary, ExprCast, ExprUnary, Lit, UnOp};
+
+use super::Rewriter;
+use super::scope::{Access, Role};
+use crate::syntax::{Ends, bare, generated, hidden, support};
+use crate::types::is_native;
+
+/// Whether `expr` is a number with no suffix, or arithmetic on such numbers.
+pub fn is_literal(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Lit(literal) => match &literal.lit {
+            Lit::Int(number) => number.suffix().is_empty(),
+            Lit::Float(number) => number.suffix().is_empty(),
+            _ => false,
+        },
+        Expr::Unary(unary) => is_literal(&unary.expr),
+        Expr::Binary(it) => {
+            comparison(it.op).is_none() && is_literal(&it.left) && is_literal(&it.right)
+        }
+        _ => false,
+    }
+}
+
+fn comparison(op: BinOp) -> Option<&'static str> {
+    Some(match op {
+        BinOp::Eq(_) => "eq",
+        BinOp::Ne(_) => "ne",
+        BinOp::Lt(_) => "lt",
+        BinOp::Le(_) => "le",
+        BinOp::Gt(_) => "gt",
+        BinOp::Ge(_) => "ge",
+        _ => return None,
+    })
+}
+
+fn assigns(op: BinOp) -> bool {
+    comparison(op).is_none() && op.to_token_stream().to_string().ends_with('=')
+}
+
+/// A probe of the type of `value`, which is a place.
+pub fn probe(value: &impl ToTokens) -> TokenStream {
+    let probe = support(generated(value.span()), "probe");
+    quote!(#probe(&#value))
+}
+
+/// `literal`, with the element type of what `probe` stands for.
+pub fn beside(probe: &TokenStream, literal: &Expr) -> TokenStream {
+    let (ends, literal) = (Ends::of(literal), bare(literal));
+    // Errors about the result are shown at the literal.
+    let respan = |mut token: proc_macro2::TokenTree| {
+        token.set_span(ends.0);
+        token
+    };
+    let mut tokens = probe.clone().into_iter();
+    let head = tokens.by_ref().take(2).map(respan).collect::<TokenStream>();
+    let argument = ends.group(proc_macro2::Delimiter::Parenthesis, quote!(#literal));
+    quote!(#head #(#tokens)* .literal #argument)
+}
+
+/// Expressions that work on one element type, evaluated in order.
+pub struct Operands {
+    /// A probe of the first that is a tile, if any is.
+    probe: Option<TokenStream>,
+    /// Each one, to be used once. A literal has taken its neighbours' element type.
+    pub values: Vec<TokenStream>,
+    bindings: Vec<(Ident, TokenStream)>,
+}
+
+impl Operands {
+    /// Operand `at`, as a tile if any operand is one.
+    pub fn lifted(&self, at: usize) -> TokenStream {
+        let value = &self.values[at];
+        self.probe.as_ref().map_or(value.clone(), |probe| quote!(#probe.lift(#value)))
+    }
+
+    /// Evaluates the operands, and then `result`.
+    pub fn around(&self, result: TokenStream) -> TokenStream {
+        if self.bindings.is_empty() {
+            return result;
+        }
+        let (names, values): (Vec<_>, Vec<_>) = self.bindings.iter().cloned().unzip();
+        quote!(match (#(#values,)*) { (#(#names,)*) => #result })
+    }
+}
+
+impl Rewriter<'_> {
+    /// Whether `expr` is sure to be a compile-time value, and so can stay as it is.
+    pub(super) fn is_constant(&self, expr: &Expr) -> bool {
+        match bare(expr) {
+            Expr::Lit(_) | Expr::Const(_) => true,
+            Expr::Path(_) => self.scope.root(expr).is_none_or(|it| it.role == Role::Constant),
+            Expr::Unary(it) => !matches!(it.op, UnOp::Deref(_)) && self.is_constant(&it.expr),
+            Expr::Binary(it) => {
+                // A constant of a generic type needs its literal converted.
+                let generic = |side: &Expr| {
+                    matches!(bare(side), Expr::Path(it) if it.path.segments.len() > 1)
+                        || self.scope.root(side).is_some()
+                };
+                let converts = |a: &Expr, b: &Expr| is_literal(a) && generic(b);
+                !assigns(it.op)
+                    && self.is_constant(&it.left)
+                    && self.is_constant(&it.right)
+                    && !converts(&it.left, &it.right)
+                    && !converts(&it.right, &it.left)
+            }
+            Expr::Cast(it) => is_native(&it.ty) && is_literal(&it.expr),
+            Expr::Array(it) => it.elems.iter().all(|item| self.is_constant(item)),
+            _ => false,
+        }
+    }
+
+    pub(super) fn operands(&mut self, exprs: &[&Expr]) -> Operands {
+        let simple =
+            exprs.iter().all(|expr| is_literal(expr) || matches!(bare(expr), Expr::Path(_)));
+        let mut operands = Operands { probe: None, values: Vec::new(), bindings: Vec::new() };
+        for (at, expr) in exprs.iter().enumerate() {
+            let mut value = self.expr(expr);
+            if !is_literal(expr) {
+                if !simple {
+                    let mut name = hidden(&format!("operand{at}"));
+                    name.set_span(generated(expr.span()));
+                    operands.bindings.push((name.clone(), value));
+                    value = name.into_token_stream();
+                }
+                operands.probe = Some(match operands.probe {
+                    Some(earlier) => quote!(#earlier.or(&#value)),
+                    None => probe(&value),
+                });
+            }
+            operands.values.push(value);
+        }
+        for (value, expr) in operands.values.iter_mut().zip(exprs) {
+            if let Some(probe) = operands.probe.as_ref().filter(|_| is_literal(expr)) {
+                *value = beside(probe, expr);
+            }
+        }
+        operands
+    }
+
+    pub(super) fn binary(&mut self, binary: &ExprBinary) -> TokenStream {
+        let ExprBinary { left, op, right, .. } = binary;
+        let value = if matches!(op, BinOp::And(_) | BinOp::Or(_)) {
+            return self.short_circuit(binary);
+        } else if assigns(*op) {
+            self.compound_assign(binary)
+        } else if let Some(function) = comparison(*op) {
+            let compare = |a, b| Ends::of(binary).call(function, quote!(&#a, &#b));
+            if is_literal(left) || is_literal(right) {
+                let operands = self.operands(&[left, right]);
+                operands.around(compare(operands.values[0].clone(), operands.values[1].clone()))
+            } else {
+                compare(self.operand(left), self.operand(right))
+            }
+        } else if is_literal(left) || is_literal(right) {
+            let operands = self.operands(&[left, right]);
+            let left =
+                if is_literal(left) { operands.lifted(0) } else { operands.values[0].clone() };
+            let right = &operands.values[1];
+            operands.around(quote!(#left #op #right))
+        } else {
+            let (left, right) = (self.operand(left), self.operand(right));
+            quote!(#left #op #right)
+        };
+        self.at(binary, value)
+    }
+
+    pub(super) fn unary(&mut self, unary: &ExprUnary) -> Option<TokenStream> {
+        let op = unary.op;
+        if matches!(op, UnOp::Deref(_)) {
+            return None;
+        }
+        let operand = self.operand(&unary.expr);
+        Some(self.at(unary, quote!(#op #operand)))
+    }
+
+    /// Rust has no `as` to `f16` or a type parameter, so such a cast always gives a tile.
+    pub(super) fn cast(&mut self, cast: &ExprCast) -> TokenStream {
+        let ExprCast { expr, as_token, ty, .. } = cast;
+        let (ends, span) = (Ends::of(expr), generated(as_token.span));
+        let value = if is_native(ty) {
+            let (operands, plain) = (self.operands(&[expr]), hidden("plain"));
+            let (value, mut probe) = (&operands.values[0], operands.probe.clone());
+            let probe = probe.get_or_insert_default();
+            operands
+                .around(quote_spanned!(span=> #probe.cast::<#ty>(#value, |#plain| #plain as #ty)))
+        } else if is_literal(expr) {
+            // Wide enough for any literal.
+            let wide = if expr.to_token_stream().to_string().contains('.') {
+                quote!(f64)
+            } else {
+                quote!(i64)
+            };
+            let literal = bare(expr);
+            quote_spanned!(span=> ::tile_kernel::scalar::<#wide>(#literal).cast::<#ty>())
+        } else {
+            let value = ends.call("run_time", self.expr(expr));
+            quote_spanned!(span=> #value.cast::<#ty>())
+        };
+        self.at(cast, value)
+    }
+
+    /// If any item is a tile, all become tiles.
+    pub(super) fn array(&mut self, array: &ExprArray) -> Option<TokenStream> {
+        let items: Vec<_> = array.elems.iter().collect();
+        if items.len() < 2 {
+            return None;
+        }
+        let operands = self.operands(&items);
+        let items = (0..items.len()).map(|at| operands.lifted(at));
+        Some(self.at(array, operands.around(quote!([#(#items),*]))))
+    }
+
+    pub(super) fn assign(&mut self, assign: &ExprAssign) -> TokenStream {
+        let ExprAssign { left, eq_token, right, .. } = assign;
+        let mut value = self.expr(right);
+        let (place, run_time) = self.assignee(left);
+        if is_literal(right) && self.scope.root(left).is_some() {
+            value = beside(&probe(&place), right);
+        }
+        if run_time {
+            value = Ends::of(right).call("run_time", value);
+        }
+        self.at(assign, quote!(#place #eq_token #value))
+    }
+
+    /// The left of `=` rewritten, and whether any of it is a run-time variable.
+    fn assignee(&mut self, expr: &Expr) -> (TokenStream, bool) {
+        let mut parts = |parts: &syn::punctuated::Punctuated<Expr, syn::Token![,]>| {
+            let (places, run_time): (Vec<_>, Vec<_>) =
+                parts.iter().map(|it| self.assignee(it)).unzip();
+            (quote!(#(#places,)*), run_time.contains(&true))
+        };
+        match bare(expr) {
+            Expr::Tuple(tuple) => {
+                let (places, run_time) = parts(&tuple.elems);
+                (quote_spanned!(tuple.span()=> (#places)), run_time)
+            }
+            Expr::Array(array) => {
+                let (places, run_time) = parts(&array.elems);
+                (quote_spanned!(array.span()=> [#places]), run_time)
+            }
+            place => {
+                self.scope.note(place, Access::Write);
+                let role = self.scope.root(place).map(|binding| binding.role);
+                (self.expr(place), !matches!(role, None | Some(Role::Constant | Role::Value)))
+            }
+        }
+    }
+
+    /// The right side comes first, as it does for Rust's numbers, so it may itself use the place.
+    fn compound_assign(&mut self, binary: &ExprBinary) -> TokenStream {
+        let ExprBinary { left, op, right, .. } = binary;
+        let mut name = hidden("right");
+        name.set_span(generated(right.span()));
+        let (mut value, (place, _)) = (self.expr(right), self.assignee(left));
+        if is_literal(right) {
+            value = beside(&probe(&place), right);
+        }
+        quote!(match (#value,) { (#name,) => #place #op #name })
+    }
+}

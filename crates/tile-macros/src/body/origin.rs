@@ -1,0 +1,200 @@
+//! Says where a run-time value came from, when it is used where a constant is needed.
+//!
+//! The origin is a guess from syntax, so it only words the error. Rustc decides, from the value's
+//! type, whether there is one.
+
+use proc_macro2::{Delimiter, Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Expr;
+use syn::visit::{self, Visit};
+
+use super::Rewriter;
+use super::scope::{Role, Scope};
+use crate::syntax::{Ends, bare, callee, generated, hidden, support};
+
+/// What makes a value run-time.
+#[derive(Clone)]
+pub struct Origin {
+    pub cause: Cause,
+    /// The variable or expression, as it was written.
+    pub text: String,
+    pub ends: Ends,
+}
+
+#[derive(Clone, Copy)]
+pub enum Cause {
+    Parameter,
+    Variable,
+    Counter,
+    Extent,
+    Block,
+    Data,
+}
+
+/// Why a constant is needed.
+#[derive(Clone, Copy)]
+pub enum Need {
+    Shape,
+    ConstantLet,
+    UnrolledLoop,
+}
+
+impl Origin {
+    pub fn new(cause: Cause, syntax: &impl ToTokens) -> Origin {
+        let text = syntax.to_token_stream().to_string().replace(" ", "").replace(",", ", ");
+        Origin { cause, text, ends: Ends::of(syntax) }
+    }
+
+    /// What it is, and the two ways to a constant.
+    fn explain(&self) -> [String; 3] {
+        let text = &self.text;
+        let generic = || "or take it as a const generic: `const N: usize`".to_string();
+        let fixed =
+            "to fix it, choose the value on the host and pass it in a `#[constant]` parameter";
+        match self.cause {
+            Cause::Parameter => [
+                format!("`{text}` is a parameter that is not marked `#[constant]`"),
+                format!(
+                    "to fix it, write `#[constant]` before `{text}`; each value then gets its own compiled code"
+                ),
+                format!("or make it a const generic: `const {}: usize`", text.to_uppercase()),
+            ],
+            Cause::Variable => [
+                format!("`{text}` is declared with `let mut`, which makes a run-time variable"),
+                "to fix it, remove `mut`".into(),
+                format!(
+                    "or write `#[constant] let mut {text}`, and change it only at compile time"
+                ),
+            ],
+            Cause::Counter => [
+                format!("`{text}` counts a loop that runs on the device"),
+                "to fix it, mark the loop `#[unroll]`, with constant bounds".into(),
+                "or use one value for all iterations: a `#[constant]` parameter or a const generic"
+                    .into(),
+            ],
+            Cause::Extent => [
+                format!(
+                    "`{text}` differs from launch to launch; a tile need not fit the tensor, as `load` pads and `store` clips"
+                ),
+                fixed.into(),
+                generic(),
+            ],
+            Cause::Block => [
+                format!("`{text}` depends on the grid, and all blocks run the same code"),
+                fixed.into(),
+                generic(),
+            ],
+            Cause::Data => [format!("`{text}` is data on the device"), fixed.into(), generic()],
+        }
+    }
+}
+
+/// Finds the first run-time value that an expression depends on.
+struct Search<'a> {
+    scope: &'a Scope,
+    found: Option<Origin>,
+}
+
+impl<'ast> Visit<'ast> for Search<'_> {
+    fn visit_expr(&mut self, expr: &'ast Expr) {
+        let new = |cause| Some(Origin::new(cause, expr));
+        self.found = match expr {
+            _ if self.found.is_some() => return,
+            Expr::Path(_) => self.scope.root(expr).and_then(|binding| binding.origin.clone()),
+            Expr::MethodCall(call) if call.method == "shape" => None,
+            Expr::MethodCall(call)
+                if self.scope.root(&call.receiver).is_some_and(|it| it.role == Role::Tensor) =>
+            {
+                new(if call.method == "dim" { Cause::Extent } else { Cause::Data })
+            }
+            Expr::Call(call)
+                if callee(call)
+                    .is_some_and(|it| it.ident == "block_id" || it.ident == "num_blocks") =>
+            {
+                new(Cause::Block)
+            }
+            Expr::Closure(_) => None,
+            _ => return visit::visit_expr(self, expr),
+        };
+    }
+}
+
+impl Rewriter<'_> {
+    pub(super) fn origin(&self, expr: &Expr) -> Option<Origin> {
+        let mut search = Search { scope: &self.scope, found: None };
+        search.visit_expr(expr);
+        search.found
+    }
+
+    /// `expr` rewritten, with an error if it is a run-time value.
+    pub(super) fn constant(&mut self, expr: &Expr, need: Need) -> TokenStream {
+        let (ends, origin, value) = (Ends::of(bare(expr)), self.origin(expr), self.expr(expr));
+        if self.is_constant(expr) {
+            return value;
+        }
+        let Some(origin) = origin else {
+            let [marker, known] =
+                ["RunTimeValue", "KnownAtCompileTime"].map(|it| support(ends.0, it));
+            return checked(value, ends, TokenStream::new(), known, marker);
+        };
+        let (what, label) = match need {
+            Need::Shape => ("a tile's shape", "used in a shape"),
+            Need::ConstantLet => ("a `#[constant]` variable", "used as a constant"),
+            Need::UnrolledLoop => ("the range of an `#[unroll]` loop", "used to unroll a loop"),
+        };
+        let (used, text) = (Origin::new(origin.cause, bare(expr)).text, &origin.text);
+        let culprit = if used == *text {
+            format!("`{text}`")
+        } else {
+            format!("`{used}` depends on `{text}`, which")
+        };
+        let message = format!(
+            "{what} must be known at compile time, but {culprit} is known only at run time"
+        );
+        require_constant(value, ends, &origin, [&message, label], &origin.explain())
+    }
+}
+
+/// `value`, or if that is run-time, one error that underlines both `used` and `origin`.
+///
+/// When a type lacks a trait, rustc shows where the type is declared. So a type is declared whose
+/// tokens have the spans of the origin.
+pub fn require_constant(
+    value: TokenStream,
+    used: Ends,
+    origin: &Origin,
+    [message, label]: [&str; 2],
+    notes: &[String],
+) -> TokenStream {
+    let escape = |text: &str| text.replace('{', "{{").replace('}', "}}");
+    let (message, notes) = (escape(message), notes.iter().map(|note| escape(note)));
+    let name =
+        syn::parse_str::<Ident>(&origin.text).map_or("this_value".into(), |it| it.to_string());
+    let marker = Ident::new(name.trim_start_matches("r#"), origin.ends.1);
+    let (keyword, known) =
+        (syn::Token![struct](origin.ends.0), Ident::new("KnownAtCompileTime", used.0));
+    let items = quote! {
+        #[allow(non_camel_case_types)]
+        #keyword #marker {}
+        #[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #notes)*)]
+        trait #known: ::core::marker::Sized { fn check(self) {} }
+        #[diagnostic::do_not_recommend]
+        impl<T: ::tile_kernel::__private::KnownAtCompileTime> #known for T {}
+    };
+    checked(value, used, items, known.to_token_stream(), quote!(#marker {}))
+}
+
+fn checked(
+    value: TokenStream,
+    used: Ends,
+    items: TokenStream,
+    known: TokenStream,
+    marker: TokenStream,
+) -> TokenStream {
+    let held = hidden("value");
+    let probe = used.call("probe", quote!(&#held));
+    let stage = used.group(Delimiter::Parenthesis, marker);
+    let argument = used.group(Delimiter::Parenthesis, quote!(#probe.stage #stage));
+    let check = quote_spanned!(used.0=> #known::check #argument);
+    quote_spanned!(generated(used.0)=> match #value { #held => { #items #check; #probe.constant(#held) } })
+}

@@ -1,0 +1,214 @@
+//! `#[tile_kernel]` and `#[tile_fn]`: the functions around a rewritten body.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{GenericParam, Ident, ItemFn, Lifetime, ReturnType};
+
+use crate::body::Rewriter;
+use crate::signature::{self, Parameter};
+use crate::source::Source;
+use crate::syntax::{Ends, generated, hidden, support, take_attribute};
+use crate::types::{Kind, Types, tensor_arguments};
+
+/// A kernel or a helper, parsed.
+pub struct Function {
+    item: ItemFn,
+    source: Source,
+    types: Types,
+    parameters: Vec<Parameter>,
+}
+
+pub fn expand(
+    options: TokenStream,
+    item: TokenStream,
+    expand: fn(Function) -> TokenStream,
+) -> TokenStream {
+    let mut output = TokenStream::new();
+    if !options.is_empty() {
+        let fix = "remove them; a schedule is given to `launch!`";
+        output = Ends::of(&options).error("this attribute takes no options", fix);
+    }
+    match syn::parse2::<ItemFn>(item.clone()) {
+        Ok(item) => {
+            let (source, types) = (Source::of(&item), Types::of(&item.sig.generics));
+            let parameters = Parameter::all(&item.sig, &types);
+            output.extend(expand(Function { item, source, types, parameters }));
+        }
+        Err(error) => output.extend([error.into_compile_error(), item]),
+    }
+    output
+}
+
+/// A function of the same name that builds IR in the kernel being traced.
+pub fn helper(mut function: Function) -> TokenStream {
+    let constant = take_attribute(&mut function.item.attrs, "constant");
+    let Function { item, source, types, parameters } = &function;
+    let ItemFn { attrs, vis, sig, .. } = item;
+    let errors = signature::mistakes(sig, parameters);
+    let result = match &sig.output {
+        ReturnType::Type(_, ty) if !constant && types.kind(ty) != Kind::Opaque => Some(&**ty),
+        _ => None,
+    };
+    let output = match result.map(|ty| types.traced(ty)) {
+        Some(traced) => quote!(-> #traced),
+        None => sig.output.to_token_stream(),
+    };
+    let (frame, enter) = (hidden("frame"), source.enter());
+    let skip = (result.is_some() || matches!(sig.output, ReturnType::Default)).then(
+        || quote!(if #frame.is_halted() { return ::tile_kernel::__private::Flatten::poisoned(); }),
+    );
+    let mut rewriter = Rewriter::new(source, types, sig.receiver());
+    let (inputs, body) = rewriter.helper(parameters, &item.block, result);
+    let (name, generics, bounds) = (&sig.ident, &sig.generics, &sig.generics.where_clause);
+    let (fn_token, receiver) = (sig.fn_token, sig.receiver().into_iter());
+    let (allowed, mentions) = (allowed_lints(), function.mention_tensor_types());
+    let block = quote_spanned!(item.block.span()=> { #mentions #enter #skip #body });
+    quote! {
+        #errors
+        #(#attrs)*
+        #allowed
+        #vis #fn_token #name #generics(#(#receiver,)* #(#inputs),*) #output #bounds #block
+    }
+}
+
+/// A function of the same name that takes host arguments and gives a `KernelCall`.
+pub fn kernel(function: Function) -> TokenStream {
+    let Function { item: ItemFn { attrs, vis, sig, .. }, parameters, .. } = &function;
+    let mut errors = signature::mistakes(sig, parameters);
+    errors.extend(signature::kernel_mistakes(sig, parameters));
+
+    let lifetime = Lifetime::new("'launch", Span::call_site());
+    let mut generics = sig.generics.clone();
+    generics.params.insert(0, syn::parse_quote!(#lifetime));
+    for param in generics.type_params_mut() {
+        param.bounds.push(syn::parse_quote!('static));
+    }
+    let names: Vec<_> = (parameters.iter().enumerate())
+        .map(|(at, it)| it.name().cloned().unwrap_or_else(|| hidden(&format!("argument{at}"))))
+        .collect();
+    let inputs = parameters.iter().zip(&names).map(|(parameter, name)| {
+        let ty = host_type(parameter, &lifetime);
+        quote!(#name: #ty)
+    });
+    let serve = if errors.is_empty() {
+        function.serve(&names)
+    } else {
+        quote!(let _ = (#(#names,)*); ::tile_kernel::KernelCall(|_: ::tile_kernel::__private::Request<'_>| ::core::unreachable!()))
+    };
+    let (fn_token, name, bounds) = (sig.fn_token, &sig.ident, &generics.where_clause);
+    let allowed = allowed_lints();
+    quote! {
+        #errors
+        #(#attrs)*
+        #allowed
+        #vis #fn_token #name #generics(#(#inputs),*) -> ::tile_kernel::KernelCall<
+            impl ::core::ops::FnOnce(::tile_kernel::__private::Request<'_>)
+                -> ::tile_kernel::__private::Outcome + #lifetime
+        > #bounds {
+            #serve
+        }
+    }
+}
+
+/// Lints that see generated code as the user's, because it keeps the user's spans.
+fn allowed_lints() -> TokenStream {
+    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations)])
+}
+
+fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
+    let span = generated(parameter.ty.span());
+    match parameter.tensor() {
+        Some((tensor, false)) => quote_spanned!(span=> &#lifetime #tensor),
+        Some((tensor, true)) => {
+            let arguments = tensor_arguments(tensor);
+            quote_spanned!(span=> &#lifetime mut impl ::tile_kernel::TensorMut #arguments)
+        }
+        None => parameter.ty.to_token_stream(),
+    }
+}
+
+impl Function {
+    /// The body of a kernel's host function. The kernel's own is an inner function, so that it has
+    /// one instance whether outputs are tensors or views.
+    fn serve(&self, names: &[Ident]) -> TokenStream {
+        let Function { item: ItemFn { sig, block, .. }, source, types, parameters } = self;
+        let (inputs, body) = Rewriter::new(source, types, None).kernel(parameters, block);
+        let (generics, bounds) = (&sig.generics, &sig.generics.where_clause);
+        let generic_names = generics.params.iter().filter_map(|param| match param {
+            GenericParam::Type(param) => Some(&param.ident),
+            GenericParam::Const(param) => Some(&param.ident),
+            GenericParam::Lifetime(_) => None,
+        });
+        let (inner, frame, request) = (hidden("kernel"), hidden("frame"), hidden("request"));
+        let instance = quote!(#inner::<#(#generic_names),*>);
+
+        let named = || parameters.iter().zip(names);
+        let constants = named().filter(|(parameter, _)| parameter.constant).rfold(
+            quote!(()),
+            |rest, (_, name)| quote!((::core::clone::Clone::clone(&#name), #rest)),
+        );
+        let arguments = named().filter_map(|(parameter, name)| host_argument(parameter, name));
+        let traced = named().map(|(parameter, name)| self.traced_argument(parameter, name));
+        let (enter, mentions) = (source.enter(), self.mention_tensor_types());
+        let name = syn::ext::IdentExt::unraw(&sig.ident).to_string();
+        let block = quote_spanned!(block.span()=> { #body });
+        quote! {
+            #[allow(clippy::too_many_arguments)]
+            fn #inner #generics(#frame: ::tile_kernel::__private::Frame, #(#inputs),*) #bounds #block
+            #mentions
+            ::tile_kernel::KernelCall(move |#request: ::tile_kernel::__private::Request<'_>| unsafe {
+                static __CACHE: ::tile_kernel::__private::KernelCache =
+                    ::tile_kernel::__private::KernelCache::new();
+                #request.serve(
+                    &__CACHE,
+                    ::tile_kernel::__private::type_id_of(#instance),
+                    #constants,
+                    &[#(#arguments),*],
+                    || ::tile_kernel::__private::trace(#name, || {
+                        #enter
+                        #instance(#frame, #(#traced),*)
+                    }),
+                )
+            })
+        }
+    }
+
+    /// What the kernel's body is given for a parameter.
+    fn traced_argument(&self, parameter: &Parameter, name: &Ident) -> TokenStream {
+        let Parameter { ty, ends, .. } = parameter;
+        let text = syn::ext::IdentExt::unraw(name).to_string();
+        let declare = |call| self.source.at(*ends, *ends, call);
+        match parameter.tensor() {
+            _ if parameter.constant => name.to_token_stream(),
+            Some((_, writable)) => {
+                let tensor = declare(ends.call("tensor_parameter", quote!(#text, #writable)));
+                if writable { quote!(&mut #tensor) } else { quote!(&#tensor) }
+            }
+            None => {
+                let function = support(ty.span(), "scalar_parameter");
+                declare(quote!(#function::<#ty>(#text)))
+            }
+        }
+    }
+
+    /// Names each `Tensor` that the signature no longer does, so that its import counts as used.
+    fn mention_tensor_types(&self) -> TokenStream {
+        let tensors = self.parameters.iter().filter_map(Parameter::tensor).map(|(ty, _)| ty);
+        quote!(#(let _: &#tensors;)*)
+    }
+}
+
+/// What the runtime is given for a parameter.
+fn host_argument(parameter: &Parameter, name: &Ident) -> Option<TokenStream> {
+    let ends = Ends::of(&parameter.ty);
+    Some(match parameter.tensor() {
+        _ if parameter.constant => return None,
+        Some((_, true)) => ends.call("Argument::tensor_mut", quote!(#name)),
+        Some((_, false)) => ends.call("Argument::tensor", quote!(#name)),
+        None => {
+            let (function, ty) = (support(ends.0, "Argument::scalar"), &parameter.ty);
+            quote!(#function::<#ty>(&#name))
+        }
+    })
+}

@@ -1,0 +1,98 @@
+//! `launch!` and `compile!`: a call of a kernel, then named options.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Expr, Token};
+
+use crate::syntax::{Ends, bare, generated, support};
+
+/// One of the two macros.
+pub struct Form {
+    name: &'static str,
+    options_type: &'static str,
+    required: &'static str,
+    example: &'static str,
+    optional: [&'static str; 2],
+}
+
+pub const LAUNCH: Form = Form {
+    name: "launch",
+    options_type: "LaunchOptions",
+    required: "grid",
+    example: "[n.div_ceil(128)]",
+    optional: ["schedule", "device"],
+};
+
+pub const COMPILE: Form = Form {
+    name: "compile",
+    options_type: "CompileOptions",
+    required: "target",
+    example: "Target::Sm80",
+    optional: ["schedule", "grid"],
+};
+
+pub fn expand(form: &Form, input: TokenStream) -> TokenStream {
+    match Punctuated::<Expr, Token![,]>::parse_terminated.parse2(input) {
+        Ok(parts) => form.expand(&Vec::from_iter(parts)).unwrap_or_else(|error| error),
+        Err(error) => error.into_compile_error(),
+    }
+}
+
+impl Form {
+    fn expand(&self, parts: &[Expr]) -> Result<TokenStream, TokenStream> {
+        let Form { name, required, example, .. } = self;
+        let usage = format!("write `{name}!(kernel(arguments), {required} = {example})`");
+        let whole = Ends(Span::call_site(), Span::call_site());
+        let Some(call) = parts.first().filter(|call| matches!(bare(call), Expr::Call(_))) else {
+            let at = parts.first().map_or(whole, Ends::of);
+            return Err(at.error(&format!("`{name}!` starts with a call of a kernel"), &usage));
+        };
+        let mut options = self.options(&parts[1..], &usage)?;
+        let Some(at) = options.iter().position(|(option, _)| option == required) else {
+            return Err(whole.error(&format!("`{name}!` needs a `{required}`"), &usage));
+        };
+        let (_, first) = options.remove(at);
+        let setters = options
+            .iter()
+            .map(|(option, value)| quote_spanned!(generated(option.span())=> .#option(#value)));
+        let options = support(Span::call_site(), self.options_type);
+        Ok(whole.call(name, quote!(#options::new(#first) #(#setters)*, #call)))
+    }
+
+    fn options<'a>(
+        &self,
+        parts: &'a [Expr],
+        usage: &str,
+    ) -> Result<Vec<(Ident, &'a Expr)>, TokenStream> {
+        let Form { name, required, optional: [second, third], .. } = self;
+        let mut options: Vec<(Ident, &Expr)> = Vec::new();
+        for part in parts {
+            let Some((option, value)) = named(part) else {
+                return Err(Ends::of(part).error("an option needs a name", usage));
+            };
+            if ![required, second, third].iter().any(|known| option == known) {
+                let known = format!("its options are `{required}`, `{second}` and `{third}`");
+                let problem = format!("`{name}!` has no option `{option}`");
+                return Err(Ends::of(option).error(&problem, &known));
+            }
+            if options.iter().any(|(earlier, _)| earlier == option) {
+                let problem = format!("`{option}` is given twice");
+                return Err(Ends::of(option).error(&problem, "remove one"));
+            }
+            options.push((option.clone(), value));
+        }
+        Ok(options)
+    }
+}
+
+/// `name = value`, or a variable alone, which is short for `name = name`.
+fn named(part: &Expr) -> Option<(&Ident, &Expr)> {
+    let (name, value) = match part {
+        Expr::Assign(assign) => (&*assign.left, &*assign.right),
+        _ => (part, part),
+    };
+    let Expr::Path(name) = bare(name) else { return None };
+    Some((name.path.get_ident()?, value))
+}

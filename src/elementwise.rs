@@ -1,0 +1,144 @@
+//! Functions of each lane, under the names that `std` gives them.
+
+use tile_ir::math::MathFn;
+use tile_ir::{BinaryOp, CompareOp, Diagnostic, Dtype, Mistake, OpKind, UnaryOp};
+
+use crate::trace;
+use crate::{Element, Float, IntoTile, Signed, Tile, Unsigned};
+
+/// `a` in the lanes where `mask` is true, and `b` in the others. Both are computed.
+pub fn select<T: Element>(
+    mask: impl IntoTile<bool>,
+    a: impl IntoTile<T>,
+    b: impl IntoTile<T>,
+) -> Tile<T> {
+    let operands = [mask.into_tile().handle, a.into_tile().handle, b.into_tile().handle];
+    Tile::emit(OpKind::Select, &operands)
+}
+
+macro_rules! unary_methods {
+    ($($(#[$doc:meta])* $name:ident $kind:ident($op:expr),)*) => {$(
+        $(#[$doc])*
+        pub fn $name(self) -> Tile<T> {
+            Tile::emit(OpKind::$kind($op), &[self.handle])
+        }
+    )*};
+}
+
+impl<T: Element> Tile<T> {
+    /// Converts each lane as `as` does, rounding once. To `bool` it is `x != 0`.
+    pub fn cast<U: Element>(self) -> Tile<U> {
+        if T::DTYPE == U::DTYPE {
+            return Tile::new(self.handle);
+        }
+        Tile::emit(OpKind::Cast(U::DTYPE), &[self.handle])
+    }
+
+    /// The same bits as another type of the same size. Neither can be `bool`.
+    pub fn bitcast<U: Element>(self) -> Tile<U> {
+        let (from, to) = (T::DTYPE, U::DTYPE);
+        if from.size() == to.size() && ![from, to].contains(&Dtype::Bool) {
+            return Tile::emit(OpKind::Bitcast(to), &[self.handle]);
+        }
+        Tile::new(trace::refuse(|span| {
+            Diagnostic::new(Mistake::ElementType, span, format!("cannot `bitcast` {from} to {to}"))
+                .help("choose two number types of one size, or convert the value with `cast`")
+        }))
+    }
+
+    /// The lesser in each lane. NaN is skipped.
+    pub fn min(self, other: impl IntoTile<T>) -> Tile<T> {
+        self.binary(BinaryOp::Min, other)
+    }
+
+    /// The greater in each lane. NaN is skipped.
+    pub fn max(self, other: impl IntoTile<T>) -> Tile<T> {
+        self.binary(BinaryOp::Max, other)
+    }
+
+    /// Each lane brought into `min..=max`. NaN stays NaN, and `max` wins if it is the lesser.
+    pub fn clamp(self, min: impl IntoTile<T>, max: impl IntoTile<T>) -> Tile<T> {
+        let (min, max) = (min.into_tile(), max.into_tile());
+        if !T::DTYPE.is_float() {
+            return self.max(min).min(max);
+        }
+        let raised: Tile<T> = select(self.compare(CompareOp::Lt, min), min, self);
+        select(raised.compare(CompareOp::Gt, max), max, raised)
+    }
+
+    /// This tile with `value` in place of its padding, which then counts as data.
+    pub fn fill(self, value: impl IntoTile<T>) -> Tile<T> {
+        Tile::emit(OpKind::Fill, &[self.handle, value.into_tile().handle])
+    }
+
+    /// Which lanes are not padding.
+    pub fn valid(self) -> Tile<bool> {
+        Tile::emit(OpKind::Valid, &[self.handle])
+    }
+
+    pub(crate) fn binary(self, op: BinaryOp, other: impl IntoTile<T>) -> Tile<T> {
+        Tile::emit(OpKind::Binary(op), &[self.handle, other.into_tile().handle])
+    }
+
+    pub(crate) fn compare(self, op: CompareOp, other: impl IntoTile<T>) -> Tile<bool> {
+        Tile::emit(OpKind::Compare(op), &[self.handle, other.into_tile().handle])
+    }
+}
+
+impl<T: Signed> Tile<T> {
+    unary_methods! {
+        /// The magnitude. The least integer stays as it is.
+        abs Unary(UnaryOp::Abs),
+    }
+}
+
+impl<T: Unsigned> Tile<T> {
+    /// `self - other`, or 0 where `other` is greater.
+    pub fn saturating_sub(self, other: impl IntoTile<T>) -> Tile<T> {
+        self.binary(BinaryOp::SaturatingSub, other)
+    }
+
+    /// `self / divisor`, plus one where `self % divisor` is not zero.
+    pub fn div_ceil(self, divisor: impl IntoTile<T>) -> Tile<T> {
+        let divisor = divisor.into_tile();
+        self / divisor + (self % divisor).min(T::ONE)
+    }
+}
+
+impl<T: Float> Tile<T> {
+    unary_methods! {
+        /// The square root, correctly rounded.
+        sqrt Unary(UnaryOp::Sqrt),
+        /// The greatest whole number not above each lane.
+        floor Unary(UnaryOp::Floor),
+        /// The least whole number not below each lane.
+        ceil Unary(UnaryOp::Ceil),
+        /// The whole part.
+        trunc Unary(UnaryOp::Trunc),
+        /// The nearest whole number, the even one at a tie.
+        round_ties_even Unary(UnaryOp::RoundTiesEven),
+        /// `e` to the power of each lane.
+        exp Math(MathFn::Exp),
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub fn mul_add(self, factor: impl IntoTile<T>, addend: impl IntoTile<T>) -> Tile<T> {
+        let operands = [self.handle, factor.into_tile().handle, addend.into_tile().handle];
+        Tile::emit(OpKind::MulAdd, &operands)
+    }
+
+    /// `1 / self`.
+    pub fn recip(self) -> Tile<T> {
+        T::ONE / self
+    }
+
+    /// `1 / self.sqrt()`, worked in `T::Acc`.
+    pub fn rsqrt(self) -> Tile<T> {
+        self.cast::<T::Acc>().sqrt().recip().cast()
+    }
+
+    /// Which lanes are NaN.
+    pub fn is_nan(self) -> Tile<bool> {
+        self.compare(CompareOp::Ne, self)
+    }
+}

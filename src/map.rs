@@ -1,0 +1,53 @@
+//! Scalar code run on every lane.
+
+use tile_ir::{OpKind, Type};
+
+use crate::trace::flatten::{Flatten, handles, replace};
+use crate::trace::{self, Handle, Tracer};
+use crate::{Element, RunTime, Tile};
+
+impl<T: Element> Tile<T> {
+    /// Runs `function` on each lane, as a scalar. It may branch and loop lane by lane, and may
+    /// return a tuple. For several tiles at once, see [`MapTiles`].
+    pub fn map<R: RunTime>(self, function: impl Fn(Tile<T>) -> R) -> R::Traced {
+        map_lanes(self, function)
+    }
+}
+
+/// `map` on a tuple of tiles, which broadcast together: `(x, y).map(|(x, y)| x * y)`.
+pub trait MapTiles: Flatten + Sized {
+    /// Runs `function` on each lane, with a scalar from each tile.
+    fn map<R: RunTime>(self, function: impl Fn(Self) -> R) -> R::Traced {
+        map_lanes(self, function)
+    }
+}
+
+fn map_lanes<A: Flatten, R: RunTime>(mut tiles: A, function: impl Fn(A) -> R) -> R::Traced {
+    let operands = handles(&mut [&mut tiles]);
+    let Some(lanes) = trace::with(|tracer| open(tracer, &operands)) else {
+        return Flatten::poisoned();
+    };
+    replace(&mut [&mut tiles], lanes);
+    let mut result = function(tiles).into_run_time();
+    let yields = handles(&mut [&mut result]);
+    let results = trace::with(|tracer| close(tracer, &operands, &yields));
+    replace(&mut [&mut result], results.unwrap_or_default());
+    result
+}
+
+fn open(tracer: &mut Tracer, operands: &[Handle]) -> Option<Vec<Handle>> {
+    let operands = tracer.values(operands)?;
+    let lane = |&tile| Type::scalar(tracer.builder.kernel().dtype(tile));
+    let types: Vec<_> = operands.iter().map(lane).collect();
+    tracer.open_maps += 1;
+    let lanes = tracer.builder.open_region(&types);
+    Some(lanes.into_iter().map(|lane| tracer.handle(lane)).collect())
+}
+
+fn close(tracer: &mut Tracer, operands: &[Handle], yields: &[Handle]) -> Option<Vec<Handle>> {
+    let yields = tracer.values(yields);
+    let body = tracer.builder.close_region(yields.as_deref().unwrap_or_default());
+    tracer.open_maps -= 1;
+    let operands = yields.and(tracer.values(operands))?;
+    tracer.add(OpKind::Map, &operands, &[body])
+}

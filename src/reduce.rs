@@ -1,0 +1,103 @@
+//! Operations that combine lanes along an axis. All of them skip padding.
+
+use tile_ir::{CompareOp, OpKind, ReduceOp};
+
+use crate::trace::Handle;
+use crate::{CompileTime, Element, IntoTile, Number, Tile, arange, select};
+
+/// `acc + a b` for shapes `[M, K]`, `[K, N]` and `[M, N]`, worked in the accumulator's type.
+///
+/// A scalar accumulator stands for every lane.
+pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: impl IntoTile<T::Acc>) -> Tile<T::Acc> {
+    let mut acc = acc.into_tile();
+    let shapes = [a.known_shape(), b.known_shape(), acc.known_shape()];
+    if let [Some(&[m, _]), Some(&[_, n]), Some(&[])] = shapes.each_ref().map(Option::as_deref) {
+        acc = acc.broadcast([m, n]);
+    }
+    Tile::emit(OpKind::Mma, &[a.handle, b.handle, acc.handle])
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident $op:ident,)*) => {$(
+        $(#[$doc])*
+        ///
+        /// The axis stays, with extent 1.
+        pub fn $name(self, axis: impl CompileTime<usize>) -> Self {
+            self.reduce(ReduceOp::$op, axis.into_constant())
+        }
+    )*};
+}
+
+impl<T: Number> Tile<T> {
+    reductions! {
+        /// The sum along `axis`.
+        sum_axis Sum,
+        /// The product along `axis`.
+        product_axis Product,
+    }
+}
+
+impl Tile<bool> {
+    reductions! {
+        /// Whether any lane along `axis` is true.
+        any_axis Max,
+        /// Whether every lane along `axis` is true.
+        all_axis Min,
+    }
+
+    /// Whether any lane is true, as a scalar.
+    pub fn any(self) -> Tile<bool> {
+        self.reduce_all(ReduceOp::Max)
+    }
+
+    /// Whether every lane is true, as a scalar.
+    pub fn all(self) -> Tile<bool> {
+        self.reduce_all(ReduceOp::Min)
+    }
+}
+
+impl<T: Element> Tile<T> {
+    reductions! {
+        /// The least along `axis`, skipping NaN.
+        min_axis Min,
+        /// The greatest along `axis`, skipping NaN.
+        max_axis Max,
+    }
+
+    /// The lowest index along `axis` of the least, skipping NaN; 0 if nothing counts.
+    ///
+    /// The axis stays, with extent 1.
+    pub fn argmin_axis(self, axis: impl CompileTime<usize>) -> Tile<usize> {
+        self.position(ReduceOp::Min, axis.into_constant())
+    }
+
+    /// The lowest index along `axis` of the greatest, skipping NaN; 0 if nothing counts.
+    ///
+    /// The axis stays, with extent 1.
+    pub fn argmax_axis(self, axis: impl CompileTime<usize>) -> Tile<usize> {
+        self.position(ReduceOp::Max, axis.into_constant())
+    }
+
+    fn reduce(self, op: ReduceOp, axis: usize) -> Tile<T> {
+        Tile::emit(OpKind::Reduce(op, axis), &[self.handle])
+    }
+
+    fn reduce_all(self, op: ReduceOp) -> Tile<T> {
+        let rank = self.known_shape().map_or(0, |shape| shape.rank());
+        (0..rank).rev().fold(self, |tile, axis| tile.reduce(op, axis)).reshape([])
+    }
+
+    /// Indices are `u32` until the end: every tile's fit, and a GPU reduces them twice as fast.
+    fn position(self, op: ReduceOp, axis: usize) -> Tile<usize> {
+        let best = self.reduce(op, axis);
+        let (Some(shape), Some(_)) = (self.known_shape(), best.known_shape()) else {
+            return Tile::new(Handle::POISON);
+        };
+        let along = tile_ir::Shape::SCALAR.with_rank(shape.rank()).with_extent(axis, shape[axis]);
+        let indices = arange(shape[axis]).cast::<u32>();
+        let indices = Tile::<u32>::emit(OpKind::Reshape(along), &[indices.handle]);
+        let found: Tile<u32> = select(self.compare(CompareOp::Eq, best), indices, u32::MAX);
+        let first = found.reduce(ReduceOp::Min, axis);
+        select::<u32>(first.compare(CompareOp::Eq, u32::MAX), 0, first).cast()
+    }
+}

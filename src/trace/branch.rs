@@ -1,0 +1,246 @@
+//! `if`. The condition's type decides: a `bool` runs one arm, and a tile traces both.
+//!
+//! The arms stay inline in the user's function, around calls of one [`Branch`]:
+//!
+//! ```text
+//! let mut branch = Branch::new(condition, (&read_only,), &["x"]);
+//! let then = if branch.then(&mut [&mut x]) { Some(..) } else { None };
+//! let otherwise = if branch.otherwise(&mut [&mut x]) { Some(..) } else { None };
+//! branch.finish(&mut [&mut x], then, otherwise)
+//! ```
+//!
+//! Under a run-time condition the branch keeps every other outer value that the arms name
+//! borrowed, so rustc refuses any way of changing one.
+
+use tile_ir::{Diagnostic, Mistake, OpKind, RegionId, Shape};
+
+use super::flatten::{Flatten, Variables, handles, names, replace};
+use super::{Handle, Tracer, with};
+use crate::{Element, IntoTile, RunTime, Tile};
+
+/// What an `if` can test.
+#[diagnostic::on_unimplemented(
+    message = "a condition must be a `bool`, but this is `{Self}`",
+    label = "not a `bool`",
+    note = "compare it with something, as in `x != 0`"
+)]
+pub trait Condition: Copy {
+    /// `Borrows` if the arms may not change compile-time values, else nothing.
+    type Held<Borrows>;
+
+    /// Keeps or drops the borrows.
+    fn hold<Borrows>(borrows: Borrows) -> Self::Held<Borrows>;
+
+    /// The value if it is known, else the tile.
+    fn decide(self) -> Result<bool, Tile<bool>>;
+}
+
+#[diagnostic::do_not_recommend]
+impl Condition for bool {
+    type Held<Borrows> = ();
+
+    fn hold<Borrows>(_: Borrows) {}
+
+    fn decide(self) -> Result<bool, Tile<bool>> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Condition for Tile<bool> {
+    type Held<Borrows> = Borrows;
+
+    fn hold<Borrows>(borrows: Borrows) -> Borrows {
+        borrows
+    }
+
+    fn decide(self) -> Result<bool, Tile<bool>> {
+        Err(self)
+    }
+}
+
+/// How a condition of this type makes one value of the arms' two.
+#[diagnostic::on_unimplemented(
+    message = "the arms of this `if` give `{A}` and `{B}`, which do not agree",
+    note = "both arms must give the same type, but that one may have a tile where the other has an element",
+    note = "under a run-time condition they can give only numbers, `bool`s, tiles, and tuples and arrays of those"
+)]
+pub trait Choose<A, B> {
+    /// The value of the `if`.
+    type Output;
+
+    /// Ends the branch.
+    fn choose(
+        fork: Fork,
+        variables: Variables<'_, '_>,
+        arms: (Option<A>, Option<B>),
+    ) -> Self::Output;
+}
+
+macro_rules! choose_at_compile_time {
+    ($([$($generics:tt)*] $a:ty, $b:ty => $output:ty, $convert:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Choose<$a, $b> for bool {
+            type Output = $output;
+
+            fn choose(_: Fork, _: Variables<'_, '_>, arms: (Option<$a>, Option<$b>)) -> $output {
+                arms.0.map($convert).or(arms.1.map($convert)).expect("one arm ran")
+            }
+        }
+    )*};
+}
+
+choose_at_compile_time! {
+    [T] T, T => T, std::convert::identity;
+    [T: Element] Tile<T>, T => Tile<T>, IntoTile::into_tile;
+    [T: Element] T, Tile<T> => Tile<T>, IntoTile::into_tile;
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: RunTime, B: RunTime<Traced = A::Traced>> Choose<A, B> for Tile<bool> {
+    type Output = A::Traced;
+
+    fn choose(fork: Fork, variables: Variables<'_, '_>, arms: (Option<A>, Option<B>)) -> A::Traced {
+        let (a, b) = arms.0.zip(arms.1).expect("both arms ran");
+        // Compile-time results become constants outside the branch, where both arms see them.
+        let region = with(|tracer| Some(tracer.builder.close_region(&[])));
+        let (mut a, mut b) = (a.into_run_time(), b.into_run_time());
+        fork.join(region, variables, &mut a, &mut b);
+        a
+    }
+}
+
+/// An `if` being run.
+pub struct Branch<C: Condition, Borrows> {
+    condition: C,
+    _held: C::Held<Borrows>,
+    fork: Fork,
+}
+
+/// What a run-time branch remembers between its arms.
+#[derive(Default)]
+pub struct Fork {
+    condition: Option<tile_ir::Value>,
+    names: &'static [&'static str],
+    before: Vec<Handle>,
+    first_region: Option<RegionId>,
+    after_first: Vec<Handle>,
+}
+
+impl<C: Condition, Borrows> Branch<C, Borrows> {
+    /// A branch whose arms read `borrows`, and may change the variables called `names`.
+    pub fn new(condition: C, borrows: Borrows, names: &'static [&'static str]) -> Self {
+        Branch { condition, _held: C::hold(borrows), fork: Fork { names, ..Fork::default() } }
+    }
+
+    /// Whether to run the first arm.
+    pub fn then(&mut self, variables: Variables<'_, '_>) -> bool {
+        self.condition.decide().unwrap_or_else(|condition| {
+            self.fork.open(condition, variables);
+            true
+        })
+    }
+
+    /// Whether to run the second arm.
+    pub fn otherwise(&mut self, variables: Variables<'_, '_>) -> bool {
+        self.condition.decide().map(|known| !known).unwrap_or_else(|_| {
+            self.fork.switch(variables);
+            true
+        })
+    }
+
+    /// The value of the `if`, given those of the arms that ran.
+    pub fn finish<A, B>(self, variables: Variables<'_, '_>, a: Option<A>, b: Option<B>) -> C::Output
+    where
+        C: Choose<A, B>,
+    {
+        C::choose(self.fork, variables, (a, b))
+    }
+}
+
+impl Fork {
+    fn open(&mut self, condition: Tile<bool>, variables: Variables<'_, '_>) {
+        self.before = handles(variables);
+        self.condition = with(|tracer| {
+            let help = "choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`";
+            let condition = tracer.one_element(condition.handle, "a condition", help);
+            tracer.builder.open_region(&[]);
+            condition
+        });
+    }
+
+    fn switch(&mut self, variables: Variables<'_, '_>) {
+        self.after_first = handles(variables);
+        replace(variables, std::mem::take(&mut self.before));
+        self.first_region = with(|tracer| {
+            let first = tracer.builder.close_region(&[]);
+            tracer.builder.open_region(&[]);
+            Some(first)
+        });
+    }
+
+    /// Adds the op, and leaves its results in `variables` and `a`.
+    fn join(
+        self,
+        second_region: Option<RegionId>,
+        variables: Variables<'_, '_>,
+        a: &mut dyn Flatten,
+        b: &mut dyn Flatten,
+    ) {
+        let firsts = self.after_first.iter().copied().chain(handles(&mut [a]));
+        let seconds = handles(variables).into_iter().chain(handles(&mut [b]));
+        let pairs: Vec<_> = firsts.zip(seconds).map(<[Handle; 2]>::from).collect();
+        let names = names(variables, self.names);
+        let mut joined = with(|tracer| {
+            let regions = [self.first_region?, second_region?];
+            Some(self.merge(tracer, regions, &pairs, &names))
+        })
+        .unwrap_or_default();
+        replace(&mut [a], joined.split_off(names.len().min(joined.len())));
+        replace(variables, joined);
+    }
+
+    /// One value for each pair. Those that differ are yielded by the arms.
+    fn merge(
+        &self,
+        tracer: &mut Tracer,
+        regions: [RegionId; 2],
+        pairs: &[[Handle; 2]],
+        names: &[&str],
+    ) -> Vec<Handle> {
+        let mut merged: Vec<_> =
+            pairs.iter().map(|&[a, b]| if a == b { a } else { Handle::POISON }).collect();
+        let differing = (0..pairs.len()).filter(|&at| pairs[at][0] != pairs[at][1]);
+        let yielded: Vec<_> = differing
+            .filter_map(|at| Some((at, common_shape(tracer, pairs[at], names.get(at))?)))
+            .collect();
+        let mut complete = true;
+        for (arm, region) in regions.into_iter().enumerate() {
+            tracer.builder.reopen_region(region);
+            let widen = |&(at, shape): &(usize, Shape)| {
+                tracer.value(pairs[at][arm]).map(|value| tracer.builder.broadcast(value, shape))
+            };
+            let yields: Option<Vec<_>> = yielded.iter().map(widen).collect();
+            complete &= yields.is_some();
+            tracer.builder.close_region(&yields.unwrap_or_default());
+        }
+        let condition = self.condition.filter(|_| complete);
+        let results = condition.and_then(|test| tracer.add(OpKind::If, &[test], &regions));
+        for (&(at, _), result) in yielded.iter().zip(results.unwrap_or_default()) {
+            merged[at] = result;
+        }
+        merged
+    }
+}
+
+fn common_shape(tracer: &mut Tracer, [a, b]: [Handle; 2], name: Option<&&str>) -> Option<Shape> {
+    let (first, second) = (tracer.shape(a)?, tracer.shape(b)?);
+    first.broadcast(second).or_else(|| {
+        let what = name.map_or("the value".into(), |name| format!("`{name}`"));
+        let message =
+            format!("{what} has shape {first} if this condition holds, but {second} if not");
+        let mistake = Diagnostic::new(Mistake::Shape, tracer.span(), message)
+            .help("a shape cannot depend on a run-time condition: give both arms the same one");
+        tracer.report(tracer.showing_shape(tracer.showing_shape(mistake, a), b))
+    })
+}

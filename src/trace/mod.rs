@@ -1,0 +1,251 @@
+//! Runs a kernel's rewritten body, which builds its IR through a builder local to the thread.
+//!
+//! A mistake never stops the trace. It is recorded, and the op gives a *poisoned* value, on which
+//! every later op gives poison in silence. So all mistakes are found at once, and none twice.
+
+pub mod branch;
+pub mod flatten;
+pub mod looping;
+pub mod site;
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tile_ir::{
+    Builder, Diagnostic, Diagnostics, Effect, Kernel, Mistake, OpKind, RegionId, Shape, Span, Value,
+};
+
+/// The most unrolled iterations and helper calls in one kernel.
+const MAX_STEPS: usize = 1 << 16;
+
+thread_local! {
+    static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
+}
+
+/// An IR value with where it may be used, or poison.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(Option<(TraceId, RegionId, Value)>);
+
+impl Handle {
+    pub(crate) const POISON: Handle = Handle(None);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct TraceId(u64);
+
+/// The kernel being traced. A method that returns `None` has seen to it that there is a mistake.
+pub(crate) struct Tracer {
+    pub builder: Builder,
+    /// How many closures of `map` are running.
+    pub open_maps: usize,
+    id: TraceId,
+    mistakes: Vec<Diagnostic>,
+    /// Whether new mistakes are dropped, because they could follow from an earlier one.
+    muted: bool,
+    steps: usize,
+    /// Whether a limit was passed, after which loops and helpers are skipped.
+    halted: bool,
+}
+
+/// Traces the kernel whose parameters and ops `body` adds.
+pub fn trace(name: &str, body: impl FnOnce()) -> Result<Kernel, Diagnostics> {
+    /// Puts back the trace that this one interrupted, even if `body` panics.
+    struct Resume(Option<Tracer>);
+
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            TRACER.set(self.0.take());
+        }
+    }
+
+    let _resume = Resume(TRACER.replace(Some(Tracer::new(name))));
+    body();
+    let Tracer { builder, mistakes, .. } = TRACER.take().expect("the trace is still open");
+    if mistakes.is_empty() { Ok(builder.finish()) } else { Err(builder.kernel().report(mistakes)) }
+}
+
+/// Calls `work` on the kernel being traced, if there is one.
+pub(crate) fn with<R>(work: impl FnOnce(&mut Tracer) -> Option<R>) -> Option<R> {
+    TRACER.with_borrow_mut(|tracer| work(tracer.as_mut()?))
+}
+
+/// The value that `work` makes, or poison.
+pub(crate) fn build(work: impl FnOnce(&mut Tracer) -> Option<Value>) -> Handle {
+    with(|tracer| work(tracer).map(|value| tracer.handle(value))).unwrap_or(Handle::POISON)
+}
+
+/// The result of an op, or poison.
+pub(crate) fn emit(kind: OpKind, operands: &[Handle]) -> Handle {
+    build(|tracer| {
+        let operands = tracer.values(operands)?;
+        tracer.op(kind, &operands)
+    })
+}
+
+/// Reports a mistake in the current expression, and gives poison for its value.
+pub(crate) fn refuse(mistake: impl FnOnce(Span) -> Diagnostic) -> Handle {
+    build(|tracer| tracer.report(mistake(tracer.span())))
+}
+
+/// Drops every later mistake, if there has been one.
+pub(crate) fn mute() {
+    with(|tracer| {
+        tracer.muted = !tracer.mistakes.is_empty();
+        Some(())
+    });
+}
+
+impl Tracer {
+    fn new(name: &str) -> Tracer {
+        static TRACES: AtomicU64 = AtomicU64::new(0);
+        Tracer {
+            builder: Builder::new(name),
+            open_maps: 0,
+            id: TraceId(TRACES.fetch_add(1, Ordering::Relaxed)),
+            mistakes: Vec::new(),
+            muted: false,
+            steps: 0,
+            halted: false,
+        }
+    }
+
+    /// The expression being evaluated.
+    pub fn span(&self) -> Span {
+        self.builder.span
+    }
+
+    /// Records `mistake`, once for all the iterations of an unrolled loop.
+    pub fn report<T>(&mut self, mistake: Diagnostic) -> Option<T> {
+        let repeats = |known: &Diagnostic| {
+            (known.span, known.kind, &known.help) == (mistake.span, mistake.kind, &mistake.help)
+        };
+        if !self.muted && !self.halted && !self.mistakes.iter().any(repeats) {
+            self.mistakes.push(mistake);
+        }
+        None
+    }
+
+    /// A handle to a value of the innermost open region.
+    pub fn handle(&self, value: Value) -> Handle {
+        let region = *self.builder.open_regions().last().expect("the kernel's body is open");
+        Handle(Some((self.id, region, value)))
+    }
+
+    /// The value of `handle`, if it can be used here.
+    pub fn value(&mut self, handle: Handle) -> Option<Value> {
+        let (region, value) = self.own(handle)?;
+        if self.builder.open_regions().contains(&region) {
+            return Some(value);
+        }
+        let message = "this uses a tile from a loop, a branch or a `map` that has ended";
+        let mistake = Diagnostic::new(Mistake::Misplaced, self.span(), message)
+            .help("to bring a value out, assign it to a `let mut` that is declared before");
+        self.report(self.pointing_at(mistake, value, "the tile was made here"))
+    }
+
+    /// The values of `handles`, if all can be used here.
+    pub fn values(&mut self, handles: &[Handle]) -> Option<Vec<Value>> {
+        handles.iter().map(|&handle| self.value(handle)).collect()
+    }
+
+    /// The shape of `handle`, in whichever region it is.
+    pub fn shape(&mut self, handle: Handle) -> Option<Shape> {
+        self.own(handle).map(|(_, value)| self.builder.kernel().shape(value))
+    }
+
+    /// The scalar in a tile of one element. The words say what needs it, and what to do otherwise.
+    pub fn one_element(&mut self, handle: Handle, what: &str, help: &str) -> Option<Value> {
+        let value = self.value(handle)?;
+        let shape = self.builder.kernel().shape(value);
+        if shape.is_empty() {
+            return Some(value);
+        }
+        if shape.elements() == 1 {
+            return self.op(OpKind::Reshape(Shape::SCALAR), &[value]);
+        }
+        let message = format!("{what} must be one value, but this is a tile of shape {shape}");
+        let mistake = Diagnostic::new(Mistake::Shape, self.span(), message).help(help);
+        self.report(self.showing_shape(mistake, handle))
+    }
+
+    /// Adds an op that has one result and no regions.
+    pub fn op(&mut self, kind: OpKind, operands: &[Value]) -> Option<Value> {
+        self.add_op(kind, operands, &[]).map(|op| self.builder.kernel()[op].result())
+    }
+
+    /// Adds an op, and gives its results.
+    pub fn add(
+        &mut self,
+        kind: OpKind,
+        operands: &[Value],
+        regions: &[RegionId],
+    ) -> Option<Vec<Handle>> {
+        let op = self.add_op(kind, operands, regions)?;
+        Some(self.builder.kernel()[op].results.iter().map(|&result| self.handle(result)).collect())
+    }
+
+    fn add_op(
+        &mut self,
+        kind: OpKind,
+        operands: &[Value],
+        regions: &[RegionId],
+    ) -> Option<tile_ir::OpId> {
+        if let Err(mistake) = self.builder.try_op(kind, operands, regions) {
+            return self.report(*mistake);
+        }
+        let kernel = self.builder.kernel();
+        let op = *kernel[*self.builder.open_regions().last()?].ops.last()?;
+        let mut touched = operands.iter().chain(&kernel[op].results);
+        let writes = matches!(kind.effect(), Effect::Writes(_));
+        if self.open_maps == 0 || !writes && touched.all(|&value| kernel.shape(value).is_empty()) {
+            return Some(op);
+        }
+        let message = "the closure of `map` works on scalars, but this works on a whole tile";
+        let help = "do this before or after `map`; `(x, y).map(|(x, y)| ..)` takes several tiles";
+        self.report(Diagnostic::new(Mistake::Misplaced, self.span(), message).help(help))
+    }
+
+    /// Counts an unrolled iteration or a helper call. Gives `None` if tracing should not go on.
+    fn step(&mut self) -> Option<()> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS {
+            let message =
+                format!("the kernel unrolls to more than {MAX_STEPS} iterations and helper calls");
+            let mistake = Diagnostic::new(Mistake::Limit, self.span(), message);
+            self.halt(mistake.help("use a run-time loop: a `for` without `#[unroll]`"));
+        }
+        (!self.halted).then_some(())
+    }
+
+    fn halt(&mut self, mistake: Diagnostic) {
+        self.report::<()>(mistake);
+        self.halted = true;
+    }
+
+    /// The place and value of `handle`, if this trace made it.
+    fn own(&mut self, handle: Handle) -> Option<(RegionId, Value)> {
+        match handle.0 {
+            Some((id, region, value)) if id == self.id => Some((region, value)),
+            None if !self.mistakes.is_empty() => None,
+            _ => {
+                let message = "this uses a tile that was made outside this kernel";
+                let mistake = Diagnostic::new(Mistake::Misplaced, self.span(), message);
+                self.report(mistake.help("pass data between kernels in a tensor"))
+            }
+        }
+    }
+
+    /// Points out where `handle` got its shape.
+    fn showing_shape(&self, mistake: Diagnostic, handle: Handle) -> Diagnostic {
+        let Some((_, _, value)) = handle.0 else { return mistake };
+        let shape = self.builder.kernel().shape(value);
+        self.pointing_at(mistake, value, &format!("this has shape {shape}"))
+    }
+
+    fn pointing_at(&self, mistake: Diagnostic, value: Value, label: &str) -> Diagnostic {
+        match self.builder.kernel().producer(value) {
+            Some(op) => mistake.related(op.span, label),
+            None => mistake,
+        }
+    }
+}
