@@ -65,11 +65,11 @@ impl Compiled {
         self.0.code.schedule
     }
 
-    /// Queues the `blocks` blocks of `grid`, in as many turns as the hardware needs.
+    /// Queues the `blocks` blocks of `grid`, in turns of at most `TURN`.
     ///
     /// # Safety
     /// This variant covers the grid and the arguments, which are on `gpu`, and `bindings` are its.
-    pub(super) unsafe fn launch(
+    pub(super) unsafe fn launch<const TURN: u64>(
         &self,
         gpu: &Gpu,
         bindings: &[Binding],
@@ -103,7 +103,7 @@ impl Compiled {
             let mut params = SmallVec::<[&[u8]; INLINE_PARAMS]>::new();
             params.extend(values.iter().zip(&code.slots).map(|(value, slot)| &value[..slot.bytes]));
 
-            let turn = (blocks - done).min(GpuCode::MAX_BLOCKS);
+            let turn = (blocks - done).min(TURN);
             let geometry = Geometry {
                 grid: [turn as u32, 1, 1],
                 block: [code.threads as u32, 1, 1],

@@ -12,6 +12,8 @@ mod cpu;
 mod dump;
 mod options;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod traced;
 mod variants;
 
@@ -22,6 +24,7 @@ pub use cache::KernelCache;
 pub use compiled::Compiled;
 pub use constant::Constant;
 pub use options::{CompileOptions, Grid, LaunchOptions};
+use tile_codegen::GpuCode;
 use tile_ir::{Diagnostics, Kernel};
 
 use self::options::count_blocks;
@@ -89,7 +92,15 @@ unsafe fn launch(
             let class = GridClass::of(grid, blocks);
             let code = traced.for_gpu(gpu.target, options.schedule, arguments, class)?;
             // SAFETY: the variant covers these arguments, which are borrowed and on this GPU.
-            unsafe { code.launch(gpu, &traced.bindings, arguments, grid, blocks) }
+            unsafe {
+                code.launch::<{ GpuCode::MAX_BLOCKS }>(
+                    gpu,
+                    &traced.bindings,
+                    arguments,
+                    grid,
+                    blocks,
+                )
+            }
         }
         None => {
             let program = traced.for_cpu(arguments)?;

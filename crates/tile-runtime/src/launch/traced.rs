@@ -36,11 +36,11 @@ impl Binding {
 }
 
 pub(super) struct Traced {
-    kernel: Kernel,
+    pub kernel: Kernel,
     /// One for each parameter.
     pub bindings: Vec<Binding>,
     /// One for each argument.
-    tiles: Vec<TileMultiples>,
+    pub tiles: Vec<TileMultiples>,
     cpu: Variants<Program>,
     gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
 }

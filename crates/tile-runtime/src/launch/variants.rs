@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::signature::Signature;
 use crate::Error;
 
-const MAX_VARIANTS: usize = 32;
+pub(super) const MAX_VARIANTS: usize = 32;
 
 pub(super) struct Variants<T> {
     /// Filled from the front.

@@ -1,0 +1,30 @@
+//! A stand-in for the CUDA driver library, with simulated GPUs behind it. Put it on
+//! `LD_LIBRARY_PATH` as `libcuda.so` to run the code that calls the real driver.
+//!
+//! It takes every liberty that the driver's manual allows. Queued work runs only when its stream is
+//! waited for, host memory is touched only then, freeing waits for nothing, and a fault spoils its
+//! context for good. It refuses a call with no current context, another context's handle, unknown
+//! flags, a null pointer or a range outside an allocation.
+//!
+//! Each export has the contract that the manual gives it.
+//!
+//! `STAND_IN_ARCH` lists the GPUs (default `sm_80,sm_86`). `STAND_IN_FAILURE` asks for one of:
+//!
+//! | Value | Effect |
+//! |---|---|
+//! | `old-version` | The driver supports CUDA 11.8 |
+//! | `no-device` | `cuInit` finds no GPU |
+//! | `old-gpu` | Each GPU says that it is sm_75 |
+//! | `refused-module` | Every module is refused, with a log |
+//! | `out-of-memory` | Each GPU has 1 MiB |
+//! | `launch-fault` | Every kernel faults |
+//! | `new-error` | Allocation fails with a code that no driver has yet |
+
+#![allow(non_snake_case, reason = "the exports have the driver's names")]
+
+mod device;
+mod memory;
+mod module;
+mod state;
+mod status;
+mod stream;
