@@ -1,7 +1,21 @@
-//! Runs tile IR on the CPU.
+//! Runs tile IR on the CPU, with SIMD and threads.
+//!
+//! [`Program::new`] turns a kernel into a plan: a short list of steps, each of which calls loops that
+//! were compiled with this crate. No machine code is made at run time, and nothing in the interface
+//! is generic, so optimising this crate alone makes a debug build fast.
 
-mod reference;
+#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
+compile_error!("tile-cpu needs a 64-bit, little-endian target");
 
+mod kernels;
+mod launch;
+mod machine;
+mod plan;
+mod planner;
+mod simd;
+
+pub use planner::MAX_SCRATCH_BYTES;
+pub use simd::SimdLevel;
 use tile_ir::{Diagnostics, Lowered};
 
 /// What a launch passes for one parameter of a kernel.
@@ -30,22 +44,38 @@ pub struct OutOfMemory {
 
 /// A kernel compiled for this processor.
 #[derive(Debug)]
-pub struct Program(Lowered);
+pub struct Program {
+    plan: plan::Plan,
+    level: SimdLevel,
+    /// An estimate of one block's work.
+    cost: u64,
+}
 
 impl Program {
-    /// Compiles `kernel`.
+    /// Compiles `kernel`, unless its tiles need more than [`MAX_SCRATCH_BYTES`].
     pub fn new(kernel: &Lowered) -> Result<Program, Diagnostics> {
-        Ok(Program(kernel.clone()))
+        Program::with_level(kernel, SimdLevel::best())
     }
 
-    /// Runs every block of `grid`, and returns when all have finished.
+    /// Like [`Program::new`], with a choice of instruction set.
+    pub fn with_level(kernel: &Lowered, level: SimdLevel) -> Result<Program, Diagnostics> {
+        let plan = planner::plan(kernel)?;
+        Ok(Program { cost: plan::cost(&plan.body), plan, level })
+    }
+
+    /// The memory that each thread needs for the kernel's tiles.
+    pub fn scratch_bytes(&self) -> usize {
+        self.plan.scratch_bytes
+    }
+
+    /// Runs every block of `grid`, and returns when all have finished. Small launches stay on the
+    /// calling thread; others also use the current `rayon` pool.
     ///
     /// # Safety
-    /// `arguments` match the kernel's parameters and facts. Every element of each tensor is valid
-    /// for reads, and for writes if the parameter is writable, until this returns.
+    /// `arguments` match the kernel's parameters and facts. Until this returns, every element of
+    /// each tensor is valid for reads from any thread, and for writes if the parameter is writable.
     pub unsafe fn run(&self, grid: [u64; 3], arguments: &[Argument]) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
-        unsafe { reference::run(&self.0, grid, arguments) };
-        Ok(())
+        unsafe { launch::run(self, grid, arguments) }
     }
 }

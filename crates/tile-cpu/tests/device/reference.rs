@@ -4,7 +4,7 @@ use tile_ir::{
     Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Value, ValueMap, Window,
 };
 
-use crate::Argument;
+use tile_cpu::Argument;
 
 /// Runs every block of `grid` in turn.
 ///

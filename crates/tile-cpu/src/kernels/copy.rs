@@ -1,0 +1,96 @@
+//! Moves elements between layouts.
+
+use pulp::Arch;
+
+use super::elementwise::{by_size, with_type};
+use super::transpose::{Element, transpose};
+use super::{LANES, LINE, Operand, Plane, read, vectorised, write};
+
+/// Copies `rows` by `cols` elements of `size` bytes.
+///
+/// # Safety
+/// Both planes have that many, and they do not overlap.
+pub unsafe fn copy(to: Plane, from: Plane, rows: usize, cols: usize, size: usize) {
+    let down = rows > 1 && (cols == 1 || to.row.unsigned_abs() < to.col.unsigned_abs());
+    let (to, from, rows, cols) = if down && to.row != 0 {
+        (to.transposed(), from.transposed(), cols, rows)
+    } else {
+        (to, from, rows, cols)
+    };
+    // SAFETY: the caller's promise.
+    by_size!(size, T => unsafe { copy_rows::<T>(to, from, rows, cols) });
+}
+
+unsafe fn copy_rows<T: Element>(to: Plane, from: Plane, rows: usize, cols: usize) {
+    let unit = size_of::<T>() as isize;
+    // SAFETY: every arm moves the caller's elements; constant strides let LLVM vectorise.
+    unsafe {
+        if to.col == unit && from.col == unit {
+            for row in 0..rows {
+                to.at(row, 0).copy_from_nonoverlapping(from.at(row, 0), cols * size_of::<T>());
+            }
+        } else if to.col == unit && from.col == -unit {
+            each::<T>(Plane { col: unit, ..to }, Plane { col: -unit, ..from }, rows, cols);
+        } else if to.col == unit && from.row == unit {
+            let (done_rows, done_cols) = transpose::<T>(to, from, rows, cols);
+            each::<T>(to.from(0, done_cols), from.from(0, done_cols), done_rows, cols - done_cols);
+            each::<T>(to.from(done_rows, 0), from.from(done_rows, 0), rows - done_rows, cols);
+        } else {
+            each::<T>(to, from, rows, cols);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn each<T: Copy>(to: Plane, from: Plane, rows: usize, cols: usize) {
+    for row in 0..rows {
+        for col in 0..cols {
+            // SAFETY: the caller's planes have this element.
+            unsafe { write(to.at(row, col), read::<T>(from.at(row, col))) };
+        }
+    }
+}
+
+/// Repeats the low `size` bytes of `bits` over `lines` cache lines.
+///
+/// # Safety
+/// There is that much room at `to`.
+pub unsafe fn fill(arch: Arch, to: *mut u8, lines: usize, bits: u64, size: usize) {
+    let word = by_size!(size, T => bits.wrapping_mul(const { u64::MAX / (T::MAX as u128) as u64 }));
+    vectorised(
+        arch,
+        #[inline(always)]
+        move || {
+            for line in 0..lines {
+                // SAFETY: the caller's promise.
+                unsafe { write(to.wrapping_add(line * LINE), [word; LINE / 8]) };
+            }
+        },
+    );
+}
+
+/// Makes a chunk at `to` from the first element of each row, and returns the operand that repeats
+/// each along its row.
+///
+/// # Safety
+/// `from` has `rows` rows, and there is room for as many chunks at `to`.
+pub unsafe fn splat_rows(
+    arch: Arch,
+    to: *mut u8,
+    from: Plane,
+    rows: usize,
+    size: usize,
+) -> Operand {
+    by_size!(size, T => vectorised(
+        arch,
+        #[inline(always)]
+        move || {
+            for row in 0..rows {
+                let chunk = to.wrapping_add(row * size_of::<[T; LANES]>());
+                // SAFETY: the caller's promise.
+                unsafe { write(chunk, [read::<T>(from.at(row, 0)); LANES]) };
+            }
+        },
+    ));
+    Operand { address: to, step: 0, skip: if rows == 1 { 0 } else { (LANES * size) as isize } }
+}

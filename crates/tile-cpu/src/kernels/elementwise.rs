@@ -1,0 +1,204 @@
+//! The kernel of each elementwise op and type. `bool` is a byte, and ops that do not care about
+//! sign share the unsigned type's kernel.
+
+use smallvec::{SmallVec, smallvec};
+use tile_ir::math::MathFn;
+use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, UnaryOp};
+
+use super::lanewise::kernel;
+use super::{Kernel, cast};
+
+/// Evaluates `$body` with `$T` as the Rust type that the list gives for `$key`.
+macro_rules! with_type {
+    ($key:expr, $T:ident in { $($case:pat => $type:ty),* } $body:expr) => {
+        match $key {
+            $($case => {
+                type $T = $type;
+                $body
+            })*
+            _ => unreachable!("verified IR has no such op on this type"),
+        }
+    };
+}
+
+macro_rules! by_size {
+    ($size:expr, $T:ident => $body:expr) => {
+        with_type!($size, $T in { 1 => u8, 2 => u16, 4 => u32, 8 => u64 } $body)
+    };
+}
+
+macro_rules! by_integer {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_type!($dtype, $T in {
+            Dtype::Bool | Dtype::U8 => u8, Dtype::U16 => u16, Dtype::U32 => u32, Dtype::U64 => u64,
+            Dtype::I8 => i8, Dtype::I16 => i16, Dtype::I32 => i32, Dtype::I64 => i64
+        } $body)
+    };
+}
+
+macro_rules! by_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_type!($dtype, $T in { Dtype::F32 => f32, Dtype::F64 => f64 } $body)
+    };
+}
+pub(super) use {by_float, by_integer, by_size, with_type};
+
+/// How to compute an elementwise op.
+pub struct Recipe {
+    /// The first takes the op's operands, and each other the result of the one before. If there
+    /// are none, the result is the first operand.
+    pub kernels: SmallVec<[Kernel; 3]>,
+    /// Whether to exchange the first two operands.
+    swapped: bool,
+}
+
+impl Recipe {
+    /// The first kernel's three operands, given the op's.
+    pub fn arrange<T: Copy>(&self, operands: &[T]) -> [T; 3] {
+        let [x, y, z] = [0, 1, 2].map(|index| operands[index % operands.len()]);
+        if self.swapped { [y, x, z] } else { [x, y, z] }
+    }
+}
+
+/// How to compute the elementwise op `kind` whose last operand has the type `dtype`.
+pub fn recipe(kind: OpKind, dtype: Dtype) -> Recipe {
+    let kernels = match kind {
+        OpKind::Unary(op) if dtype.is_float() => smallvec![float_unary(op, dtype)],
+        OpKind::Unary(op) => smallvec![integer_unary(op, dtype)],
+        OpKind::Math(function) => smallvec![math(function, dtype)],
+        OpKind::Binary(op) => smallvec![binary(op, dtype)],
+        OpKind::Compare(op) => smallvec![compare(op, dtype)],
+        OpKind::MulAdd => smallvec![mul_add(dtype)],
+        OpKind::Select => smallvec![select(dtype.size())],
+        OpKind::Cast(to) => cast(dtype, to),
+        OpKind::Bitcast(_) => smallvec![],
+        _ => unreachable!("`{}` is not elementwise", kind.name()),
+    };
+    Recipe { kernels, swapped: matches!(kind, OpKind::Compare(CompareOp::Gt | CompareOp::Ge)) }
+}
+
+/// Copies elements of `size` bytes.
+pub fn identity(size: usize) -> Kernel {
+    by_size!(size, T => kernel!(simd |x: T| -> T { x }))
+}
+
+fn select(size: usize) -> Kernel {
+    by_size!(size, T => kernel!(simd |mask: u8, x: T, y: T| -> T { if mask != 0 { x } else { y } }))
+}
+
+fn mul_add(dtype: Dtype) -> Kernel {
+    by_float!(dtype, T => kernel!(simd |x: T, y: T, z: T| -> T { x.mul_add(y, z) }))
+}
+
+fn math(function: MathFn, dtype: Dtype) -> Kernel {
+    macro_rules! each {
+        ($($name:ident),*) => {
+            match (function, dtype) {$(
+                (MathFn::$name, Dtype::F64) => kernel!(simd |x: f64| -> f64 { MathFn::$name.of_f64(x) }),
+                (MathFn::$name, _) => kernel!(simd |x: f32| -> f32 { MathFn::$name.of_f32(x) }),
+            )*}
+        };
+    }
+    each!(Exp, Ln, Tanh)
+}
+
+fn float_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
+    by_float!(dtype, T => match op {
+        UnaryOp::Neg => kernel!(simd |x: T| -> T { -x }),
+        UnaryOp::Abs => kernel!(simd |x: T| -> T { x.abs() }),
+        UnaryOp::Sqrt => kernel!(simd |x: T| -> T { x.sqrt() }),
+        UnaryOp::Floor => kernel!(simd |x: T| -> T { x.floor() }),
+        UnaryOp::Ceil => kernel!(simd |x: T| -> T { x.ceil() }),
+        UnaryOp::Trunc => kernel!(simd |x: T| -> T { x.trunc() }),
+        UnaryOp::RoundTiesEven => kernel!(simd |x: T| -> T { x.round_ties_even() }),
+        UnaryOp::Not => unreachable!("`not` is not defined for floats"),
+    })
+}
+
+fn integer_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
+    if dtype == Dtype::Bool {
+        return kernel!(simd |x: u8| -> u8 { x ^ 1 });
+    }
+    by_size!(dtype.size(), T => match op {
+        UnaryOp::Not => kernel!(simd |x: T| -> T { !x }),
+        UnaryOp::Neg => kernel!(simd |x: T| -> T { x.wrapping_neg() }),
+        UnaryOp::Abs => kernel!(simd |x: T| -> T { x.cast_signed().unsigned_abs() }),
+        _ => unreachable!("`{}` is not defined for integers", op.name()),
+    })
+}
+
+/// The kernel of `op` on `dtype`.
+pub fn binary(op: BinaryOp, dtype: Dtype) -> Kernel {
+    use BinaryOp::{Div, Max, Min, Rem, Shr};
+    match op {
+        _ if dtype.is_float() => float_binary(op, dtype),
+        Div | Rem | Min | Max | Shr => signed_binary(op, dtype),
+        _ => signless_binary(op, dtype.size()),
+    }
+}
+
+fn float_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
+    by_float!(dtype, T => match op {
+        BinaryOp::Add => kernel!(slow_fold |x: T, y: T| -> T { x + y }),
+        BinaryOp::Sub => kernel!(simd |x: T, y: T| -> T { x - y }),
+        BinaryOp::Mul => kernel!(slow_fold |x: T, y: T| -> T { x * y }),
+        BinaryOp::Div => kernel!(simd |x: T, y: T| -> T { x / y }),
+        BinaryOp::Rem => kernel!(serial |x: T, y: T| -> T { x % y }),
+        // Equal operands differ at most in the sign of zero, which `|` and `&` settle.
+        BinaryOp::Min => kernel!(slow_fold |x: T, y: T| -> T {
+            let least = if x.is_nan() | (y < x) { y } else { x };
+            T::from_bits(least.to_bits() | if x == y { y.to_bits() } else { 0 })
+        }),
+        BinaryOp::Max => kernel!(slow_fold |x: T, y: T| -> T {
+            let greatest = if x.is_nan() | (y > x) { y } else { x };
+            T::from_bits(greatest.to_bits() & if x == y { y.to_bits() } else { !0 })
+        }),
+        _ => unreachable!("`{}` is not defined for floats", op.name()),
+    })
+}
+
+/// The ops in which the sign of an integer type matters.
+fn signed_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
+    by_integer!(dtype, T => match op {
+        BinaryOp::Div => kernel!(serial |x: T, y: T| -> T { if y == 0 { 0 } else { x.wrapping_div(y) } }),
+        BinaryOp::Rem => kernel!(serial |x: T, y: T| -> T { if y == 0 { x } else { x.wrapping_rem(y) } }),
+        BinaryOp::Min => kernel!(quick_fold |x: T, y: T| -> T { x.min(y) }),
+        BinaryOp::Max => kernel!(quick_fold |x: T, y: T| -> T { x.max(y) }),
+        BinaryOp::Shr => kernel!(simd |x: T, y: T| -> T { x.wrapping_shr(y as _) }),
+        _ => unreachable!("`{}` ignores signs", op.name()),
+    })
+}
+
+fn signless_binary(op: BinaryOp, size: usize) -> Kernel {
+    by_size!(size, T => match op {
+        BinaryOp::Add => kernel!(quick_fold |x: T, y: T| -> T { x.wrapping_add(y) }),
+        BinaryOp::Sub => kernel!(simd |x: T, y: T| -> T { x.wrapping_sub(y) }),
+        BinaryOp::Mul => kernel!(quick_fold |x: T, y: T| -> T { x.wrapping_mul(y) }),
+        BinaryOp::And => kernel!(simd |x: T, y: T| -> T { x & y }),
+        BinaryOp::Or => kernel!(simd |x: T, y: T| -> T { x | y }),
+        BinaryOp::Xor => kernel!(simd |x: T, y: T| -> T { x ^ y }),
+        BinaryOp::Shl => kernel!(simd |x: T, y: T| -> T { x.wrapping_shl(y as _) }),
+        BinaryOp::SaturatingSub => kernel!(simd |x: T, y: T| -> T { x.saturating_sub(y) }),
+        _ => unreachable!("`{}` depends on signs", op.name()),
+    })
+}
+
+/// `>` and `>=` get the kernels of `<` and `<=`.
+fn compare(op: CompareOp, dtype: Dtype) -> Kernel {
+    use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
+    macro_rules! test {
+        ($integer:ident $key:expr, $operator:tt) => {
+            if dtype.is_float() {
+                by_float!(dtype, T => kernel!(simd |x: T, y: T| -> u8 { u8::from(x $operator y) }))
+            } else {
+                $integer!($key, T => kernel!(simd |x: T, y: T| -> u8 { u8::from(x $operator y) }))
+            }
+        };
+    }
+    match op {
+        Eq => test!(by_size dtype.size(), ==),
+        Ne => test!(by_size dtype.size(), !=),
+        Lt | Gt => test!(by_integer dtype, <),
+        Le | Ge => test!(by_integer dtype, <=),
+    }
+}

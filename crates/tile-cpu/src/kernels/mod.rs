@@ -1,0 +1,83 @@
+//! The loops that touch elements. Each is written once and compiled for every SIMD level.
+//!
+//! They reach memory only through raw pointers, because another block may be writing it, and they
+//! are total: any bits in give some bits out. So a lane that holds rubbish does no harm.
+
+mod cast;
+mod copy;
+mod elementwise;
+mod fold;
+mod lanewise;
+mod mma;
+mod transpose;
+
+pub use cast::cast;
+pub use copy::{copy, fill, splat_rows};
+pub use elementwise::{binary, identity, recipe};
+pub use fold::FoldFn;
+pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
+pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, product};
+
+/// Elementwise work is done on this many lanes at once: a *chunk*.
+pub const LANES: usize = 16;
+
+/// The size of a cache line, and of the widest vector.
+pub const LINE: usize = 64;
+
+/// A matrix of elements in memory. Strides are in bytes.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Plane {
+    pub address: *mut u8,
+    pub row: isize,
+    pub col: isize,
+}
+
+impl Plane {
+    /// Rows of `cols` adjacent elements of `size` bytes, with no gaps between them.
+    #[inline(always)]
+    pub fn dense(address: *mut u8, cols: usize, size: usize) -> Plane {
+        Plane { address, row: (cols * size) as isize, col: size as isize }
+    }
+
+    /// The address of an element.
+    #[inline(always)]
+    pub fn at(self, row: usize, col: usize) -> *mut u8 {
+        let (down, along) = (self.row.wrapping_mul(row as _), self.col.wrapping_mul(col as _));
+        self.address.wrapping_offset(down.wrapping_add(along))
+    }
+
+    /// The part that starts at an element.
+    #[inline(always)]
+    pub fn from(self, row: usize, col: usize) -> Plane {
+        Plane { address: self.at(row, col), ..self }
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Plane {
+        Plane { row: self.col, col: self.row, ..self }
+    }
+}
+
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+/// `read_unaligned`, without the checks that keep it from vectorising under debug assertions.
+#[inline(always)]
+unsafe fn read<T: Copy>(address: *const u8) -> T {
+    // SAFETY: the caller has a `T` there.
+    unsafe { (*address.cast::<Unaligned<T>>()).0 }
+}
+
+/// The counterpart of [`read`].
+#[inline(always)]
+unsafe fn write<T: Copy>(address: *mut u8, value: T) {
+    // SAFETY: the caller has room for a `T` there.
+    unsafe { (*address.cast::<Unaligned<T>>()).0 = value }
+}
+
+/// Runs `body` compiled for `arch`. Only code that is inlined into it gets that benefit.
+#[inline(always)]
+fn vectorised(arch: pulp::Arch, body: impl FnOnce()) {
+    arch.dispatch(body);
+}

@@ -1,0 +1,181 @@
+//! Runs a plan's steps on one thread.
+//!
+//! Everything here rests on one promise, which [`Machine::new`] takes from its caller: the plan came
+//! from the planner, and the arguments fit it. Then every register that a step names exists, and
+//! every address and stride in one stays inside a tensor or the scratch memory.
+
+mod scratch;
+mod sweep;
+mod window;
+
+use pulp::Arch;
+
+pub use scratch::Scratch;
+pub use sweep::Cursor;
+
+use crate::Argument;
+use crate::kernels::{self, Plane, Product};
+use crate::plan::{Input, Mma, Plan, Reg, Step, View};
+
+/// One thread's registers, set up for a launch.
+pub struct Machine<'a> {
+    arch: Arch,
+    plan: &'a Plan,
+    registers: *mut u64,
+}
+
+impl<'a> Machine<'a> {
+    /// Sets the registers from the launch, and runs the prologue.
+    ///
+    /// # Safety
+    /// `scratch` was made for `plan`, and the promises of `Program::run` hold while the machine lives.
+    pub unsafe fn new(
+        arch: Arch,
+        plan: &'a Plan,
+        scratch: &'a mut Scratch,
+        grid: [u64; 3],
+        arguments: &[Argument],
+    ) -> Machine<'a> {
+        let (registers, memory) = scratch.parts(plan);
+        registers.copy_from_slice(&plan.registers);
+        for address in &plan.addresses {
+            registers[address.0 as usize] += memory as u64;
+        }
+        for &(register, input) in &plan.inputs {
+            registers[register.0 as usize] = value_of(input, grid, arguments);
+        }
+        let machine = Machine { arch, plan, registers: registers.as_mut_ptr() };
+        machine.run(&plan.prologue);
+        machine
+    }
+
+    /// Runs the block at this place in the grid.
+    pub fn run_block(&self, id: [u64; 3]) {
+        for (register, index) in Plan::BLOCK_ID.into_iter().zip(id) {
+            self.set(register, index);
+        }
+        self.run(&self.plan.body);
+    }
+
+    fn run(&self, steps: &[Step]) {
+        for step in steps {
+            match *step {
+                Step::Scalar { function, to, operands: [x, y, z] } => {
+                    self.set(to, function(self.get(x), self.get(y), self.get(z)));
+                }
+                Step::Read { to, address, size } => self.read(to, address, size),
+                // SAFETY: the planner made room for these lines.
+                Step::Fill { address, lines, value, size } => unsafe {
+                    kernels::fill(self.arch, self.address(address), lines, self.get(value), size);
+                },
+                // SAFETY: both buffers have this many bytes.
+                Step::Copy { to, from, bytes } => unsafe {
+                    self.address(to).copy_from(self.address(from), bytes);
+                },
+                Step::Count { address, count } => self.count(address, count),
+                Step::Load(ref access) => self.load(access),
+                Step::BeginStore(ref access) => _ = self.open(access),
+                Step::EndStore(ref access) => self.end_store(access),
+                Step::Sweep(ref sweep) => self.sweep(sweep),
+                Step::Mma(ref mma) => self.mma(mma),
+                Step::If { condition, ref then, ref otherwise } => {
+                    self.run(if self.get(condition) != 0 { then } else { otherwise });
+                }
+                Step::While { condition, ref body } => {
+                    while self.get(condition) != 0 {
+                        self.run(body);
+                    }
+                }
+            }
+        }
+    }
+
+    fn read(&self, to: Reg, address: Reg, size: usize) {
+        let address = self.address(address);
+        // SAFETY: the address is that of an element of this size.
+        let bits = unsafe {
+            match size {
+                1 => address.read().into(),
+                2 => address.cast::<u16>().read_unaligned().into(),
+                4 => address.cast::<u32>().read_unaligned().into(),
+                _ => address.cast::<u64>().read_unaligned(),
+            }
+        };
+        self.set(to, bits);
+    }
+
+    fn count(&self, address: Reg, count: usize) {
+        // SAFETY: the planner made room for them in this thread's scratch memory.
+        let lanes = unsafe { std::slice::from_raw_parts_mut(self.address(address).cast(), count) };
+        lanes.iter_mut().zip(0_u64..).for_each(|(lane, index)| *lane = index);
+    }
+
+    fn mma(&self, mma: &Mma) {
+        let matrix = |view: &View| Plane {
+            address: self.address(view.address),
+            row: self.stride(view.strides[0]),
+            col: self.stride(view.strides[1]),
+        };
+        let [m, n, k] = mma.extents;
+        let (a, b, scratch) = (matrix(&mma.a), matrix(&mma.b), self.address(mma.scratch));
+        let c = Plane::dense(self.address(mma.c), n, mma.size);
+        // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
+        unsafe { (mma.routine)(self.arch, &Product { a, b, c, m, n, k, scratch }) };
+    }
+
+    /// The structure that starts at `register`.
+    #[inline(always)]
+    fn place<T>(&self, register: Reg) -> *mut T {
+        self.registers.wrapping_add(register.0 as usize).cast()
+    }
+
+    #[inline(always)]
+    fn get(&self, register: Reg) -> u64 {
+        // SAFETY: the plan names only registers that exist.
+        unsafe { *self.place(register) }
+    }
+
+    #[inline(always)]
+    fn set(&self, register: Reg, value: u64) {
+        // SAFETY: the plan names only registers that exist, and no reference to one is held.
+        unsafe { *self.place(register) = value }
+    }
+
+    #[inline(always)]
+    fn address(&self, register: Reg) -> *mut u8 {
+        self.get(register) as *mut u8
+    }
+
+    #[inline(always)]
+    fn stride(&self, register: Reg) -> isize {
+        self.get(register) as isize
+    }
+}
+
+fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
+    let tensor = |param: tile_ir::ParamId| match arguments[param.index()] {
+        Argument::Tensor { address, extents, strides } => (address, extents, strides),
+        Argument::Scalar(_) => panic!("a tensor parameter was given a scalar"),
+    };
+    match input {
+        Input::Scalar(param, mask) => match arguments[param.index()] {
+            Argument::Scalar(bits) => bits & mask,
+            Argument::Tensor { .. } => panic!("a scalar parameter was given a tensor"),
+        },
+        Input::Address(param) => tensor(param).0 as u64,
+        Input::Extent(param, axis) => tensor(param).1[axis],
+        Input::Stride(param, axis) => tensor(param).2[axis] as u64,
+        Input::NumBlocks(axis) => grid[axis],
+    }
+}
+
+/// The offset in bytes of the `index`th plane, in row-major order over the axes that are given as
+/// an extent and a stride.
+#[inline(always)]
+fn plane_offset(mut index: usize, axes: impl DoubleEndedIterator<Item = (usize, isize)>) -> isize {
+    axes.rfold(0, |offset: isize, (extent, stride)| {
+        let along = index % extent;
+        index /= extent;
+        offset.wrapping_add(stride.wrapping_mul(along as isize))
+    })
+}

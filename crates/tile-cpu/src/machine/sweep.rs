@@ -1,0 +1,220 @@
+//! Runs a [`Sweep`]: cuts its tiles into strips, and makes every call on one strip before the next.
+//!
+//! A strip is some rows of whole chunks. Kernels use a tile's own memory if its lanes are adjacent
+//! there. Other strides, and the ragged ends of rows, pass through the port's staging buffer.
+
+use super::{Machine, plane_offset};
+use crate::kernels::{self, LANES, Operand, Plane};
+use crate::plan::{Port, Reduction, Role, STRIP, Sweep};
+
+/// The width of strips when a tile is being transposed, so that both sides use whole cache lines.
+const TRANSPOSING_WIDTH: usize = 32;
+
+/// Where a sweep has got to in one of its tiles.
+#[repr(C)]
+pub struct Cursor {
+    /// The present strip, as kernels see it.
+    operand: Operand,
+    /// The matrix from which strips are being cut.
+    plane: Plane,
+}
+
+/// How a sweep's axes are used, given the strides that its tiles turned out to have.
+struct Walk {
+    /// How many leading axes are walked one plane at a time.
+    outer: usize,
+    row_axis: usize,
+    col_axis: usize,
+    rows: usize,
+    cols: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Strip {
+    row: usize,
+    col: usize,
+    rows: usize,
+    /// A multiple of [`LANES`], or less than that.
+    cols: usize,
+}
+
+impl Machine<'_> {
+    pub(super) fn sweep(&self, sweep: &Sweep) {
+        let walk = self.walk(sweep);
+        let outer = &sweep.extents[..walk.outer];
+        for index in 0..outer.iter().product() {
+            let mut widest = STRIP;
+            for port in &sweep.ports {
+                let strides = &*port.view.strides;
+                let axes = outer.iter().zip(strides).map(|(&n, &stride)| (n, self.stride(stride)));
+                let address = self.address(port.view.address);
+                let plane = Plane {
+                    address: address.wrapping_offset(plane_offset(index, axes)),
+                    row: self.stride(strides[walk.row_axis]),
+                    col: self.stride(strides[walk.col_axis]),
+                };
+                if walk.rows > 1 && runs_down(plane.row, plane.col, port) {
+                    widest = TRANSPOSING_WIDTH;
+                }
+                // SAFETY: the port's registers hold a cursor.
+                unsafe { (*self.place::<Cursor>(port.cursor)).plane = plane };
+            }
+            self.plane(sweep, walk.rows, walk.cols, widest);
+        }
+    }
+
+    #[inline(always)]
+    fn walk(&self, sweep: &Sweep) -> Walk {
+        let (extents, ports) = (&*sweep.extents, &sweep.ports);
+        let stride = |port: &Port, axis: usize| self.stride(port.view.strides[axis]);
+        let (mut row_axis, col_axis) = (extents.len() - 2, extents.len() - 1);
+        let (mut rows, mut cols) = (extents[row_axis], extents[col_axis]);
+
+        // Rows that follow one another in every tile make one long row.
+        while rows > 1
+            && (ports.iter()).all(|port| {
+                stride(port, row_axis) == stride(port, col_axis).wrapping_mul(cols as _)
+            })
+        {
+            cols *= rows;
+            (row_axis, rows) = row_axis.checked_sub(1).map_or((0, 1), |axis| (axis, extents[axis]));
+        }
+
+        let most_run_down = || {
+            let vote = |port: &Port| {
+                let (row, col) = (stride(port, row_axis), stride(port, col_axis));
+                i32::from(runs_down(row, col, port)) - i32::from(runs_down(col, row, port))
+            };
+            ports.iter().map(vote).sum::<i32>() > 0
+        };
+        let outer = row_axis;
+        if (cols < LANES / 2 && rows > cols) || (rows >= LANES && most_run_down()) {
+            Walk { outer, row_axis: col_axis, col_axis: row_axis, rows: cols, cols: rows }
+        } else {
+            Walk { outer, row_axis, col_axis, rows, cols }
+        }
+    }
+
+    #[inline(always)]
+    fn plane(&self, sweep: &Sweep, rows: usize, cols: usize, widest: usize) {
+        let whole = cols - cols % LANES;
+        for (start, end) in [(0, whole), (whole, cols)] {
+            if start == end {
+                continue;
+            }
+            let width = widest.min(end - start);
+            let height = if rows == 1 { 1 } else { STRIP / width.max(LANES) };
+            let mut row = 0;
+            while row < rows {
+                let mut col = start;
+                while col < end {
+                    let (rows, cols) = (height.min(rows - row), width.min(end - col));
+                    // SAFETY: the cursors' planes have these rows and columns, of which there are
+                    // no more than fit a staging buffer.
+                    unsafe { self.strip(sweep, Strip { row, col, rows, cols }) };
+                    col += width;
+                }
+                row += height;
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn strip(&self, sweep: &Sweep, strip: Strip) {
+        let chunks = strip.cols.div_ceil(LANES);
+        let mut to_write_back = false;
+        // SAFETY: once its ports are opened, each operand of the sweep covers the strip.
+        unsafe {
+            for port in &sweep.ports {
+                let cursor = &mut *self.place::<Cursor>(port.cursor);
+                let part = cursor.plane.from(strip.row, strip.col);
+                cursor.operand = if is_direct(port, part, strip) {
+                    operand(part, chunks)
+                } else {
+                    to_write_back |= port.role != Role::Read;
+                    self.stage(port, part, strip)
+                };
+            }
+            for call in &sweep.calls {
+                let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
+                (call.kernel)(self.arch, strip.rows, chunks, &operands);
+            }
+            if let Some(reduction) = &sweep.reduction {
+                self.reduce(reduction, strip);
+            }
+            if to_write_back {
+                sweep.ports.iter().for_each(|port| self.write_back(port, strip));
+            }
+        }
+    }
+
+    /// Gives kernels a stand-in for `part` in the port's staging buffer.
+    #[inline(always)]
+    unsafe fn stage(&self, port: &Port, part: Plane, strip: Strip) -> Operand {
+        let (staged, rows) = self.staged(port, part, strip);
+        // SAFETY: `part` covers the strip, and the staging buffer holds any strip.
+        unsafe {
+            match port.role {
+                Role::Read if part.col == 0 => {
+                    return kernels::splat_rows(self.arch, staged.address, part, rows, port.size);
+                }
+                Role::Write => {}
+                _ => kernels::copy(staged, part, rows, strip.cols, port.size),
+            }
+        }
+        operand(staged, strip.cols.div_ceil(LANES))
+    }
+
+    unsafe fn write_back(&self, port: &Port, strip: Strip) {
+        // SAFETY: as in `stage`.
+        unsafe {
+            let part = (*self.place::<Cursor>(port.cursor)).plane.from(strip.row, strip.col);
+            if port.role != Role::Read && !is_direct(port, part, strip) {
+                let (staged, rows) = self.staged(port, part, strip);
+                kernels::copy(part, staged, rows, strip.cols, port.size);
+            }
+        }
+    }
+
+    /// The strip's place in the staging buffer, and how many distinct rows it has.
+    #[inline(always)]
+    fn staged(&self, port: &Port, part: Plane, strip: Strip) -> (Plane, usize) {
+        let dense = Plane::dense(self.address(port.staging), strip.cols.max(LANES), port.size);
+        if part.row == 0 { (Plane { row: 0, ..dense }, 1) } else { (dense, strip.rows) }
+    }
+
+    #[inline(always)]
+    unsafe fn reduce(&self, reduction: &Reduction, strip: Strip) {
+        let Reduction { fold, combine, identity, .. } = *reduction;
+        // SAFETY: the source and the totals cover the strip.
+        unsafe {
+            let source = &*self.place::<Operand>(reduction.source);
+            let Cursor { operand: totals, plane } = &*self.place::<Cursor>(reduction.totals);
+            if plane.col == 0 {
+                fold(self.arch, strip.rows, strip.cols, source, plane.from(strip.row, 0), identity);
+            } else {
+                let chunks = strip.cols.div_ceil(LANES);
+                combine(self.arch, strip.rows, chunks, &[totals, totals, source, source]);
+            }
+        }
+    }
+}
+
+/// Whether a tile with these strides has adjacent lanes down its columns, and not along its rows.
+#[inline(always)]
+fn runs_down(row: isize, col: isize, port: &Port) -> bool {
+    row == port.size as isize && col.unsigned_abs() > port.size
+}
+
+/// Whether the strip needs no staging. Totals that rows are folded into never do.
+#[inline(always)]
+fn is_direct(port: &Port, part: Plane, strip: Strip) -> bool {
+    (part.col == port.size as isize && strip.cols >= LANES)
+        || (port.role == Role::Accumulate && part.col == 0)
+}
+
+#[inline(always)]
+fn operand(plane: Plane, chunks: usize) -> Operand {
+    let step = plane.col * LANES as isize;
+    Operand { address: plane.address, step, skip: plane.row.wrapping_sub(step * chunks as isize) }
+}

@@ -1,0 +1,210 @@
+//! What a kernel is compiled to: steps over a file of 64-bit registers and a block of scratch memory.
+//!
+//! Registers hold scalars, and also the addresses and strides that say where each tile is. So
+//! whether a tile is in a tensor or in scratch memory can be decided as each block runs.
+
+use smallvec::SmallVec;
+use tile_ir::ParamId;
+
+use crate::kernels::{FoldFn, ProductFn, ScalarFn, StripFn};
+
+/// The most elements of a strip. A sweep's live strips should fit the first-level cache.
+pub const STRIP: usize = 1024;
+
+/// A register, or the first of several that hold one structure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reg(pub u32);
+
+/// A compiled kernel.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// The first value of each register.
+    pub registers: Vec<u64>,
+    /// The registers whose first value is an offset in scratch memory, to be made an address.
+    pub addresses: Vec<Reg>,
+    /// The registers that the launch sets.
+    pub inputs: Vec<(Reg, Input)>,
+    /// The size of one thread's scratch memory.
+    pub scratch_bytes: usize,
+    /// The work that is the same for every block, which each thread does once.
+    pub prologue: Vec<Step>,
+    /// The work of a block.
+    pub body: Vec<Step>,
+}
+
+impl Plan {
+    /// The registers that hold the block's place in the grid.
+    pub const BLOCK_ID: [Reg; 3] = [Reg(0), Reg(1), Reg(2)];
+}
+
+/// Something that a launch supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A scalar's bits under this mask.
+    Scalar(ParamId, u64),
+    Address(ParamId),
+    Extent(ParamId, usize),
+    Stride(ParamId, usize),
+    NumBlocks(usize),
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Scalar {
+        function: ScalarFn,
+        to: Reg,
+        operands: [Reg; 3],
+    },
+    /// Reads an element from memory into a register.
+    Read {
+        to: Reg,
+        address: Reg,
+        size: usize,
+    },
+    /// Repeats an element over whole cache lines.
+    Fill {
+        address: Reg,
+        lines: usize,
+        value: Reg,
+        size: usize,
+    },
+    /// Copies one buffer to another.
+    Copy {
+        to: Reg,
+        from: Reg,
+        bytes: usize,
+    },
+    /// Writes `0..count` as `u64`.
+    Count {
+        address: Reg,
+        count: usize,
+    },
+    /// Points a view at a window, or at a padded copy if the window is not all in bounds.
+    Load(Box<Access>),
+    /// Points a view at a window, or at a buffer if the window is not all in bounds.
+    BeginStore(Box<Access>),
+    /// Copies what is in bounds from that buffer, if it was used.
+    EndStore(Box<Access>),
+    Sweep(Box<Sweep>),
+    Mma(Box<Mma>),
+    If {
+        condition: Reg,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
+    While {
+        condition: Reg,
+        body: Vec<Step>,
+    },
+}
+
+/// Where a tile's lanes are: an address, and a stride in bytes for each axis.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub address: Reg,
+    pub strides: SmallVec<[Reg; 4]>,
+}
+
+/// A window of a tensor.
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub tensor: Reg,
+    pub offset: Reg,
+    pub axes: SmallVec<[Axis; 2]>,
+    /// Bytes of one element.
+    pub size: usize,
+    /// Room for the whole tile.
+    pub buffer: Reg,
+    /// Receives the view's address.
+    pub view: Reg,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    pub lanes: usize,
+    pub origin: Reg,
+    pub extent: Reg,
+    /// In elements.
+    pub stride: Reg,
+    /// Receives the view's stride.
+    pub view_stride: Reg,
+}
+
+/// Fused elementwise work on tiles of one shape, done a strip at a time.
+#[derive(Debug)]
+pub struct Sweep {
+    /// Two or more. Strips are cut from the last two.
+    pub extents: SmallVec<[usize; 4]>,
+    pub ports: Vec<Port>,
+    pub calls: Vec<Call>,
+    pub reduction: Option<Reduction>,
+}
+
+/// A tile that a sweep reads or writes.
+#[derive(Debug)]
+pub struct Port {
+    pub view: View,
+    pub size: usize,
+    pub role: Role,
+    /// A [`Cursor`](crate::machine::Cursor), which begins with the operand that calls name.
+    pub cursor: Reg,
+    /// Room for one strip, for when the tile's own layout does not suit the kernels.
+    pub staging: Reg,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Read,
+    Write,
+    /// The totals of a reduction, with a stride of zero along the reduced axis.
+    Accumulate,
+}
+
+/// A kernel, and the [`Operand`](crate::kernels::Operand)s of its result and its three inputs.
+#[derive(Debug)]
+pub struct Call {
+    pub kernel: StripFn,
+    pub operands: [Reg; 4],
+}
+
+/// Combines each strip of `source` into the cursor `totals`.
+#[derive(Debug)]
+pub struct Reduction {
+    pub source: Reg,
+    pub totals: Reg,
+    /// For when the reduced axis runs along the strip's rows.
+    pub fold: FoldFn,
+    /// For when it does not.
+    pub combine: StripFn,
+    pub identity: u64,
+}
+
+/// Adds the product of `a` and `b` to the dense tile at `c`.
+#[derive(Debug)]
+pub struct Mma {
+    pub routine: ProductFn,
+    pub a: View,
+    pub b: View,
+    pub c: Reg,
+    /// `m`, `n` and `k`.
+    pub extents: [usize; 3],
+    pub size: usize,
+    pub scratch: Reg,
+}
+
+/// Roughly how many vector instructions `steps` take, for deciding whether threads will pay.
+pub fn cost(steps: &[Step]) -> u64 {
+    /// A loop's trip count is not known here; wasting threads costs less than wanting them.
+    const TRIPS: u64 = 64;
+    let one = |step: &Step| match step {
+        Step::Sweep(sweep) => {
+            let chunks = sweep.extents.iter().product::<usize>() / crate::kernels::LANES;
+            ((chunks + 16) * 2 * (sweep.ports.len() + sweep.calls.len())) as u64
+        }
+        Step::Mma(mma) => mma.extents.iter().map(|&extent| extent as u64).product::<u64>() / 32,
+        Step::If { then, otherwise, .. } => cost(then).max(cost(otherwise)),
+        Step::While { body, .. } => cost(body).saturating_mul(TRIPS),
+        _ => 8,
+    };
+    steps.iter().map(one).fold(1, u64::saturating_add)
+}

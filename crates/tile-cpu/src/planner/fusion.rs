@@ -1,0 +1,136 @@
+//! Decides what goes into a sweep, and what it leaves in memory.
+//!
+//! A sweep computes all the deferred work behind one value, its root. Results that something else
+//! will need are saved on the way, so nothing is computed twice. The exception is masks that are
+//! usually full: those are left deferred, because the sweeps that use them seldom compute them.
+
+use rustc_hash::FxHashMap;
+use tile_ir::{Dtype, Op, OpKind, ReduceOp, Value};
+
+use super::Planner;
+use super::frame::Buffer;
+use super::values::Place;
+use crate::plan::{Reg, Step, View};
+
+/// What a sweep does with its root.
+pub enum Sink {
+    /// Writes it, converted to this type.
+    Write(View, Dtype),
+    /// Combines it into totals.
+    Reduce(View, ReduceOp),
+}
+
+/// The deferred work behind a value.
+pub struct Fusion<'k> {
+    pub root: Value,
+    /// Each comes after those that it depends on.
+    pub ops: Vec<&'k Op>,
+    /// The operands that are in memory or registers.
+    pub leaves: Vec<Value>,
+    reads: FxHashMap<Value, u32>,
+}
+
+impl Fusion<'_> {
+    /// How many uses of `value` the sweep spends, counting one of the root.
+    pub fn reads(&self, value: Value) -> u32 {
+        self.reads.get(&value).copied().unwrap_or(0)
+    }
+}
+
+impl<'k> Planner<'k> {
+    pub(super) fn fuse(&self, root: Value) -> Fusion<'k> {
+        let mut fusion =
+            Fusion { root, ops: Vec::new(), leaves: Vec::new(), reads: FxHashMap::default() };
+        let mut pending = vec![(root, true)];
+        while let Some((value, spent)) = pending.pop() {
+            if !fusion.reads.contains_key(&value) {
+                if let Place::Deferred(op) = self.places[value] {
+                    fusion.ops.push(op);
+                    pending.extend(op.operands.iter().map(|&x| (x, self.full[value].is_none())));
+                } else {
+                    fusion.leaves.push(value);
+                }
+            }
+            *fusion.reads.entry(value).or_default() += u32::from(spent);
+        }
+        // A builder makes a value only after its operands.
+        fusion.ops.sort_unstable_by_key(|op| op.result());
+        fusion
+    }
+
+    /// Spends a use of `value` on `sink`.
+    pub(super) fn consume(&mut self, value: Value, sink: Sink) {
+        self.sweep(&self.fuse(value), &sink);
+        self.release(value);
+    }
+
+    /// Computes `value` into a buffer, if it is deferred.
+    pub(super) fn force(&mut self, value: Value) {
+        if !matches!(self.places[value], Place::Deferred(_)) {
+            return;
+        }
+        let (mut fusion, ty) = (self.fuse(value), self.kernel.type_of(value));
+        fusion.reads.insert(value, self.uses[value]);
+        let buffer = self.spent_buffer(&fusion).map(|(leaf, buffer)| {
+            // The sweep can still read it, but releasing it will free nothing.
+            self.places[leaf] = Place::Table(buffer.address);
+            buffer
+        });
+        let buffer = buffer.unwrap_or_else(|| self.frame.buffer_for(ty));
+        let sink = Sink::Write(self.frame.dense(buffer.address, ty), ty.dtype);
+        self.sweep(&fusion, &sink);
+        if self.borrowed.iter().flatten().any(|op| op.result() == value) {
+            // It goes back to being deferred when the region ends, so it keeps its operands.
+            self.places[value] = Place::Buffer(buffer);
+        } else {
+            self.relocate(value, Place::Buffer(buffer));
+        }
+    }
+
+    /// A leaf that the sweep is the last to use, and whose buffer can take the root. A loop's own
+    /// buffers are best, as the result is likely to be wanted there.
+    fn spent_buffer(&self, fusion: &Fusion) -> Option<(Value, Buffer)> {
+        let size = |value| self.kernel.dtype(value).size();
+        let spent = fusion.leaves.iter().filter_map(|&leaf| match self.places[leaf] {
+            Place::Buffer(buffer)
+                if fusion.reads(leaf) == self.uses[leaf] && size(leaf) == size(fusion.root) =>
+            {
+                Some((leaf, buffer))
+            }
+            _ => None,
+        });
+        spent.max_by_key(|(_, buffer)| self.frame.reserved.contains(buffer))
+    }
+
+    /// Emits the sweep, and a second form for when all the masks of its selects are full.
+    pub(super) fn sweep(&mut self, fusion: &Fusion<'k>, sink: &Sink) {
+        let results = fusion.ops.iter().map(|op| op.result());
+        let saved: Vec<(Value, Buffer)> = results
+            .filter(|&value| self.full[value].is_none() && fusion.reads(value) < self.uses[value])
+            .map(|value| (value, self.frame.buffer_for(self.kernel.type_of(value))))
+            .collect();
+
+        let mut masks: Vec<Reg> =
+            fusion.ops.iter().filter_map(|op| self.mask_is_full(op)).collect();
+        masks.sort_unstable_by_key(|mask| mask.0);
+        masks.dedup();
+        let all_full = masks.into_iter().reduce(|x, y| self.frame.both(x, y));
+        let start = self.frame.position();
+        self.emit_sweep(fusion, &saved, sink, false);
+        if let Some(condition) = all_full {
+            let otherwise = self.frame.steps_since(start);
+            self.emit_sweep(fusion, &saved, sink, true);
+            let then = self.frame.steps_since(start);
+            self.frame.emit(Step::If { condition, then, otherwise });
+        }
+
+        for (value, buffer) in saved {
+            self.relocate(value, Place::Buffer(buffer));
+        }
+    }
+
+    /// If `op` is a select, the register that says that it takes its first arm in every lane.
+    pub(super) fn mask_is_full(&self, op: &Op) -> Option<Reg> {
+        self.full[op.operands[0]].filter(|_| op.kind == OpKind::Select)
+    }
+}

@@ -1,0 +1,10 @@
+//! Compares the CPU device, at every SIMD level that this machine has, with a plain interpreter.
+
+mod elementwise;
+mod harness;
+mod launch;
+mod mma;
+mod random;
+mod reference;
+mod reuse;
+mod windows;
