@@ -1,15 +1,67 @@
-//! The passes that take a traced kernel to what back ends accept.
+//! The passes that take a traced kernel to what back ends accept. [`lower`] runs them in order.
+//!
+//! Each reads a kernel and builds another. Those that come after [`lower_padding`] treat every lane
+//! alike, so they must not be given a kernel whose padding is still implicit.
 
+mod cse;
+mod dce;
+mod indices;
+mod licm;
 mod narrow_floats;
+mod padding;
+mod propagate;
 mod rewrite;
 mod scalar_elimination;
+mod simplify;
 
+pub use cse::merge_common;
+pub use dce::remove_dead;
+pub use indices::place_indices;
+pub use licm::hoist_invariants;
 pub use narrow_floats::widen_narrow_floats;
+pub use padding::lower_padding;
+pub use propagate::propagate_constants;
 pub use scalar_elimination::eliminate_scalars;
+pub use simplify::simplify;
 
-use crate::{Diagnostics, Kernel, Lowered};
+use crate::{Diagnostics, Kernel, Lowered, Stage, verify};
 
-/// Runs every pass on a traced kernel, specialising it to its launch facts.
+/// Runs every pass on a traced kernel, and specialises it to its launch facts.
 pub fn lower(kernel: &Kernel) -> Result<Lowered, Diagnostics> {
-    Lowered::new(widen_narrow_floats(&eliminate_scalars(kernel)))
+    verify(kernel, Stage::Traced)?;
+    // Every later pass works on whole tiles.
+    let kernel = checked(eliminate_scalars(kernel)?, Stage::Tiled);
+    // Padding asks whether two tiles are at one position, and whether that changes with a loop's
+    // iteration. These two make that a matter of which value an origin is, and where it is defined.
+    let kernel = checked(place_indices(&kernel), Stage::Tiled);
+    let kernel = checked(hoist_invariants(&kernel), Stage::Tiled);
+    // Nothing so far has read the launch facts, so no refusal depends on them.
+    let kernel = checked(lower_padding(&kernel)?, Stage::Tiled);
+    let optimise = [
+        // After padding, since its casts would hide `acc = acc + x`.
+        widen_narrow_floats,
+        // Masks fold into loads best in their general form, before the facts rewrite them.
+        simplify,
+        propagate_constants,
+        // Constants and uniform masks open new chances.
+        simplify,
+        merge_common,
+        // After merging, which would undo its choice to repeat cheap ops in a loop.
+        hoist_invariants,
+        // The other passes leave what they replace.
+        remove_dead,
+    ];
+    Lowered::new(
+        optimise.iter().fold(kernel, |kernel, pass| checked(pass(&kernel), Stage::Lowered)),
+    )
+}
+
+/// Verifies what a pass made, in debug builds.
+fn checked(kernel: Kernel, stage: Stage) -> Kernel {
+    if cfg!(debug_assertions)
+        && let Err(mistakes) = verify(&kernel, stage)
+    {
+        panic!("a pass broke the IR: {mistakes}\n{kernel}");
+    }
+    kernel
 }

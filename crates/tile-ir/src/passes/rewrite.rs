@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Builder, Kernel, Op, OpKind, RegionId, Type, Value, ValueMap};
+use crate::{Builder, Kernel, Op, OpKind, RegionId, Scalar, Shape, Type, Value, ValueMap};
 
 pub(super) type Values = SmallVec<[Value; 8]>;
 
@@ -46,6 +46,45 @@ impl<'k> Rewriter<'k> {
     /// Adds an op, and returns its results.
     pub fn results(&mut self, kind: OpKind, operands: &[Value], regions: &[RegionId]) -> Values {
         Values::from_slice(&self.new.op(kind, operands, regions).results)
+    }
+
+    /// Adds an op to an enclosing region, ahead of the ones that are open in it.
+    pub fn results_at(
+        &mut self,
+        depth: usize,
+        kind: OpKind,
+        operands: &[Value],
+        regions: &[RegionId],
+    ) -> Values {
+        let op = self.new.try_op_at(depth, kind, operands, regions);
+        Values::from_slice(&op.expect("moving an op keeps it well-typed").results)
+    }
+
+    /// How many regions enclose the next op, besides the kernel's body.
+    pub fn depth(&self) -> usize {
+        self.new.open_regions().len() - 1
+    }
+
+    /// The shape of a new value.
+    pub fn shape(&self, new: Value) -> Shape {
+        self.new.kernel().shape(new)
+    }
+
+    /// Adds a tile with `scalar` in every lane.
+    pub fn splat(&mut self, scalar: Scalar, shape: Shape) -> Value {
+        let constant = self.new.constant(scalar);
+        self.new.broadcast(constant, shape)
+    }
+
+    /// `new` with this shape, by no op if it has it.
+    pub fn reshape(&mut self, new: Value, shape: Shape) -> Value {
+        if self.shape(new) == shape { new } else { self.new.value(OpKind::Reshape(shape), &[new]) }
+    }
+
+    /// The constant that an elementwise op makes of these new values, if they are all constants.
+    pub fn evaluate(&self, kind: OpKind, operands: &[Value]) -> Option<Scalar> {
+        let constants = operands.iter().map(|&operand| self.new.kernel().constant(operand));
+        Scalar::evaluate(kind, &constants.collect::<Option<SmallVec<[Scalar; 3]>>>()?)
     }
 }
 

@@ -1,0 +1,217 @@
+//! Works out which tests each value carries.
+//!
+//! A loop is gone over until its variables gain no more. What they have gained is kept when an
+//! outer loop comes round again, so nesting does not multiply the work.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::accumulations::{self, Step};
+use super::test::{Entry, Place, Term, TermId, Terms, Test};
+use crate::{Kernel, MAX_RANK, Op, OpKind, RegionId, Shape, Value, ValueMap, Window};
+
+/// The most tests that are followed for one value. One more marks a value that has too many.
+pub(super) const MAX_TESTS: usize = 256;
+
+/// How often a loop is gone over, besides once for each variable. Tests that still change then
+/// do so with the iteration.
+const EXTRA_ROUNDS: usize = 8;
+
+/// A sorted set.
+pub(super) type Tests = Rc<[Test]>;
+
+pub(super) struct Analysis<'k> {
+    kernel: &'k Kernel,
+    pub terms: Terms,
+    pub tests: ValueMap<Tests>,
+    pub steps: FxHashMap<Value, Step>,
+    /// The `Yielded` terms of each branch, by its first region.
+    pub yielded: FxHashMap<RegionId, Vec<TermId>>,
+    depths: ValueMap<usize>,
+    none: Tests,
+}
+
+fn set(tests: impl IntoIterator<Item = Test>) -> Tests {
+    let mut tests: Vec<_> = tests.into_iter().collect();
+    tests.sort();
+    tests.dedup();
+    tests.truncate(MAX_TESTS + 1);
+    tests.into()
+}
+
+fn union(a: &Tests, b: &Tests) -> Tests {
+    let (small, large) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    let within = || small.iter().all(|test| large.binary_search(test).is_ok());
+    if Rc::ptr_eq(a, b) || large.len() > MAX_TESTS || within() {
+        large.clone()
+    } else {
+        set(large.iter().chain(small.iter()).copied())
+    }
+}
+
+/// Two of `tests` that are about tiles at different positions, the first of them being `skipped`.
+pub(super) fn clash(tests: &[Test], skipped: impl Fn(&Test) -> bool) -> Option<(Test, Test)> {
+    let mut skipped = tests.iter().filter(|test| skipped(test));
+    skipped.find_map(|test| Some((*test, *tests.iter().find(|other| test.clashes(other))?)))
+}
+
+impl<'k> Analysis<'k> {
+    pub fn of(kernel: &'k Kernel) -> Analysis<'k> {
+        let none = set([]);
+        let mut analysis = Analysis {
+            kernel,
+            terms: Terms::default(),
+            tests: kernel.value_map(none.clone()),
+            steps: accumulations::find(kernel),
+            yielded: FxHashMap::default(),
+            depths: kernel.value_map(0),
+            none,
+        };
+        analysis.region(Kernel::BODY, 0);
+        analysis
+    }
+
+    /// Whether `test` can change from one iteration to the next of a loop whose body is at `depth`.
+    pub fn varies(&self, test: &Test, depth: usize) -> bool {
+        self.terms[test.term].depth >= depth
+    }
+
+    /// `test` as a loop variable would inherit it: whichever way the loop's own branches go.
+    pub fn inherited(&self, mut test: Test, depth: usize) -> Test {
+        while let Term::When { inner, .. } = self.terms[test.term].term
+            && self.varies(&test, depth)
+        {
+            test.term = inner;
+        }
+        test
+    }
+
+    fn region(&mut self, region: RegionId, depth: usize) {
+        for op in self.kernel.ops(region) {
+            op.results.iter().for_each(|&result| self.depths[result] = depth);
+            match op.kind {
+                OpKind::If => self.branch(op, depth),
+                OpKind::For => self.counted_loop(op, depth + 1),
+                OpKind::Store(_) => {}
+                _ => self.tests[op.result()] = self.carried_by(op),
+            }
+        }
+    }
+
+    fn carried_by(&mut self, op: &Op) -> Tests {
+        let operand = |index: usize| self.tests[op.operands[index]].clone();
+        match op.kind {
+            OpKind::Load(_, shape) => {
+                set((0..shape.rank()).map(|axis| self.bound(op, shape, axis)))
+            }
+            OpKind::Broadcast(_) => operand(0),
+            OpKind::Permute(order) => set(operand(0).iter().map(|test| test.permuted(order))),
+            OpKind::Reshape(to) => {
+                let (tests, from) = (operand(0), self.kernel.shape(op.operands[0]));
+                set(tests.iter().map(|&test| self.terms.reshaped(test, from, to)))
+            }
+            OpKind::Reduce(_, axis) => self.contracted(op.operands[0], axis),
+            OpKind::Mma => {
+                let acc = operand(2);
+                let (rows, columns) =
+                    (self.contracted(op.operands[0], 1), self.contracted(op.operands[1], 0));
+                union(&acc, &union(&rows, &columns))
+            }
+            OpKind::Binary(_) if let Some(step) = self.steps.get(&op.result()) => {
+                let added = operand(1 - step.variable);
+                let lasting = added.iter().filter(|test| !self.varies(test, step.depth));
+                union(&operand(step.variable), &set(lasting.copied()))
+            }
+            kind if kind.is_elementwise() => {
+                op.operands.iter().fold(self.none.clone(), |all, &x| union(&all, &self.tests[x]))
+            }
+            _ => self.none.clone(),
+        }
+    }
+
+    fn bound(&mut self, load: &Op, shape: Shape, axis: usize) -> Test {
+        let window = Window::of(&load.operands);
+        let (origin, extent, lanes) = (window.origins[axis], window.extents[axis], shape[axis]);
+        let mut axes = [None; MAX_RANK];
+        axes[0] = (lanes > 1).then_some(axis as u8);
+        let term = self.terms.add(Entry {
+            term: Term::Bound { origin, extent, lanes },
+            shape: Shape::new(&[lanes][..usize::from(lanes > 1)]).expect("it is an axis of a tile"),
+            depth: self.depths[origin].max(self.depths[extent]),
+            load: load.span,
+        });
+        let place = (lanes > 1).then_some(Place { origin, lanes: (lanes, 1) });
+        Test { term, axes, spans: 1 << axis, place }
+    }
+
+    /// The tests of `value` that outlast a contraction of `axis`.
+    fn contracted(&mut self, value: Value, axis: usize) -> Tests {
+        let kept = self.tests[value].iter().filter(|test| test.spans & !(1 << axis) != 0);
+        set(kept.map(|&test| self.terms.without_axis(test, axis)))
+    }
+
+    fn branch(&mut self, op: &Op, depth: usize) {
+        op.regions.iter().for_each(|&arm| self.region(arm, depth + 1));
+        for (slot, &result) in op.results.iter().enumerate() {
+            let arms =
+                [0, 1].map(|arm| self.tests[self.kernel[op.regions[arm]].yields[slot]].clone());
+            let unmixed = arms.iter().all(|tests| clash(tests, |_| true).is_none());
+            let mut tests = Vec::new();
+            for (arm, other) in [(0, &arms[1]), (1, &arms[0])] {
+                for mut test in arms[arm].iter().copied() {
+                    if other.binary_search(&test).is_err() {
+                        // Only one arm runs, so their two positions make a third rather than a mixture.
+                        if unmixed && other.iter().any(|other| test.clashes(other)) {
+                            test.place = test.place.map(|place| Place { origin: result, ..place });
+                        }
+                        test.term = self.leaving_arm(op, arm, depth, test.term);
+                    }
+                    tests.push(test);
+                }
+            }
+            self.tests[result] = set(tests);
+        }
+    }
+
+    fn leaving_arm(&mut self, branch: &Op, arm: usize, depth: usize, inner: TermId) -> TermId {
+        let (condition, entry) = (branch.operands[0], self.terms[inner]);
+        if entry.depth <= depth {
+            return self.terms.when(condition, self.depths[condition], arm, inner);
+        }
+        let term = Term::Yielded { arm: branch.regions[arm], inner };
+        let id = self.terms.add(Entry { term, depth, ..entry });
+        let yielded = self.yielded.entry(branch.regions[0]).or_default();
+        if !yielded.contains(&id) {
+            yielded.push(id);
+        }
+        id
+    }
+
+    fn counted_loop(&mut self, op: &Op, depth: usize) {
+        let body = &self.kernel[op.regions[0]];
+        let variables = &body.params[1..];
+        body.params.iter().for_each(|&param| self.depths[param] = depth);
+        for (&variable, &initial) in variables.iter().zip(&op.operands[2..]) {
+            self.tests[variable] = union(&self.tests[variable], &self.tests[initial]);
+        }
+        self.region(op.regions[0], depth);
+        for _ in 0..variables.len() + EXTRA_ROUNDS {
+            let mut gained = false;
+            for (&variable, &next) in variables.iter().zip(&body.yields) {
+                let inherited = self.tests[next].iter().map(|&test| self.inherited(test, depth));
+                let lasting = set(inherited.filter(|test| !self.varies(test, depth)));
+                let all = union(&self.tests[variable], &lasting);
+                gained |= all.len() > self.tests[variable].len();
+                self.tests[variable] = all;
+            }
+            if !gained {
+                break;
+            }
+            self.region(op.regions[0], depth);
+        }
+        for (&result, &variable) in op.results.iter().zip(variables) {
+            self.tests[result] = self.tests[variable].clone();
+        }
+    }
+}

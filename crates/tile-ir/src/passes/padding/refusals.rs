@@ -1,0 +1,76 @@
+//! The places where no choice of lanes to skip is sure to be the one that was meant.
+
+use super::Padding;
+use super::analysis::{MAX_TESTS, clash};
+use super::test::Test;
+use crate::{Diagnostic, Mistake, Op, Value};
+
+const SAY_WHAT_PADDING_HOLDS: &str =
+    "say what the padding holds with `.fill(value)`, or load the tile with `load_or`";
+
+impl Padding<'_> {
+    /// Refuses `op` if `value` has more tests than were followed.
+    pub(super) fn check_count(&mut self, op: &Op, value: Value) -> bool {
+        let followed = self.analysis.tests[value].len() <= MAX_TESTS;
+        if !followed {
+            let message = format!("this tile has padding from over {MAX_TESTS} different edges");
+            let mistake = Diagnostic::new(Mistake::Limit, op.span, message);
+            self.refuse(mistake.help(SAY_WHAT_PADDING_HOLDS));
+        }
+        followed
+    }
+
+    /// Refuses `op` if the tests of `value` that it skips by are about tiles at different positions.
+    pub(super) fn check_unmixed(&mut self, op: &Op, value: Value, skipped: impl Fn(&Test) -> bool) {
+        if self.check_count(op, value)
+            && let Some((first, second)) = clash(&self.analysis.tests[value], skipped)
+        {
+            let axis = first.spans.trailing_zeros();
+            let message = format!(
+                "cannot skip the padding of tiles at different positions along axis {axis}"
+            );
+            let mistake = Diagnostic::new(Mistake::Padding, op.span, message)
+                .label("a lane here can be data in one tile and padding in the other")
+                .related(self.analysis.terms[first.term].load, "one tile is loaded here")
+                .related(self.analysis.terms[second.term].load, "the other is loaded here");
+            self.refuse(mistake.help(SAY_WHAT_PADDING_HOLDS));
+        }
+    }
+
+    /// Refuses each variable of the loop `op` that is given a test which it cannot inherit.
+    pub(super) fn check_variables(&mut self, op: &Op) {
+        let (old, depth) = (self.rewriter.old, self.rewriter.depth() + 1);
+        let body = &old[op.regions[0]];
+        for (&variable, &next) in body.params[1..].iter().zip(&body.yields) {
+            if !self.check_count(op, next) {
+                continue;
+            }
+            let analysis = &self.analysis;
+            let has = |test: &Test| analysis.tests[variable].binary_search(test).is_ok();
+            let mut given = analysis.tests[next].iter().copied();
+            if let Some(test) =
+                given.find(|&test| !has(&test) && !has(&analysis.inherited(test, depth)))
+            {
+                self.refuse_varying(old.producer(next).unwrap_or(op), test);
+            }
+        }
+    }
+
+    pub(super) fn refuse_varying(&mut self, assignment: &Op, test: Test) {
+        let message = "padding that changes with the iteration reaches a loop variable";
+        let mistake = Diagnostic::new(Mistake::Padding, assignment.span, message)
+            .label("only `acc = acc + x`, or the same with `*`, `min` or `max`, can skip it")
+            .related(self.analysis.terms[test.term].load, "the padding comes from this load");
+        self.refuse(mistake.help(SAY_WHAT_PADDING_HOLDS));
+    }
+
+    /// One mistake is reported for each load, since one `fill` there would mend them all.
+    fn refuse(&mut self, mistake: Diagnostic) {
+        let repeats = |known: &Diagnostic| {
+            known.message == mistake.message && known.related == mistake.related
+        };
+        if !self.mistakes.iter().any(repeats) {
+            self.mistakes.push(mistake);
+        }
+    }
+}

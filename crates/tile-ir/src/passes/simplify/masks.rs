@@ -1,0 +1,111 @@
+//! Selects, above all those that the padding pass makes: they vanish, merge, or move to where the
+//! tile is smaller.
+
+use super::Simplifier;
+use super::shapes::{differ_by_units, long_axes};
+use crate::{BinaryOp, OpKind, ReduceOp, Value};
+
+/// A mask of a form that a load's bounds can express.
+#[derive(Clone, Copy)]
+pub(super) enum Mask {
+    /// This scalar in every lane.
+    Uniform(Value),
+    /// True for the first `count` lanes along `axis`.
+    Below { axis: usize, count: Value },
+}
+
+impl Simplifier<'_> {
+    pub(super) fn simpler_select(&mut self, mask: Value, x: Value, y: Value) -> Option<Value> {
+        if let Some(constant) = self.constant(mask) {
+            return Some([y, x][constant.bits() as usize]);
+        }
+        if self.same(x, y) {
+            return Some(x);
+        }
+        let form = self.form(mask)?;
+        if self.is_zero(y) {
+            if self.is_zero_outside(x, form) {
+                return Some(x);
+            }
+            if let Some(load) = self.load_within(x, form) {
+                return Some(load);
+            }
+        }
+        let [inner, kept, fill] =
+            self.made_by(OpKind::Select, x).filter(|inner| self.same(inner[2], y))?;
+        let both = self.both((mask, form), (inner, self.form(inner)?))?;
+        Some(self.make(OpKind::Select, &[both, kept, fill]))
+    }
+
+    /// A mask that is the same along the reduced axis can wait until that axis is gone.
+    pub(super) fn select_after_reduce(
+        &mut self,
+        op: ReduceOp,
+        axis: usize,
+        x: Value,
+    ) -> Option<Value> {
+        let [mask, kept, fill] = self.made_by(OpKind::Select, x)?;
+        let (source, identity) = (self.repeated(mask)?, op.identity(self.kernel().dtype(x)));
+        let uniform = self.shape(source).get(axis).is_none_or(|&extent| extent == 1);
+        (uniform && self.constant(fill) == Some(identity)).then(|| {
+            let reduced = self.make(OpKind::Reduce(op, axis), &[kept]);
+            let mask = self.make(OpKind::Broadcast(self.shape(reduced)), &[source]);
+            let fill = self.rewriter.splat(identity, self.shape(reduced));
+            self.make(OpKind::Select, &[mask, reduced, fill])
+        })
+    }
+
+    pub(super) fn form(&self, mask: Value) -> Option<Mask> {
+        let thin = self.repeated(mask).unwrap_or(mask);
+        let shape = self.shape(thin);
+        if shape.is_empty() {
+            return Some(Mask::Uniform(thin));
+        }
+        let lanes = self.made_by(OpKind::Reshape(shape), thin).map_or(thin, |[lanes]| lanes);
+        let [count] = self.made_by(OpKind::LanesBelow(shape.elements()), lanes)?;
+        let axis = long_axes(shape).next().filter(|&axis| shape[axis] == shape.elements())?;
+        Some(Mask::Below { axis, count })
+    }
+
+    /// One mask that holds where both do, if it takes only scalar work to make.
+    fn both(&mut self, (first, a): (Value, Mask), (_, b): (Value, Mask)) -> Option<Value> {
+        let shape = self.shape(first);
+        let (axis, count) = match (a, b) {
+            (Mask::Uniform(a), Mask::Uniform(b)) => {
+                let both = self.binary(BinaryOp::And, a, b);
+                return Some(self.make(OpKind::Broadcast(shape), &[both]));
+            }
+            (Mask::Uniform(any), Mask::Below { axis, count })
+            | (Mask::Below { axis, count }, Mask::Uniform(any)) => {
+                let none = self.rewriter.new.index(0);
+                (axis, self.make(OpKind::Select, &[any, count, none]))
+            }
+            (Mask::Below { axis, count }, Mask::Below { axis: other, count: limit }) => {
+                (axis, (axis == other).then(|| self.binary(BinaryOp::Min, count, limit))?)
+            }
+        };
+        let lanes = self.make(OpKind::LanesBelow(shape[axis]), &[count]);
+        let across = (0..shape.rank()).filter(|&other| other != axis);
+        let thin = across.fold(shape, |thin, other| thin.with_extent(other, 1));
+        let thin = self.make(OpKind::Reshape(thin), &[lanes]);
+        Some(self.make(OpKind::Broadcast(shape), &[thin]))
+    }
+
+    /// If `x` only reorders the axes of another value, that value and how `mask` falls on it.
+    pub(super) fn through_view(&self, x: Value, mask: Mask) -> Option<(OpKind, Value, Mask)> {
+        let (kind, [source]) = self.made(x)?;
+        let from = self.shape(source);
+        let moved = |to: &dyn Fn(usize) -> Option<usize>| match mask {
+            Mask::Below { axis, count } => Some(Mask::Below { axis: to(axis)?, count }),
+            uniform => Some(uniform),
+        };
+        let mask = match kind {
+            OpKind::Permute(order) => moved(&|axis| Some(order.source(axis))),
+            OpKind::Reshape(to) if differ_by_units(from, to) => {
+                moved(&|axis| long_axes(from).nth(long_axes(to).position(|long| long == axis)?))
+            }
+            _ => None,
+        };
+        Some((kind, source, mask?))
+    }
+}
