@@ -12,6 +12,8 @@ mod kernel;
 pub mod math;
 mod op;
 pub mod passes;
+#[cfg(feature = "reference")]
+pub mod reference;
 mod scalar;
 mod shape;
 mod source;

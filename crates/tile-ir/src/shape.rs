@@ -70,6 +70,22 @@ impl Shape {
         Shape::new(&self).expect("the new extent keeps the shape valid")
     }
 
+    /// This shape with extent 1 on all but the chosen axes.
+    pub fn keeping(mut self, chosen: impl Fn(usize) -> bool) -> Shape {
+        (0..self.rank()).filter(|&axis| !chosen(axis)).for_each(|axis| self.extents[axis] = 1);
+        self
+    }
+
+    /// The axes whose extent is not 1.
+    pub(crate) fn long_axes(self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.rank()).filter(move |&axis| self[axis] > 1)
+    }
+
+    /// Whether a reshape to `other` only adds and drops axes of extent 1.
+    pub(crate) fn differs_by_units(self, other: Shape) -> bool {
+        self.long_axes().map(|axis| self[axis]).eq(other.long_axes().map(|axis| other[axis]))
+    }
+
     /// This shape with axes of extent 1 put in front, to make at least `rank` axes.
     pub fn with_rank(self, rank: usize) -> Shape {
         let added = rank.saturating_sub(self.rank());

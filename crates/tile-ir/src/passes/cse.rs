@@ -1,7 +1,6 @@
 //! Replaces an op by an earlier one that computes the same.
 //!
-//! Two loads are the same if no store to their tensor can come between them. A writable tensor
-//! shares no element with another parameter, so stores to others do not matter.
+//! Two loads are the same if no store to their tensor can come between them.
 
 use std::collections::hash_map::Entry;
 
@@ -9,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::licm::SMALL_TILE;
 use super::rewrite::{Pass, Rewriter, Values};
+use super::versions::Versions;
 use crate::{Effect, Kernel, Op, OpKind, RegionId, Value};
 
 /// Merges common subexpressions, loads included.
@@ -16,7 +16,7 @@ pub fn merge_common(kernel: &Kernel) -> Kernel {
     let mut pass = Merging {
         rewriter: Rewriter::new(kernel),
         known: FxHashMap::with_capacity_and_hasher(kernel.ops.len(), Default::default()),
-        versions: vec![0; kernel.params.len()],
+        versions: Versions::new(kernel),
         innermost_loop: 0,
     };
     pass.run();
@@ -43,8 +43,7 @@ struct Known {
 struct Merging<'k> {
     rewriter: Rewriter<'k>,
     known: FxHashMap<Key, Known>,
-    /// For each tensor, a count that grows wherever its contents may change.
-    versions: Vec<usize>,
+    versions: Versions,
     innermost_loop: usize,
 }
 
@@ -54,34 +53,24 @@ impl<'k> Pass<'k> for Merging<'k> {
     }
 
     fn rewrite(&mut self, op: &'k Op) {
+        self.versions.enter(self.rewriter.old, op);
         match (op.kind, op.kind.effect()) {
             (OpKind::Broadcast(shape), _) if shape.elements() > SMALL_TILE => {
                 self.merge(op, self.innermost_loop);
             }
             (_, Effect::Pure) => self.merge(op, 0),
-            (_, Effect::Reads(tensor)) => self.merge(op, self.versions[tensor.index()]),
+            (_, Effect::Reads(tensor)) => self.merge(op, self.versions.of(tensor)),
             (OpKind::For, _) => {
-                // A store late in one iteration comes before a load early in the next.
-                self.rewriter.old.walk(op.regions[0], &mut |inner| self.note_store(inner));
                 let outer = std::mem::replace(&mut self.innermost_loop, op.regions[0].index());
                 self.keep(op);
                 self.innermost_loop = outer;
             }
-            _ => {
-                self.note_store(op);
-                self.keep(op);
-            }
+            _ => self.keep(op),
         }
     }
 }
 
 impl Merging<'_> {
-    fn note_store(&mut self, op: &Op) {
-        if let Effect::Writes(tensor) = op.kind.effect() {
-            self.versions[tensor.index()] += 1;
-        }
-    }
-
     fn merge(&mut self, op: &Op, context: usize) {
         let operands = self.rewriter.images(&op.operands);
         let mut key = Key { kind: op.kind, operands: operands.clone(), context };

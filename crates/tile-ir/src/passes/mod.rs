@@ -13,6 +13,8 @@ mod propagate;
 mod rewrite;
 mod scalar_elimination;
 mod simplify;
+mod split;
+mod versions;
 
 pub use cse::merge_common;
 pub use dce::remove_dead;
@@ -23,6 +25,7 @@ pub use padding::lower_padding;
 pub use propagate::propagate_constants;
 pub use scalar_elimination::eliminate_scalars;
 pub use simplify::simplify;
+pub use split::split_large_tiles;
 
 use crate::{Diagnostics, Kernel, Lowered, Stage, verify};
 
@@ -37,9 +40,12 @@ pub fn lower(kernel: &Kernel) -> Result<Lowered, Diagnostics> {
     let kernel = checked(hoist_invariants(&kernel), Stage::Tiled);
     // Nothing so far has read the launch facts, so no refusal depends on them.
     let kernel = checked(lower_padding(&kernel)?, Stage::Tiled);
-    let optimise = [
-        // After padding, since its casts would hide `acc = acc + x`.
-        widen_narrow_floats,
+    // After padding, since its casts would hide `acc = acc + x`.
+    Lowered::new(optimise(checked(widen_narrow_floats(&kernel), Stage::Lowered)))
+}
+
+fn optimise(kernel: Kernel) -> Kernel {
+    let passes = [
         // Masks fold into loads best in their general form, before the facts rewrite them.
         simplify,
         propagate_constants,
@@ -51,9 +57,7 @@ pub fn lower(kernel: &Kernel) -> Result<Lowered, Diagnostics> {
         // The other passes leave what they replace.
         remove_dead,
     ];
-    Lowered::new(
-        optimise.iter().fold(kernel, |kernel, pass| checked(pass(&kernel), Stage::Lowered)),
-    )
+    passes.iter().fold(kernel, |kernel, pass| checked(pass(&kernel), Stage::Lowered))
 }
 
 /// Verifies what a pass made, in debug builds.

@@ -29,10 +29,8 @@ impl<'k> Padding<'k> {
             mask = self.rewriter.new.value(OpKind::Permute(order), &[mask]);
         }
         if !own.is_empty() {
-            let across = (0..shape.rank()).filter(|&axis| !axes.contains(&Some(axis as u8)));
-            mask = self
-                .rewriter
-                .reshape(mask, across.fold(shape, |thin, axis| thin.with_extent(axis, 1)));
+            mask =
+                self.rewriter.reshape(mask, shape.keeping(|axis| axes.contains(&Some(axis as u8))));
         }
         self.rewriter.new.broadcast(mask, shape)
     }

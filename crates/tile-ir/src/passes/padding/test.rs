@@ -148,7 +148,7 @@ impl Terms {
             return Test { axes: test.axes.map(|axis| axis.and_then(moved)), spans, ..test };
         }
         let merged = |axis| from[axis] > 1 && successors(from, axis, to) & spans != 0;
-        let (from, to) = (only(from, merged), only(to, |axis| spans & (1 << axis) != 0));
+        let (from, to) = (from.keeping(merged), to.keeping(|axis| spans & (1 << axis) != 0));
         let step: usize = from[spanned().next_back().map_or(0, |last| last + 1)..].iter().product();
         let spread = |Place { origin, lanes }| Place {
             origin,
@@ -174,13 +174,6 @@ impl Terms {
 /// The product of the extents before `axis`.
 fn before(shape: Shape, axis: usize) -> usize {
     shape[..axis].iter().product()
-}
-
-/// `shape` with extent 1 on all but the chosen axes.
-fn only(shape: Shape, chosen: impl Fn(usize) -> bool) -> Shape {
-    (0..shape.rank())
-        .filter(|&axis| !chosen(axis))
-        .fold(shape, |shape, axis| shape.with_extent(axis, 1))
 }
 
 /// A bit for each axis of `to` that `axis` of `from` becomes a part of in a reshape.

@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 
 use super::Simplifier;
 use super::masks::Mask;
-use super::shapes::{differ_by_units, long_axes};
 use crate::passes::rewrite::Values;
 use crate::{BinaryOp, CompareOp, Dtype, OpKind, ParamId, Scalar, Shape, Value, Window};
 
@@ -135,8 +134,8 @@ impl Simplifier<'_> {
         let matrix = self.shape(x);
         let [load] = self.made_by(OpKind::Reshape(matrix), x)?;
         let (tensor, shape, operands) = self.repeatable_load(load)?;
-        let (window, long) = (Window::of(&operands), long_axes(shape).collect::<Vec<_>>());
-        let kept: [usize; 2] = long.try_into().ok().filter(|_| differ_by_units(shape, matrix))?;
+        let (window, long) = (Window::of(&operands), shape.long_axes().collect::<Vec<_>>());
+        let kept: [usize; 2] = long.try_into().ok().filter(|_| shape.differs_by_units(matrix))?;
         let pick = |values: &[Value]| kept.map(|axis| values[axis]);
         let (mut offset, mut extents) = (window.offset, pick(window.extents));
         for axis in (0..shape.rank()).filter(|axis| !kept.contains(axis)) {

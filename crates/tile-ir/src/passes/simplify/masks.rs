@@ -2,8 +2,7 @@
 //! tile is smaller.
 
 use super::Simplifier;
-use super::shapes::{differ_by_units, long_axes};
-use crate::{BinaryOp, OpKind, ReduceOp, Value};
+use crate::{BinaryOp, OpKind, ReduceOp, Shape, Value};
 
 /// A mask of a form that a load's bounds can express.
 #[derive(Clone, Copy)]
@@ -33,7 +32,7 @@ impl Simplifier<'_> {
         }
         let [inner, kept, fill] =
             self.made_by(OpKind::Select, x).filter(|inner| self.same(inner[2], y))?;
-        let both = self.both((mask, form), (inner, self.form(inner)?))?;
+        let both = self.both(form, self.form(inner)?, self.shape(mask))?;
         Some(self.make(OpKind::Select, &[both, kept, fill]))
     }
 
@@ -63,13 +62,12 @@ impl Simplifier<'_> {
         }
         let lanes = self.made_by(OpKind::Reshape(shape), thin).map_or(thin, |[lanes]| lanes);
         let [count] = self.made_by(OpKind::LanesBelow(shape.elements()), lanes)?;
-        let axis = long_axes(shape).next().filter(|&axis| shape[axis] == shape.elements())?;
+        let axis = shape.long_axes().next().filter(|&axis| shape[axis] == shape.elements())?;
         Some(Mask::Below { axis, count })
     }
 
     /// One mask that holds where both do, if it takes only scalar work to make.
-    fn both(&mut self, (first, a): (Value, Mask), (_, b): (Value, Mask)) -> Option<Value> {
-        let shape = self.shape(first);
+    fn both(&mut self, a: Mask, b: Mask, shape: Shape) -> Option<Value> {
         let (axis, count) = match (a, b) {
             (Mask::Uniform(a), Mask::Uniform(b)) => {
                 let both = self.binary(BinaryOp::And, a, b);
@@ -85,9 +83,7 @@ impl Simplifier<'_> {
             }
         };
         let lanes = self.make(OpKind::LanesBelow(shape[axis]), &[count]);
-        let across = (0..shape.rank()).filter(|&other| other != axis);
-        let thin = across.fold(shape, |thin, other| thin.with_extent(other, 1));
-        let thin = self.make(OpKind::Reshape(thin), &[lanes]);
+        let thin = self.make(OpKind::Reshape(shape.keeping(|other| other == axis)), &[lanes]);
         Some(self.make(OpKind::Broadcast(shape), &[thin]))
     }
 
@@ -101,8 +97,8 @@ impl Simplifier<'_> {
         };
         let mask = match kind {
             OpKind::Permute(order) => moved(&|axis| Some(order.source(axis))),
-            OpKind::Reshape(to) if differ_by_units(from, to) => {
-                moved(&|axis| long_axes(from).nth(long_axes(to).position(|long| long == axis)?))
+            OpKind::Reshape(to) if from.differs_by_units(to) => {
+                moved(&|axis| from.long_axes().nth(to.long_axes().position(|long| long == axis)?))
             }
             _ => None,
         };

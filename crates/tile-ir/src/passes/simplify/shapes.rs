@@ -5,16 +5,6 @@ use super::Simplifier;
 use crate::passes::rewrite::Values;
 use crate::{OpKind, Permutation, Shape, Value};
 
-/// The axes whose extent is not 1.
-pub(super) fn long_axes(shape: Shape) -> impl Iterator<Item = usize> + Clone {
-    (0..shape.rank()).filter(move |&axis| shape[axis] > 1)
-}
-
-/// Whether a reshape from one to the other only adds and drops axes of extent 1.
-pub(super) fn differ_by_units(from: Shape, to: Shape) -> bool {
-    long_axes(from).map(|axis| from[axis]).eq(long_axes(to).map(|axis| to[axis]))
-}
-
 impl Simplifier<'_> {
     /// What `value` is a broadcast of.
     pub(super) fn repeated(&self, value: Value) -> Option<Value> {
@@ -38,8 +28,8 @@ impl Simplifier<'_> {
             (OpKind::Broadcast(_), [source]) if self.shape(source).is_empty() => {
                 Some(self.make(OpKind::Broadcast(to), &[source]))
             }
-            (OpKind::Broadcast(_), [source]) if differ_by_units(from, to) => {
-                let (has, axes) = (self.shape(source), long_axes(from).zip(long_axes(to)));
+            (OpKind::Broadcast(_), [source]) if from.differs_by_units(to) => {
+                let (has, axes) = (self.shape(source), from.long_axes().zip(to.long_axes()));
                 let thin = axes.fold(to, |thin, (old, new)| thin.with_extent(new, has[old]));
                 let source = self.make(OpKind::Reshape(thin), &[source]);
                 Some(self.make(OpKind::Broadcast(to), &[source]))

@@ -1,0 +1,219 @@
+//! A plain, slow interpreter that says what a kernel means. Tests judge passes and devices by it.
+//!
+//! It shares no logic with the passes. It runs a `map` lane by lane, and keeps each padding test as
+//! a `bool` for every lane. It refuses nothing: what [`lower`](crate::passes::lower) refuses has no
+//! meaning, and gets some result.
+
+mod control;
+mod tile;
+
+use rustc_hash::FxHashMap;
+
+use self::tile::{Test, Tile, positions};
+use crate::{Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window};
+
+/// What a kernel's parameter is given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// One value.
+    Scalar(Scalar),
+    /// A view of some elements.
+    Tensor(Tensor),
+}
+
+/// A view, and the memory that it is a view of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    /// The memory.
+    pub elements: Vec<Scalar>,
+    /// Where in it the view's first element is.
+    pub offset: usize,
+    /// The view's extents.
+    pub extents: Vec<u64>,
+    /// The view's strides, in elements.
+    pub strides: Vec<i64>,
+}
+
+impl Tensor {
+    /// A row-major view of all of `elements`.
+    pub fn new(elements: Vec<Scalar>, extents: &[u64]) -> Tensor {
+        let stride = |axis: usize| extents[axis + 1..].iter().product::<u64>() as i64;
+        Tensor {
+            elements,
+            offset: 0,
+            extents: extents.to_vec(),
+            strides: (0..extents.len()).map(stride).collect(),
+        }
+    }
+}
+
+/// Runs each block of `grid` in turn. At [`Stage::Lowered`] no lane is padding.
+///
+/// # Panics
+/// If the arguments do not fit the parameters, or an access leaves a tensor's memory.
+pub fn run(kernel: &Kernel, stage: Stage, grid: [u64; 3], arguments: &mut [Argument]) {
+    let mut machine = Machine {
+        kernel,
+        pads: stage < Stage::Lowered,
+        grid,
+        block: [0; 3],
+        arguments,
+        values: FxHashMap::default(),
+        steps: FxHashMap::default(),
+        loops: 0,
+        rehearsing: false,
+        lane_is_padding: false,
+    };
+    for block in 0..grid.iter().product() {
+        machine.block = [block % grid[0], block / grid[0] % grid[1], block / grid[0] / grid[1]];
+        machine.region(Kernel::BODY, Vec::new());
+    }
+}
+
+struct Machine<'a> {
+    kernel: &'a Kernel,
+    pads: bool,
+    grid: [u64; 3],
+    block: [u64; 3],
+    arguments: &'a mut [Argument],
+    values: FxHashMap<Value, Tile>,
+    /// For the result of each `acc ⊕ x`: which operand is `acc`, and its loop's depth.
+    steps: FxHashMap<Value, (usize, usize)>,
+    /// How many loops are running.
+    loops: usize,
+    /// Whether code is being run only to see which tests it gives, and so must not store or loop.
+    rehearsing: bool,
+    lane_is_padding: bool,
+}
+
+fn index(value: u64) -> Scalar {
+    Scalar::from_bits(Dtype::U64, value)
+}
+
+impl Machine<'_> {
+    fn region(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {
+        let kernel = self.kernel;
+        self.values.extend(kernel[region].params.iter().copied().zip(params));
+        for op in kernel.ops(region) {
+            let operands: Vec<_> = op.operands.iter().map(|x| self.values[x].clone()).collect();
+            let results = match op.kind {
+                OpKind::If => self.branch(op, &operands[0]),
+                OpKind::For => self.counted_loop(op, &operands),
+                OpKind::Map => self.map(op, &operands),
+                OpKind::Store(tensor) => {
+                    self.store(tensor, op, &operands[operands.len() - 1]);
+                    Vec::new()
+                }
+                _ => {
+                    let result = self.evaluate(op, &operands);
+                    let varies = operands.iter().map(|x| x.varies).fold(result.varies, usize::max);
+                    vec![Tile { varies, ..result }]
+                }
+            };
+            self.values.extend(op.results.iter().copied().zip(results));
+        }
+        kernel[region].yields.iter().map(|value| self.values[value].clone()).collect()
+    }
+
+    fn evaluate(&self, op: &Op, operands: &[Tile]) -> Tile {
+        let shape = self.kernel.shape(op.result());
+        let scalar = |scalar| Tile::new(shape, |_| scalar);
+        match (op.kind, operands) {
+            (OpKind::Constant(constant), _) => scalar(constant),
+            (OpKind::Argument(param), _) => match self.arguments[param.index()] {
+                Argument::Scalar(value) => scalar(value),
+                Argument::Tensor(_) => panic!("`{}` takes a scalar", self.kernel[param].name),
+            },
+            (OpKind::Extent(tensor, axis), _) => scalar(index(self.tensor(tensor).extents[axis])),
+            (OpKind::Stride(tensor, axis), _) => {
+                scalar(Scalar::from_int(Dtype::I64, self.tensor(tensor).strides[axis].into()))
+            }
+            (OpKind::BlockId(axis), _) => scalar(index(self.block[axis])),
+            (OpKind::NumBlocks(axis), _) => scalar(index(self.grid[axis])),
+            (OpKind::Iota(_), _) => Tile::new(shape, |lane| index(lane as u64)),
+            (OpKind::LanesBelow(_), [count]) => {
+                Tile::new(shape, |lane| Scalar::from_bool((lane as u64) < count.lanes[0].bits()))
+            }
+            (OpKind::Broadcast(_), [x]) => x.broadcast(shape),
+            (OpKind::Reshape(_), [x]) => x.reshape(shape),
+            (OpKind::Permute(order), [x]) => x.permute(order),
+            (OpKind::Reduce(reduce, axis), [x]) => x.reduce(reduce, axis),
+            (OpKind::Mma, [a, b, acc]) => Tile::mma(a, b, acc),
+            (OpKind::Load(tensor, _), _) => self.load(tensor, op),
+            (OpKind::Valid, [x]) => Tile::new(shape, |lane| Scalar::from_bool(x.is_data(lane))),
+            (OpKind::Fill, [x, fill]) => {
+                let (x, fill) = (x.broadcast(shape), fill.broadcast(shape));
+                Tile::new(
+                    shape,
+                    |lane| if x.is_data(lane) { x.lanes[lane] } else { fill.lanes[lane] },
+                )
+            }
+            (OpKind::Binary(operator), _)
+                if let Some(&(acc, depth)) = self.steps.get(&op.result()) =>
+            {
+                operands[acc].accumulate(operator, &operands[1 - acc].broadcast(shape), depth)
+            }
+            _ => Tile::elementwise(op.kind, operands, shape),
+        }
+    }
+
+    fn tensor(&self, tensor: ParamId) -> &Tensor {
+        match &self.arguments[tensor.index()] {
+            Argument::Tensor(tensor) => tensor,
+            Argument::Scalar(_) => panic!("`{}` takes a tensor", self.kernel[tensor].name),
+        }
+    }
+
+    fn int(&self, value: Value) -> i128 {
+        self.values[&value].lanes[0].to_int()
+    }
+
+    fn is_inside(&self, window: Window<'_>, axis: usize, position: &[usize]) -> bool {
+        self.int(window.origins[axis]) + (position[axis] as i128) < self.int(window.extents[axis])
+    }
+
+    /// Where in the tensor's memory each lane is, if it is in bounds.
+    fn addresses(&self, tensor: ParamId, window: Window<'_>, shape: Shape) -> Vec<Option<usize>> {
+        let first = self.tensor(tensor).offset as i128 + self.int(window.offset);
+        let address = |position: Vec<usize>| {
+            let steps = (0..shape.rank()).map(|axis| {
+                let index = self.int(window.origins[axis]) + position[axis] as i128;
+                self.is_inside(window, axis, &position)
+                    .then(|| index * self.int(window.strides[axis]))
+            });
+            Some((first + steps.sum::<Option<i128>>()?) as usize)
+        };
+        positions(shape).map(address).collect()
+    }
+
+    fn load(&self, tensor: ParamId, op: &Op) -> Tile {
+        let (window, ty) = (Window::of(&op.operands), self.kernel.type_of(op.result()));
+        let (addresses, memory) =
+            (self.addresses(tensor, window, ty.shape), &self.tensor(tensor).elements);
+        let zero = Scalar::from_bits(ty.dtype, 0);
+        let mut tile = Tile::new(ty.shape, |lane| addresses[lane].map_or(zero, |at| memory[at]));
+        tile.varies = if self.kernel[tensor].is_writable() { self.loops } else { 0 };
+        for axis in (0..ty.shape.rank()).filter(|_| self.pads) {
+            let [origin, extent] =
+                [window.origins, window.extents].map(|list| &self.values[&list[axis]]);
+            tile.tests.push(Test {
+                passes: positions(ty.shape).map(|at| self.is_inside(window, axis, &at)).collect(),
+                axes: vec![axis],
+                varies: origin.varies.max(extent.varies),
+                guards: Vec::new(),
+            });
+        }
+        tile
+    }
+
+    fn store(&mut self, tensor: ParamId, op: &Op, tile: &Tile) {
+        let addresses = self.addresses(tensor, Window::of(&op.operands), tile.shape);
+        if let (Argument::Tensor(tensor), false) =
+            (&mut self.arguments[tensor.index()], self.rehearsing)
+        {
+            for (address, &lane) in addresses.into_iter().zip(&tile.lanes) {
+                address.into_iter().for_each(|at| tensor.elements[at] = lane);
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Tiles as lists of scalars, with their padding as lists of `bool`.
+
+use crate::{BinaryOp, OpKind, Permutation, ReduceOp, Scalar, Shape};
+
+#[derive(Clone)]
+pub(super) struct Tile {
+    pub shape: Shape,
+    /// In row-major order.
+    pub lanes: Vec<Scalar>,
+    pub tests: Vec<Test>,
+    /// The depth of the innermost loop whose iteration it depends on; 0 for none.
+    pub varies: usize,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Test {
+    /// An entry for each lane of its tile.
+    pub passes: Vec<bool>,
+    /// The axes that it belongs to, in order.
+    pub axes: Vec<usize>,
+    pub varies: usize,
+    /// For each branch that has it in one arm only: how its condition varies, and if that arm ran.
+    pub guards: Vec<(usize, bool)>,
+}
+
+impl Test {
+    pub fn holds(&self, lane: usize) -> bool {
+        self.passes[lane] || self.guards.iter().any(|&(_, ran)| !ran)
+    }
+
+    pub fn varies_in(&self, depth: usize) -> bool {
+        self.varies >= depth || self.guards.iter().any(|&(varies, _)| varies >= depth)
+    }
+}
+
+/// The position of each lane of `shape`, in row-major order.
+pub(super) fn positions(shape: Shape) -> impl Iterator<Item = Vec<usize>> {
+    let along = move |lane: usize, axis: usize| {
+        lane / shape[axis + 1..].iter().product::<usize>() % shape[axis]
+    };
+    (0..shape.elements()).map(move |lane| (0..shape.rank()).map(|axis| along(lane, axis)).collect())
+}
+
+/// The lane at `position`, whose last axes are those of `shape`. An axis of extent 1 repeats.
+fn lane_at(shape: Shape, position: &[usize]) -> usize {
+    let own = &position[position.len() - shape.rank()..];
+    shape.iter().zip(own).fold(0, |lane, (extent, index)| lane * extent + index % extent)
+}
+
+/// For each axis, the run that it falls in when both shapes are cut wherever their products agree.
+/// An axis of extent 1 is a run of its own, told from others at that place by a count.
+fn runs(shape: Shape, other: Shape) -> Vec<(usize, usize)> {
+    let (mut product, mut start, mut units) = (1, 1, 0);
+    let run = |&extent: &usize| {
+        if extent == 1 {
+            units += 1;
+            return (product, units);
+        }
+        if (0..=other.rank()).any(|axes| other[..axes].iter().product::<usize>() == product) {
+            start = product;
+        }
+        (product, units) = (product * extent, 0);
+        (start, 0)
+    };
+    shape.iter().map(run).collect()
+}
+
+impl Tile {
+    pub fn new(shape: Shape, lane: impl FnMut(usize) -> Scalar) -> Tile {
+        Tile {
+            shape,
+            lanes: (0..shape.elements()).map(lane).collect(),
+            tests: Vec::new(),
+            varies: 0,
+        }
+    }
+
+    pub fn is_data(&self, lane: usize) -> bool {
+        self.tests.iter().all(|test| test.holds(lane))
+    }
+
+    /// This tile with `tests` as well as its own.
+    pub fn carrying(mut self, tests: impl IntoIterator<Item = Test>) -> Tile {
+        for test in tests {
+            if !self.tests.contains(&test) {
+                self.tests.push(test);
+            }
+        }
+        self
+    }
+
+    /// The tile made of these lanes, whose axis `new` comes from `old` if `follows(old, new)`.
+    pub fn gather(
+        &self,
+        shape: Shape,
+        from: &[usize],
+        follows: impl Fn(usize, usize) -> bool,
+    ) -> Tile {
+        let moved = |test: &Test| Test {
+            passes: from.iter().map(|&lane| test.passes[lane]).collect(),
+            axes: (0..shape.rank())
+                .filter(|&new| test.axes.iter().any(|&old| follows(old, new)))
+                .collect(),
+            ..test.clone()
+        };
+        let tile = Tile { varies: self.varies, ..Tile::new(shape, |lane| self.lanes[from[lane]]) };
+        tile.carrying(self.tests.iter().map(moved))
+    }
+
+    pub fn broadcast(&self, shape: Shape) -> Tile {
+        let from: Vec<_> = positions(shape).map(|at| lane_at(self.shape, &at)).collect();
+        self.gather(shape, &from, |old, new| old + shape.rank() == new + self.shape.rank())
+    }
+
+    pub fn reshape(&self, shape: Shape) -> Tile {
+        let (before, after) = (runs(self.shape, shape), runs(shape, self.shape));
+        self.gather(shape, &Vec::from_iter(0..shape.elements()), |old, new| {
+            before[old] == after[new]
+        })
+    }
+
+    pub fn permute(&self, order: Permutation) -> Tile {
+        let shape = self.shape.permuted(order);
+        let source = |at: Vec<usize>| {
+            lane_at(self.shape, &Vec::from_iter(order.inverse().iter().map(|new| at[new])))
+        };
+        self.gather(shape, &Vec::from_iter(positions(shape).map(source)), |old, new| {
+            order.source(new) == old
+        })
+    }
+
+    pub fn elementwise(kind: OpKind, operands: &[Tile], shape: Shape) -> Tile {
+        let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
+        let result = Tile::new(shape, |lane| {
+            let lanes: Vec<_> = operands.iter().map(|x| x.lanes[lane]).collect();
+            Scalar::evaluate(kind, &lanes).expect("every other op is elementwise")
+        });
+        result.carrying(operands.into_iter().flat_map(|x| x.tests))
+    }
+
+    /// `self ⊕ x` for a variable of the loop at `depth`.
+    pub fn accumulate(&self, operator: BinaryOp, x: &Tile, depth: usize) -> Tile {
+        let (skipped, kept): (Vec<_>, _) =
+            x.tests.iter().cloned().partition(|test| test.varies_in(depth));
+        let acc = self.broadcast(x.shape);
+        let result = Tile::new(x.shape, |lane| match operator {
+            _ if skipped.iter().all(|test| test.holds(lane)) => {
+                acc.lanes[lane].binary(operator, x.lanes[lane])
+            }
+            // As in any sum, a -0 may become +0.
+            BinaryOp::Add => {
+                acc.lanes[lane].binary(operator, Scalar::from_bits(x.lanes[lane].dtype(), 0))
+            }
+            _ => acc.lanes[lane],
+        });
+        result.carrying(acc.tests).carrying(kept)
+    }
+
+    /// For each lane that is left when `axis` is contracted, the lanes that go into it.
+    fn fibres(&self, axis: usize) -> Vec<Vec<usize>> {
+        let step: usize = self.shape[axis + 1..].iter().product();
+        let firsts = positions(self.shape.with_extent(axis, 1)).map(|at| lane_at(self.shape, &at));
+        firsts
+            .map(|first| (0..self.shape[axis]).map(|index| first + index * step).collect())
+            .collect()
+    }
+
+    /// The chosen tests with `axis` contracted, on a tile whose values mean nothing.
+    fn projected(&self, axis: usize, chosen: impl Fn(&[usize]) -> bool) -> Tile {
+        let fibres = self.fibres(axis);
+        let project = |test: &Test| Test {
+            passes: fibres
+                .iter()
+                .map(|fibre| fibre.iter().any(|&lane| test.passes[lane]))
+                .collect(),
+            axes: test.axes.iter().copied().filter(|&own| own != axis).collect(),
+            ..test.clone()
+        };
+        let tests = self.tests.iter().filter(|test| chosen(&test.axes)).map(project);
+        Tile::new(self.shape.with_extent(axis, 1), |_| self.lanes[0]).carrying(tests)
+    }
+
+    /// The tests that outlast a contraction of `axis`.
+    fn lasting(&self, axis: usize) -> Tile {
+        self.projected(axis, |axes| axes.iter().any(|&own| own != axis))
+    }
+
+    pub fn reduce(&self, reduce: ReduceOp, axis: usize) -> Tile {
+        let dtype = self.lanes[0].dtype();
+        let wide = if dtype.is_narrow_float() { crate::Dtype::F32 } else { dtype };
+        let combine = |fibre: &Vec<usize>| {
+            let counted = fibre.iter().filter(|&&lane| self.is_data(lane));
+            let counted = counted.map(|&lane| self.lanes[lane].cast(wide));
+            counted
+                .fold(reduce.identity(wide), |sum, x| sum.binary(reduce.combiner(), x))
+                .cast(dtype)
+        };
+        Tile { lanes: self.fibres(axis).iter().map(combine).collect(), ..self.lasting(axis) }
+    }
+
+    /// A lane counts as zero if it is padding, or if the other operand has none at its `k`.
+    pub fn mma(a: &Tile, b: &Tile, acc: &Tile) -> Tile {
+        let (depth, columns, dtype) = (a.shape[1], b.shape[1], acc.lanes[0].dtype());
+        let a_has = a.projected(0, |axes| axes != [0]);
+        let b_has = b.projected(1, |axes| axes != [1]);
+        let factor = |x: &Tile, lane: usize, faced: bool| {
+            if faced && x.is_data(lane) {
+                x.lanes[lane].cast(dtype)
+            } else {
+                Scalar::from_bits(dtype, 0)
+            }
+        };
+        let result = Tile::new(acc.shape, |lane| {
+            (0..depth).fold(acc.lanes[lane], |sum, k| {
+                let x = factor(a, lane / columns * depth + k, b_has.is_data(k));
+                let y = factor(b, k * columns + lane % columns, a_has.is_data(k));
+                sum.binary(BinaryOp::Add, x.binary(BinaryOp::Mul, y))
+            })
+        });
+        let kept =
+            [a.lasting(1).broadcast(acc.shape), b.lasting(0).broadcast(acc.shape), acc.clone()];
+        result.carrying(kept.into_iter().flat_map(|x| x.tests))
+    }
+}
