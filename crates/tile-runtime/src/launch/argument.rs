@@ -52,6 +52,7 @@ impl<'a> Argument<'a> {
 
     /// The axis along which neighbours are adjacent. If there is none, the last axis can be
     /// called that when no step is ever taken along it.
+    #[inline]
     pub(super) fn unit_axis(&self) -> Option<usize> {
         let last = self.extents.len().checked_sub(1)?;
         let adjacent = (0..=last).rfind(|&axis| self.strides[axis] == 1 && self.extents[axis] > 1);
@@ -59,6 +60,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The stride that kernels are given. Where it cannot matter, it is one that helps.
+    #[inline]
     pub(super) fn stride(&self, axis: usize) -> i64 {
         match self.extents[axis] {
             0 | 1 => (self.unit_axis() == Some(axis)).into(),

@@ -99,9 +99,13 @@ impl Compiled {
                 SlotSource::FirstBlock => done,
             };
             let mut values = SmallVec::<[[u8; 8]; INLINE_PARAMS]>::new();
-            values.extend(code.slots.iter().map(|slot| value(slot.source).to_le_bytes()));
+            for slot in &code.slots {
+                values.push(value(slot.source).to_le_bytes());
+            }
             let mut params = SmallVec::<[&[u8]; INLINE_PARAMS]>::new();
-            params.extend(values.iter().zip(&code.slots).map(|(value, slot)| &value[..slot.bytes]));
+            for (value, slot) in values.iter().zip(&code.slots) {
+                params.push(&value[..slot.bytes]);
+            }
 
             let turn = (blocks - done).min(TURN);
             let geometry = Geometry {

@@ -53,16 +53,17 @@ impl Signature {
 
     /// Adds all that a GPU's code can use.
     pub fn describe_for_gpu(&mut self, arguments: &[Argument<'_>], tiles: &[TileMultiples]) {
-        self.arguments
-            .extend(arguments.iter().zip(tiles).map(|(x, tiles)| TensorClass::of(x, tiles)));
+        for (argument, tiles) in arguments.iter().zip(tiles) {
+            self.arguments.push(TensorClass::of(argument, tiles));
+        }
     }
 
     /// Adds what makes masks fold. The CPU finds out the rest for itself, tile by tile.
     pub fn describe_for_cpu(&mut self, arguments: &[Argument<'_>], tiles: &[TileMultiples]) {
-        self.arguments.extend(arguments.iter().zip(tiles).map(|(x, tiles)| TensorClass {
-            extent_multiples: whole_tiles(x.extents, tiles),
-            ..TensorClass::ANY
-        }));
+        for (argument, tiles) in arguments.iter().zip(tiles) {
+            let extent_multiples = whole_tiles(argument.extents, tiles);
+            self.arguments.push(TensorClass { extent_multiples, ..TensorClass::ANY });
+        }
     }
 
     /// The signature that covers every launch of the same kernel.
