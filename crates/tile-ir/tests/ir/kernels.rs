@@ -189,7 +189,8 @@ fn softmax_ignores_the_lanes_past_the_row() {
           %28: i64 = stride y, 1
           store y[%0, %1] within [%25, %26] by [%27, %28] from %6, %24
         }
-    "#]].assert_eq(&passes::lower(&softmax(8, "y")).unwrap().to_string());
+    "#]]
+    .assert_eq(&passes::lower(&softmax(8, "y")).unwrap().to_string());
 }
 
 #[test]

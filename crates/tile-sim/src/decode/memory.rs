@@ -181,14 +181,21 @@ impl<'a> Decoder<'a, '_> {
             return Err(format!("the size must be among {sizes:?}"));
         }
         self.limit_constant(0, bytes)?;
-        let (mut source_bytes, mut ignore_source) = (self.rows.constant(bytes), self.rows.constant(0));
+        let (mut source_bytes, mut ignore_source) =
+            (self.rows.constant(bytes), self.rows.constant(0));
         if self.next_is_predicate() {
             self.since(80, Version(7, 5))?;
             ignore_source = self.value(Type::PRED)?;
         } else if self.operands.len() > 0 {
             source_bytes = self.value(Type::U32)?;
         }
-        Ok(Op::CopyAsync(CopyAsync { to, from, bytes: bytes as usize, source_bytes, ignore_source }))
+        Ok(Op::CopyAsync(CopyAsync {
+            to,
+            from,
+            bytes: bytes as usize,
+            source_bytes,
+            ignore_source,
+        }))
     }
 }
 
