@@ -20,6 +20,7 @@ mod thread;
 pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::Schedule;
 pub use target::Target;
+use tile_ir::passes::split_large_tiles;
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 
 use plan::Plan;
@@ -33,6 +34,7 @@ pub fn compile(
 ) -> Result<GpuCode, Diagnostics> {
     let generate = || {
         schedule.check()?;
+        let kernel = &split_large_tiles(kernel, schedule.largest_tile());
         let warps = schedule.warps.unwrap_or_else(|| schedule::choose_warps(kernel));
         let plan = Plan::new(kernel, layout::LANE_BITS + layout::bits_for(warps))?;
         let group = schedule.group.unwrap_or_else(|| schedule::choose_group(kernel));

@@ -38,6 +38,11 @@ impl Schedule {
         Schedule { group: Some(group), ..self }
     }
 
+    /// The most elements of one tile to keep in registers. Larger ones are looped over.
+    pub(crate) fn largest_tile(&self) -> usize {
+        self.warps.map_or(usize::MAX, |warps| warps * WARP * 128).min(1 << 15)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Box<Diagnostic>> {
         let refuse = |name: &str, value: usize, allowed: &str| {
             let message = format!("the schedule has `{name}` = {value}, but it must be {allowed}");
