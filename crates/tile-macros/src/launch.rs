@@ -58,6 +58,7 @@ impl Form {
             .iter()
             .map(|(option, value)| quote_spanned!(generated(option.span())=> .#option(#value)));
         let options = support(Span::call_site(), self.options_type);
+        let call = let_views_coerce(call);
         Ok(whole.call(name, quote!(#options::new(#first) #(#setters)*, #call)))
     }
 
@@ -85,6 +86,24 @@ impl Form {
         }
         Ok(options)
     }
+}
+
+/// Writes an argument `&x.flip(0)?` as `&*&x.flip(0)?`. Otherwise rustc expects the `?` itself to
+/// give a `Tensor`, and never tries the coercion from `&View`.
+fn let_views_coerce(call: &Expr) -> Expr {
+    let mut call = bare(call).clone();
+    if let Expr::Call(call) = &mut call {
+        for argument in &mut call.args {
+            if let Expr::Reference(borrow) = bare(argument)
+                && borrow.mutability.is_none()
+                && matches!(bare(&borrow.expr), Expr::Try(_))
+            {
+                let span = generated(borrow.and_token.span);
+                *argument = Expr::Verbatim(quote_spanned!(span=> &*#borrow));
+            }
+        }
+    }
+    call
 }
 
 /// `name = value`, or a variable alone, which is short for `name = name`.
