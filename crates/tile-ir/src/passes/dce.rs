@@ -20,7 +20,7 @@ struct Liveness<'k> {
     slots: ValueMap<Option<(OpId, usize)>>,
     parents: Vec<Option<OpId>>,
     values: ValueMap<bool>,
-    /// Whether an op that uses or stands in this region is live.
+    /// Whether the op that owns each region is live.
     regions: Vec<bool>,
     ops: Vec<bool>,
     pending: Vec<Value>,

@@ -1,7 +1,7 @@
 //! The passes that take a traced kernel to what back ends accept. [`lower`] runs them in order.
 //!
-//! Each reads a kernel and builds another. Those that come after [`lower_padding`] treat every lane
-//! alike, so they must not be given a kernel whose padding is still implicit.
+//! Each reads a kernel and builds another. All but the first need a kernel with no `map`. Those
+//! that come only after [`lower_padding`] treat every lane alike, and may lose implicit padding.
 
 mod cse;
 mod dce;

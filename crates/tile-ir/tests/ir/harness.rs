@@ -1,5 +1,6 @@
 //! Runs kernels on the reference interpreter, before and after the passes.
 
+use expect_test::Expect;
 use tile_ir::facts::{IntFacts, LaunchFacts};
 use tile_ir::reference::{self, Argument, Tensor};
 use tile_ir::{Dtype, Kernel, OpKind, Scalar, Stage, passes, text};
@@ -106,4 +107,27 @@ pub fn tile_ops_in_loops(kernel: &Kernel) -> Vec<String> {
         .filter(|op| op.kind == OpKind::For)
         .map(|op| names(op.regions[0]))
         .collect()
+}
+
+/// The parameters of the kernels in snapshot tests.
+const PARAMS: &str =
+    "param x: tensor<f32, 1> param y: mut tensor<f32, 1> param n: u64 param c: bool";
+
+/// Compares what `pass` makes of `body` with a snapshot. `body` may start with more parameters.
+///
+/// To keep the snapshot short, it leaves out the parts of windows after their extents.
+pub fn check(pass: impl Fn(&Kernel) -> Kernel, body: &str, expected: Expect) {
+    let after = pass(&parse(&format!("kernel k {PARAMS} {body}")));
+    tile_ir::verify(&after, Stage::Traced).unwrap();
+    let printed = after.to_string();
+    let lines =
+        printed.lines().skip_while(|line| *line != "{").filter_map(|line| line.strip_prefix("  "));
+    let short = |line: &str| match (line.split_once(" by ["), line.rsplit_once(", ")) {
+        (Some((window, _)), Some((_, value))) if line.contains("store") => {
+            format!("{window}, {value}\n")
+        }
+        (Some((window, _)), _) => format!("{window}\n"),
+        _ => format!("{line}\n"),
+    };
+    expected.assert_eq(&lines.map(short).collect::<String>());
 }

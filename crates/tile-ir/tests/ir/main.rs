@@ -1,7 +1,13 @@
 //! Tests of the IR and its passes. Kernels are written in the text form.
 
+mod checks;
+mod facts;
 mod harness;
 mod kernels;
 mod padding;
 mod random;
+mod scalar;
+mod simplify;
+mod snapshots;
 mod split;
+mod text;

@@ -301,6 +301,9 @@ fn skipping_may_not_mix_positions() {
         2,
         "different positions",
     );
+    let rows = "%p: f32[2, 2] = load b[0, 0]\n %q: f32[2, 2] = load b[2, 0]\n %s = add %p, %q\n";
+    check_refused(&format!("{rows} %out = reduce_sum %s, 1"), 2, "positions along axis 0");
+    check_refused(&format!("{rows} %out = mma %s, %p, %p"), 4, "positions along axis 0");
     check(&format!("{mixed} %out = add %p, %q"), &[4.0, 6.0]);
     check(
         &format!("{mixed} %s = add %p, %q\n %s = fill %s, 0.0\n %out = reduce_sum %s, 0"),

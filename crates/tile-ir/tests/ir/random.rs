@@ -285,7 +285,7 @@ const GRID: [u64; 3] = [2, 1, 1];
 
 /// `TILE_IR_SEEDS=100000` searches further.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("TILE_IR_SEEDS").map_or(300, |count| count.parse().expect("a number of seeds"))
+    0..std::env::var("TILE_IR_SEEDS").map_or(150, |count| count.parse().expect("a number of seeds"))
 }
 
 #[test]

@@ -73,12 +73,17 @@ impl<'k> Pass<'k> for Padding<'k> {
     }
 }
 
+/// Puts the tests of each axis together, so that their masks can merge, and those of `first` before
+/// the rest, so that the others can move after its reduction.
+fn grouped(mut tests: Vec<Test>, first: usize) -> Vec<Test> {
+    tests.sort_by_key(|test| (!test.spans(first), test.spans));
+    tests
+}
+
 impl Padding<'_> {
-    /// The tests of `value`, those of one axis together, and those of `first` before the rest.
+    /// The tests of `value`, [`grouped`].
     fn tests(&self, value: Value, first: usize) -> Vec<Test> {
-        let mut tests = self.analysis.tests[value].to_vec();
-        tests.sort_by_key(|test| (!test.spans(first), test.spans));
-        tests
+        grouped(self.analysis.tests[value].to_vec(), first)
     }
 
     /// The image of `value`, with `identity` in the lanes that fail any of `tests`.
@@ -109,7 +114,7 @@ impl Padding<'_> {
 
     fn reduce(&mut self, op: &Op, reduce: ReduceOp, axis: usize) -> Value {
         let x = op.operands[0];
-        self.check_unmixed(op, x, |test| test.spans(axis));
+        self.check_unmixed(op, x, |_| true);
         let identity = reduce.identity(self.rewriter.old.dtype(x));
         let counted = self.skipping(x, &self.tests(x, axis), identity);
         self.rewriter.new.value(op.kind, &[counted])
@@ -122,7 +127,7 @@ impl Padding<'_> {
         let transpose = Permutation::new(&[1, 0]).expect("each axis is named once");
         let [a, b] = [(0, 1), (1, 0)].map(|(own, other)| {
             // Operand 0 contracts its axis 1, and operand 1 its axis 0.
-            self.check_unmixed(op, op.operands[own], |test| test.spans(other));
+            self.check_unmixed(op, op.operands[own], |_| true);
             let mut tests = self.tests(op.operands[own], other);
             for test in self.tests(op.operands[other], own) {
                 if test.spans(own) || test.spans == 0 {
@@ -130,7 +135,7 @@ impl Padding<'_> {
                     tests.extend(Some(facing).filter(|facing| !tests.contains(facing)));
                 }
             }
-            self.skipping(op.operands[own], &tests, zero)
+            self.skipping(op.operands[own], &grouped(tests, other), zero)
         });
         let acc = self.rewriter.image(op.operands[2]);
         self.rewriter.new.value(OpKind::Mma, &[a, b, acc])

@@ -1,0 +1,489 @@
+//! What each pass makes of a minimal input. Simplification has a file of its own.
+
+use expect_test::expect;
+use tile_ir::{Kernel, passes};
+
+use crate::harness::check;
+
+fn eliminate_scalars(kernel: &Kernel) -> Kernel {
+    passes::eliminate_scalars(kernel).unwrap()
+}
+
+fn lower_padding(kernel: &Kernel) -> Kernel {
+    passes::lower_padding(&eliminate_scalars(kernel)).unwrap()
+}
+
+fn propagate(kernel: &Kernel) -> Kernel {
+    passes::remove_dead(&passes::propagate_constants(&eliminate_scalars(kernel)))
+}
+
+#[test]
+fn broadcasts_become_explicit() {
+    check(
+        eliminate_scalars,
+        "{
+            %i: u64[4] = iota
+            %all: u64[2, 4] = broadcast 1
+            %sum = add %all, %i
+        }",
+        expect![[r#"
+            %0: u64[4] = iota
+            %1: u64 = constant 1
+            %2: u64[2, 4] = broadcast %1
+            %3: u64[1, 4] = reshape %0
+            %4: u64[2, 4] = broadcast %3
+            %5: u64[2, 4] = add %2, %4
+        "#]],
+    );
+}
+
+#[test]
+fn a_map_keeps_uniform_work_scalar_and_selects_its_arms() {
+    check(
+        eliminate_scalars,
+        "{
+            %i: u64[4] = iota
+            %out = map %lane = %i {
+              %n = argument n
+              %square = mul %n, %n
+              %low = lt %lane, %square
+              %r = if %low { yield %lane } else { yield %n }
+              yield %r
+            }
+        }",
+        expect![[r#"
+            %0: u64[4] = iota
+            %1: bool[4] = cast %0
+            %2: u64 = argument n
+            %3: u64 = mul %2, %2
+            %4: u64[4] = broadcast %3
+            %5: bool[4] = lt %0, %4
+            %6: bool[4] = not %5
+            %7: u64[4] = broadcast %2
+            %8: u64[4] = select %5, %0, %7
+            %9: u64[4] = select %1, %8, %8
+        "#]],
+    );
+}
+
+#[test]
+fn a_loop_with_bounds_of_its_own_in_each_lane_is_masked() {
+    check(
+        eliminate_scalars,
+        "{
+            %i: u64[4] = iota
+            %out = map %lane = %i {
+              %sum = for %k in 1..%lane carry %acc = %lane {
+                %acc = add %acc, %k
+                yield %acc
+              }
+              yield %sum
+            }
+        }",
+        expect![[r#"
+            %0: u64[4] = iota
+            %1: bool[4] = cast %0
+            %2: u64 = constant 1
+            %3: u64[4] = broadcast %2
+            %4: bool[4] = lt %3, %0
+            %5: u64 = constant 0
+            %6: u64[4] = broadcast %5
+            %7: u64[4] = cast %3
+            %8: u64[4] = cast %0
+            %9: u64[4] = sub %8, %7
+            %10: u64[4] = select %4, %9, %6
+            %11: u64[4] = select %1, %10, %10
+            %12: u64[4] = fill %11, %6
+            %13: u64[1] = reduce_max %11, 0
+            %14: u64 = reshape %13
+            %15: u64 = constant 0
+            %16: u64[4] = for %17: u64 in %15..%14 carry %18: u64[4] = %0 {
+              %19: u64[4] = broadcast %17
+              %20: bool[4] = lt %19, %12
+              %21: u64[4] = cast %19
+              %22: u64[4] = add %3, %21
+              %23: u64[4] = add %18, %22
+              %24: u64[4] = select %20, %23, %18
+              yield %24
+            }
+            %25: u64[4] = select %1, %16, %16
+        "#]],
+    );
+}
+
+#[test]
+fn indices_are_folded_merged_and_hoisted() {
+    check(
+        passes::place_indices,
+        "{
+            %n = argument n
+            for %k in 0..%n {
+              %two = add 1, 1
+              %a = mul %n, %two
+              %b = mul %n, 2
+              %c = argument c
+              %either = if %c { yield %a } else { yield %n }
+              %sum = add %b, %k
+            }
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: u64 = constant 0
+            %2: u64 = constant 1
+            %3: u64 = constant 2
+            %4: u64 = mul %0, %3
+            %5: bool = argument c
+            %6: u64 = if %5 {
+              yield %4
+            } else {
+              yield %0
+            }
+            for %7: u64 in %1..%0 {
+              %8: u64 = add %4, %7
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn a_reduction_gets_its_identity_in_padding() {
+    check(
+        lower_padding,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %x: f32[4] = load x[8] within [%n] by [%s] from %s
+            %max = reduce_max %x, 0
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: u64 = constant 8
+            %3: f32[4] = load x[%2] within [%0]
+            %4: f32 = constant -inf
+            %5: f32[4] = broadcast %4
+            %6: u64 = saturating_sub %0, %2
+            %7: bool[4] = lanes_below %6
+            %8: f32[4] = select %7, %3, %5
+            %9: f32[1] = reduce_max %8, 0
+        "#]],
+    );
+}
+
+#[test]
+fn a_step_skips_what_varies() {
+    check(
+        lower_padding,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %ones: f32[4] = broadcast 1.0
+            %product = for %k in 0..%n carry %acc = %ones {
+              %x: f32[4] = load x[%k] within [%n] by [%s] from %s
+              %acc = mul %acc, %x
+              yield %acc
+            }
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: f32 = constant 1.0
+            %3: f32[4] = broadcast %2
+            %4: u64 = constant 0
+            %5: f32[4] = for %6: u64 in %4..%0 carry %7: f32[4] = %3 {
+              %8: f32[4] = load x[%6] within [%0]
+              %9: f32 = constant 1.0
+              %10: f32[4] = broadcast %9
+              %11: u64 = saturating_sub %0, %6
+              %12: bool[4] = lanes_below %11
+              %13: f32[4] = select %12, %8, %10
+              %14: f32[4] = mul %7, %13
+              yield %14
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn narrow_floats_compute_in_f32() {
+    check(
+        passes::widen_narrow_floats,
+        "{
+            %h: bf16[4] = broadcast 1.5
+            %sum = reduce_sum %h, 0
+            %less = lt %sum, %sum
+        }",
+        expect![[r#"
+            %0: bf16 = constant 1.5
+            %1: bf16[4] = broadcast %0
+            %2: f32[4] = cast %1
+            %3: f32[1] = reduce_sum %2, 0
+            %4: bf16[1] = cast %3
+            %5: f32[1] = cast %4
+            %6: f32[1] = cast %4
+            %7: bool[1] = lt %5, %6
+        "#]],
+    );
+}
+
+#[test]
+fn constants_fold_through_splats_and_branches() {
+    check(
+        propagate,
+        "{
+            %twos: f32[4] = broadcast 2.0
+            %fours = mul %twos, %twos
+            %never = lt 2, 1
+            %r = if %never { yield %twos } else { yield %fours }
+            store y[0], %r
+        }",
+        expect![[r#"
+            %0: f32 = constant 4.0
+            %1: f32[4] = broadcast %0
+            %2: u64 = constant 0
+            %3: u64 = extent y, 0
+            %4: i64 = stride y, 0
+            %5: i64 = constant 0
+            store y[%2] within [%3], %1
+        "#]],
+    );
+}
+
+#[test]
+fn loops_of_no_trips_and_of_one_are_no_loops() {
+    check(
+        propagate,
+        "{
+            %x: f32[4] = load x[0]
+            %a = for %k in 5..2 carry %acc = %x { %acc = exp %acc yield %acc }
+            for %k in 3..4 { store y[%k], %a }
+        }",
+        expect![[r#"
+            %0: u64 = constant 0
+            %1: u64 = extent x, 0
+            %2: i64 = stride x, 0
+            %3: i64 = constant 0
+            %4: f32[4] = load x[%0] within [%1]
+            %5: u64 = constant 3
+            %6: u64 = extent y, 0
+            %7: i64 = stride y, 0
+            %8: i64 = constant 0
+            store y[%5] within [%6], %4
+        "#]],
+    );
+}
+
+#[test]
+fn a_carried_value_that_never_changes_is_not_carried() {
+    check(
+        propagate,
+        "{
+            %n = argument n
+            %same, %one = for %k in 0..%n carry %same = %n, %one = 1 {
+              %one = mul %one, %one
+              yield %same, %one
+            }
+            %x: f32[4] = load x[%one]
+            store y[%same], %x
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: u64 = constant 1
+            %2: u64 = extent x, 0
+            %3: i64 = stride x, 0
+            %4: i64 = constant 0
+            %5: f32[4] = load x[%1] within [%2]
+            %6: u64 = extent y, 0
+            %7: i64 = stride y, 0
+            %8: i64 = constant 0
+            store y[%0] within [%6], %5
+        "#]],
+    );
+}
+
+#[test]
+fn facts_decide_strides_compares_minima_and_masks() {
+    check(
+        propagate,
+        "param z: mut tensor<f32, 1> extents [16..=1024 by 16] strides [1] {
+            %n = extent z, 0
+            %at = min %n, 4096
+            %full: bool[16] = lanes_below %n
+            %left = saturating_sub %n, 32
+            %uniform: bool[16] = lanes_below %left
+            %some = gt %n, 0
+            %mask = and %full, %some
+            %mask = select %mask, %uniform, false
+            %z: f32[16] = cast %mask
+            store z[%at], %z
+        }",
+        expect![[r#"
+            %0: u64 = extent z, 0
+            %1: u64 = constant 32
+            %2: u64 = saturating_sub %0, %1
+            %3: u64 = constant 0
+            %4: bool = ne %2, %3
+            %5: bool[16] = broadcast %4
+            %6: f32[16] = cast %5
+            %7: u64 = extent z, 0
+            %8: i64 = constant 1
+            %9: i64 = constant 0
+            store z[%0] within [%7], %6
+        "#]],
+    );
+}
+
+#[test]
+fn equal_ops_merge_within_their_scope() {
+    check(
+        passes::merge_common,
+        "{
+            %n = argument n
+            %c = argument c
+            %a = add %n, 1
+            if %c {
+              %b = add 1, %n
+              %d = mul %b, %b
+            }
+            %d = mul %a, %a
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: bool = argument c
+            %2: u64 = constant 1
+            %3: u64 = add %0, %2
+            if %1 {
+              %4: u64 = mul %3, %3
+            }
+            %5: u64 = mul %3, %3
+        "#]],
+    );
+}
+
+#[test]
+fn loads_merge_unless_a_store_can_come_between() {
+    check(
+        passes::merge_common,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %a: f32[4] = load y[%n] within [%n] by [%s] from %s
+            %b: f32[4] = load y[%n] within [%n] by [%s] from %s
+            %x: f32[4] = load x[%n] within [%n] by [%s] from %s
+            for %k in %n..%n {
+              %b: f32[4] = load y[%n] within [%n] by [%s] from %s
+              store y[%k] within [%n] by [%s] from %s, %b
+            }
+            %b: f32[4] = load y[%n] within [%n] by [%s] from %s
+            %x: f32[4] = load x[%n] within [%n] by [%s] from %s
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: f32[4] = load y[%0] within [%0]
+            %3: f32[4] = load x[%0] within [%0]
+            for %4: u64 in %0..%0 {
+              %5: f32[4] = load y[%0] within [%0]
+              store y[%4] within [%0], %5
+            }
+            %6: f32[4] = load y[%0] within [%0]
+        "#]],
+    );
+}
+
+#[test]
+fn invariant_work_leaves_loops_but_cheap_tiles_stay() {
+    check(
+        passes::hoist_invariants,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            for %k in %n..%n {
+              %x: f32[1024] = load x[%n] within [%n] by [%s] from %s
+              %half: f32[1024] = broadcast 0.5
+              %scaled = mul %x, %half
+              %y: f32[1024] = load y[%n] within [%n] by [%s] from %s
+              %y = add %y, %half
+              store y[%k] within [%n] by [%s] from %s, %scaled
+            }
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: f32[1024] = load x[%0] within [%0]
+            %3: f32 = constant 0.5
+            %4: f32[1024] = broadcast %3
+            %5: f32[1024] = mul %2, %4
+            for %6: u64 in %0..%0 {
+              %7: f32[1024] = broadcast %3
+              %8: f32[1024] = load y[%0] within [%0]
+              %9: f32[1024] = add %8, %7
+              store y[%6] within [%0], %5
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn only_scalars_leave_a_branch() {
+    check(
+        passes::hoist_invariants,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            for %k in %n..%n {
+              %last = eq %k, %n
+              if %last {
+                %at = mul %n, %n
+                %x: f32[4] = load x[%at] within [%n] by [%s] from %s
+              }
+            }
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: u64 = mul %0, %0
+            for %3: u64 in %0..%0 {
+              %4: bool = eq %3, %0
+              if %4 {
+                %5: f32[4] = load x[%2] within [%0]
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn dead_ops_results_variables_and_regions_go() {
+    check(
+        passes::remove_dead,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %c = argument c
+            %x: f32[4] = load x[%n] within [%n] by [%s] from %s
+            %count, %last = for %k in %n..%n carry %count = 0, %acc = %x {
+              %count = add %count, 1
+              %dead, %acc = if %c { yield %count, %acc } else { yield %k, %x }
+              yield %count, %acc
+            }
+            for %k in 0..%count { if %c { %unused = exp %x } }
+            store y[%n] within [%n] by [%s] from %s, %last
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: bool = argument c
+            %3: f32[4] = load x[%0] within [%0]
+            %4: f32[4] = for %5: u64 in %0..%0 carry %6: f32[4] = %3 {
+              %7: f32[4] = if %2 {
+                yield %6
+              } else {
+                yield %3
+              }
+              yield %7
+            }
+            store y[%0] within [%0], %4
+        "#]],
+    );
+}
