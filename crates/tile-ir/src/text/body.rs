@@ -90,7 +90,8 @@ impl<'t> Parser<'t> {
         self.builder.span = Span::UNKNOWN;
         if results.len() != bindings.len() {
             let (made, named) = (results.len(), bindings.len());
-            let message = format!("`{}` needs a name for each result: {made}, not {named}", kind.name());
+            let message =
+                format!("`{}` needs a name for each result: {made}, not {named}", kind.name());
             return Err(self.tokens.error_at(at, message));
         }
         self.bind(&bindings, &results)

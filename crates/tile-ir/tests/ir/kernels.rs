@@ -293,7 +293,7 @@ fn attention_with_ragged_keys_and_low_scores() {
 #[test]
 fn attention_loads_reach_their_mmas() {
     let ops = |facts| tile_ops_in_loops(&passes::lower(&attention(facts)).unwrap()).concat();
-    expect!["lanes_below reshape broadcast load permute mma select reduce_max select max broadcast sub exp sub exp mul select reduce_sum select add cast broadcast mul select select lanes_below reshape broadcast select load mma"].assert_eq(&ops(""));
+    expect!["lanes_below reshape broadcast load permute mma select reduce_max select max broadcast sub exp sub exp mul select reduce_sum select add cast broadcast mul lanes_below reshape broadcast select select load mma"].assert_eq(&ops(""));
     expect!["load permute mma reduce_max broadcast select max broadcast sub exp sub exp mul reduce_sum select add cast broadcast mul broadcast select load mma"].assert_eq(&ops("extents [_, _ by 4, 4]"));
 }
 

@@ -111,7 +111,7 @@ fn errors_name_their_line_and_column() {
         2:6: `add` cannot mix u8 and i8
         2:6: `iota` needs the type of its result
         2:8: a tile cannot be empty, but its shape is [0]
-        2:10: `block_id` makes 1 values, not 2
+        2:10: `block_id` needs a name for each result: 1, not 2
         2:15: no such parameter
         2:19: expected the number of a source, found `0`
         2:15: this string has no end
