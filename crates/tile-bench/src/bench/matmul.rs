@@ -1,0 +1,99 @@
+//! The matmul example. Every contender sums in f32, and none uses TF32.
+
+#[path = "../../../../examples/matmul/kernel.rs"]
+mod kernel;
+
+use anyhow::Result;
+use tile_kernel::{Float, bf16, f16, launch};
+
+use super::check::{Expected, Tolerance};
+use super::trial::{Trial, with_tile};
+use super::{Benchmark, Lineup, Tiling, Work};
+use crate::stage::Stage;
+
+const GPU_PEERS: &[&str] = &["cuBLAS", "Triton"];
+const CPU_TILINGS: &[Tiling] = &[Tiling::of(&[128, 128, 64]), Tiling::of(&[256, 256, 128])];
+
+/// Dimensions are M, N and K. Every tiling fits in the 99 KiB of shared memory that any target has.
+pub const F16: Benchmark = Benchmark {
+    name: "matmul_f16",
+    stage: Stage::Matmul,
+    python: ("matmul", "float16"),
+    sizes: &[
+        ("small", [&[512, 512, 512], &[128, 128, 128], &[16, 16, 16]]),
+        ("large", [&[4096, 4096, 4096], &[1024, 1024, 1024], &[128, 256, 128]]),
+        ("ragged", [&[4000, 4000, 4000], &[1000, 1000, 1000], &[144, 80, 80]]),
+        ("odd", [&[4099, 3001, 2053], &[1031, 769, 521], &[67, 35, 71]]),
+    ],
+    shapes: |dims| vec![vec![dims[0], dims[2]], vec![dims[2], dims[1]], vec![dims[0], dims[1]]],
+    work: |dims| Work::Flops(2 * dims.iter().product::<usize>()),
+    tolerance: tolerance::<f16>,
+    goal: None,
+    gpu: Lineup {
+        tilings: &[
+            Tiling::of(&[128, 128, 64]),
+            Tiling::of(&[128, 128, 64]).warps(8).stages(3),
+            Tiling::of(&[128, 128, 32]).warps(4).stages(4),
+            Tiling::of(&[128, 256, 64]).warps(8),
+            Tiling::of(&[128, 256, 32]).warps(8).stages(4),
+            Tiling::of(&[64, 64, 32]).warps(4).stages(4),
+        ],
+        peers: GPU_PEERS,
+    },
+    // NumPy has no fast product of 16-bit floats.
+    cpu: Lineup { tilings: CPU_TILINGS, peers: &["PyTorch"] },
+    run: run::<f16>,
+};
+
+pub const BF16: Benchmark = Benchmark {
+    name: "matmul_bf16",
+    python: ("matmul", "bfloat16"),
+    tolerance: tolerance::<bf16>,
+    run: run::<bf16>,
+    ..F16
+};
+
+pub const F32: Benchmark = Benchmark {
+    name: "matmul_f32",
+    python: ("matmul", "float32"),
+    tolerance: tolerance::<f32>,
+    gpu: Lineup {
+        tilings: &[
+            Tiling::of(&[128, 128, 16]).warps(8),
+            Tiling::of(&[128, 128, 32]).warps(8).stages(3),
+            Tiling::of(&[64, 64, 32]),
+        ],
+        peers: GPU_PEERS,
+    },
+    cpu: Lineup { tilings: CPU_TILINGS, peers: &["NumPy", "PyTorch"] },
+    run: run::<f32>,
+    ..F16
+};
+
+/// One rounding to `T`, and K additions in f32. That is too tight for TF32 to pass.
+fn tolerance<T: Float>(dims: &[usize]) -> Tolerance {
+    Tolerance { absolute: dims[2] as f64 / f64::from(1 << 20), relative: T::EPSILON.to_f64() }
+}
+
+fn run<T: Float>(trial: &Trial) -> Result<()> {
+    let [m, n, k] = trial.dims();
+    let ((left, a), (right, b)) = (trial.input::<T, 2>(0)?, trial.input::<T, 2>(1)?);
+    let term = |i, j, p| T::to_f64(left[i * k + p]) * T::to_f64(right[p * n + j]);
+    // A prime step meets every row, every column and every place in a tile.
+    let step = if m * n * k > 1 << 27 { 251 } else { 1 };
+    let expected = Expected::every(step, m * n, |at| (0..k).map(|p| term(at / n, at % n, p)).sum());
+    trial.kernel(&expected, |tiling, c| {
+        with_tile!(
+            tiling,
+            TILE in [
+                [64, 64, 32], [128, 128, 16], [128, 128, 32], [128, 128, 64], [128, 256, 32],
+                [128, 256, 64], [256, 256, 128],
+            ],
+            launch!(
+                kernel::matmul::<T, { TILE[0] }, { TILE[1] }, { TILE[2] }>(&a, &b, c),
+                grid = [m.div_ceil(TILE[0]), n.div_ceil(TILE[1])],
+                schedule = tiling.schedule(),
+            )
+        )
+    })
+}

@@ -1,0 +1,189 @@
+//! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
+//! each Python peer a function of the same name.
+
+mod check;
+mod fused;
+mod matmul;
+mod measurement;
+mod memory;
+mod overhead;
+mod timing;
+mod trial;
+
+use std::fmt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tile_kernel::Schedule;
+
+use self::check::Tolerance;
+pub use self::measurement::Measurement;
+pub use self::memory::COPY;
+use self::timing::Method;
+use self::trial::Trial;
+use crate::report::Machine;
+use crate::stage::Stage;
+
+pub const BENCHMARKS: &[Benchmark] = &[
+    memory::COPY,
+    memory::VECTOR_ADD,
+    memory::SOFTMAX,
+    memory::LAYER_NORM,
+    memory::TRANSPOSE,
+    matmul::F16,
+    matmul::BF16,
+    matmul::F32,
+    overhead::LAUNCH,
+    overhead::COMPILE,
+];
+
+pub const OURS: &str = "tile-kernel";
+/// The one peer that is written in Rust, and runs in our process.
+const HAND_FUSED: &str = "hand-fused";
+
+/// Which sizes to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Scale {
+    Gpu,
+    Cpu,
+    /// Small enough for the simulator. Its times are thrown away.
+    Rehearsal,
+}
+
+pub struct Benchmark {
+    pub name: &'static str,
+    pub stage: Stage,
+    /// The function that each Python peer has for it, and its element type there.
+    python: (&'static str, &'static str),
+    /// Each size's name, and its dimensions for a GPU, the CPU and a rehearsal.
+    sizes: &'static [(&'static str, [&'static [usize]; 3])],
+    /// The shapes of the inputs and then of the output, from the dimensions.
+    shapes: fn(&[usize]) -> Vec<Vec<usize>>,
+    pub work: fn(&[usize]) -> Work,
+    tolerance: fn(&[usize]) -> Tolerance,
+    pub goal: Option<Goal>,
+    gpu: Lineup,
+    cpu: Lineup,
+    run: fn(&Trial) -> Result<()>,
+}
+
+/// What runs on one kind of device.
+struct Lineup {
+    /// Ours and Triton's kernel are both timed at each of these, and each keeps its best.
+    tilings: &'static [Tiling],
+    peers: &'static [&'static str],
+}
+
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// Bytes that must be read and written.
+    Bytes(usize),
+    Flops(usize),
+    /// Only the time matters.
+    Latency,
+}
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// On a GPU, at every size but the small one: this share of the large copy's bandwidth.
+    ShareOfCopy(f64),
+    UnderSeconds(f64),
+}
+
+/// A tile's extents and a schedule. What is not given is left to each compiler.
+#[derive(Clone, Copy, Serialize)]
+struct Tiling {
+    tile: &'static [usize],
+    warps: Option<usize>,
+    stages: Option<usize>,
+}
+
+pub struct Case {
+    pub size: &'static str,
+    pub dims: &'static [usize],
+}
+
+impl Benchmark {
+    pub fn cases(&self, scale: Scale) -> Vec<Case> {
+        self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] }).collect()
+    }
+
+    fn lineup(&self, on_cpu: bool) -> &Lineup {
+        if on_cpu { &self.cpu } else { &self.gpu }
+    }
+
+    pub fn peers(&self, on_cpu: bool) -> &'static [&'static str] {
+        self.lineup(on_cpu).peers
+    }
+
+    pub fn python_peers(&self, on_cpu: bool) -> impl Iterator<Item = &'static str> {
+        self.peers(on_cpu).iter().copied().filter(|&peer| peer != HAND_FUSED)
+    }
+
+    /// All that `peers/run.py` needs to do the same work in the same way.
+    pub fn request(&self, peer: &str, machine: &Machine, scale: Scale) -> serde_json::Value {
+        let cases = self.cases(scale).into_iter().map(|Case { size, dims }| {
+            json!({
+                "size": size,
+                "shapes": (self.shapes)(dims),
+                "tolerance": (self.tolerance)(dims),
+                "on_host": matches!((self.work)(dims), Work::Latency),
+            })
+        });
+        let tilings = self.lineup(machine.is_cpu()).tilings.iter();
+        json!({
+            "peer": peer,
+            "function": self.python.0,
+            "dtype": self.python.1,
+            "device": if machine.simulated { "cuda" } else { machine.selector() },
+            "method": Method::at(scale),
+            "tilings": Vec::from_iter(tilings.map(|tiling| (tiling.to_string(), tiling))),
+            "cases": Vec::from_iter(cases),
+        })
+    }
+}
+
+/// Checks and times one case on the best device, and prints a line for each [`Measurement`].
+pub fn measure(name: &str, size: &str, scale: Scale) -> Result<ExitCode> {
+    let benchmark = BENCHMARKS.iter().find(|it| it.name == name).context("no such benchmark")?;
+    let case = benchmark.cases(scale).into_iter().find(|case| case.size == size);
+    (benchmark.run)(&Trial::new(benchmark, case.context("no such size")?, scale)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Tiling {
+    const fn of(tile: &'static [usize]) -> Tiling {
+        Tiling { tile, warps: None, stages: None }
+    }
+
+    const fn warps(self, warps: usize) -> Tiling {
+        Tiling { warps: Some(warps), ..self }
+    }
+
+    const fn stages(self, stages: usize) -> Tiling {
+        Tiling { stages: Some(stages), ..self }
+    }
+
+    fn schedule(&self) -> Schedule {
+        let mut schedule = Schedule::default();
+        (schedule.warps, schedule.stages) = (self.warps, self.stages);
+        schedule
+    }
+}
+
+/// As in `128x128x64 w4 s3`.
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let warps = self.warps.map(|warps| format!(" w{warps}")).unwrap_or_default();
+        let stages = self.stages.map(|stages| format!(" s{stages}")).unwrap_or_default();
+        f.write_str(format!("{}{warps}{stages}", extents(self.tile)).trim_start())
+    }
+}
+
+pub fn extents(dims: &[usize]) -> String {
+    Vec::from_iter(dims.iter().map(usize::to_string)).join("x")
+}

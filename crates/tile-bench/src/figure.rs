@@ -1,0 +1,111 @@
+//! From measurements to figures: each contender's best time, its ratio to ours, and our targets.
+
+use serde::Serialize;
+
+use crate::bench::{BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, Work};
+use crate::report::{Record, Report};
+
+/// One benchmark at one size.
+#[derive(Serialize)]
+pub struct Figure {
+    pub benchmark: &'static str,
+    pub size: &'static str,
+    pub dims: &'static [usize],
+    pub ours: Entry,
+    /// Our gigabytes or gigaflops a second.
+    pub rate: Option<(f64, &'static str)>,
+    pub target: Option<Target>,
+    pub peers: Vec<Entry>,
+}
+
+/// One contender's result.
+#[derive(Serialize)]
+pub struct Entry {
+    pub by: &'static str,
+    /// `passed`, or why there is no time.
+    pub status: &'static str,
+    pub seconds: Option<f64>,
+    /// Its time over ours: above 1, we are faster.
+    pub ratio: Option<f64>,
+    pub tiling: String,
+    pub sass: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Target {
+    pub wanted: String,
+    pub share_of_copy: Option<f64>,
+    /// Unknown without the times.
+    pub met: Option<bool>,
+}
+
+/// The figures of every case that the report has a record of.
+pub fn figures(report: &Report) -> Vec<Figure> {
+    let mut figures: Vec<Figure> = Vec::new();
+    for benchmark in BENCHMARKS {
+        for case in benchmark.cases(report.scale) {
+            let copy = figures.iter().find(|figure| figure.benchmark == COPY.name);
+            let copy_rate = copy.and_then(|copy| Some(copy.rate?.0));
+            figures.extend(figure(report, benchmark, &case, copy_rate));
+        }
+    }
+    figures
+}
+
+fn figure(
+    report: &Report,
+    benchmark: &Benchmark,
+    case: &Case,
+    copy: Option<f64>,
+) -> Option<Figure> {
+    let record = |job: &str| report.find(benchmark.stage, &format!("{}/{job}", benchmark.name));
+    let own_record = record(case.size);
+    let ours = entry(OURS, own_record, case);
+    let peers = benchmark.peers(report.machine.is_cpu());
+    own_record.or(peers.iter().find_map(|peer| record(peer)))?;
+    let peers = peers.iter().map(|&peer| {
+        let in_python = benchmark.python_peers(report.machine.is_cpu()).any(|it| it == peer);
+        let entry = entry(peer, if in_python { record(peer) } else { own_record }, case);
+        Entry {
+            ratio: entry.seconds.zip(ours.seconds).map(|(theirs, ours)| theirs / ours),
+            ..entry
+        }
+    });
+    let peers = peers.collect();
+    let rate = ours.seconds.and_then(|seconds| match (benchmark.work)(case.dims) {
+        Work::Bytes(bytes) => Some((bytes as f64 / seconds / 1e9, "GB/s")),
+        Work::Flops(flops) => Some((flops as f64 / seconds / 1e9, "GFLOP/s")),
+        Work::Latency => None,
+    });
+    let target = benchmark.goal.and_then(|goal| match goal {
+        Goal::ShareOfCopy(_) if report.machine.is_cpu() || case.size == "small" => None,
+        Goal::ShareOfCopy(least) => {
+            let share_of_copy = rate.zip(copy).map(|((rate, _), copy)| rate / copy);
+            let wanted = format!("{:.0}% of copy", 100.0 * least);
+            Some(Target { wanted, share_of_copy, met: share_of_copy.map(|share| share >= least) })
+        }
+        Goal::UnderSeconds(most) => Some(Target {
+            wanted: format!("under {} ms", 1e3 * most),
+            share_of_copy: None,
+            met: ours.seconds.map(|seconds| seconds < most),
+        }),
+    });
+    let Case { size, dims } = *case;
+    Some(Figure { benchmark: benchmark.name, size, dims, ours, rate, target, peers })
+}
+
+fn entry(by: &'static str, record: Option<&Record>, case: &Case) -> Entry {
+    let measurements = record.iter().flat_map(|record| &record.measurements);
+    let seconds = |measurement: &Measurement| measurement.seconds.unwrap_or(f64::INFINITY);
+    let best = measurements
+        .filter(|measurement| measurement.by == by && measurement.size == case.size)
+        .min_by(|a, b| seconds(a).total_cmp(&seconds(b)));
+    Entry {
+        by,
+        status: record.map_or("not run", |record| record.verdict.words()),
+        seconds: best.and_then(|best| best.seconds),
+        ratio: None,
+        tiling: best.map(|best| best.tiling.clone()).unwrap_or_default(),
+        sass: best.and_then(|best| best.sass.clone()),
+    }
+}

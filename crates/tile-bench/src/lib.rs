@@ -1,1 +1,0 @@
-//! Benchmarks of tile-kernel, and the hardware kit.

@@ -1,0 +1,122 @@
+//! Benchmarks of tile-kernel beside its peers, and the kit that takes them and the tests to a GPU.
+//!
+//! The process that the user starts never opens a device. It runs each test and benchmark as a
+//! child, which is often this program again under a hidden command, and keeps the report.
+
+mod bench;
+mod figure;
+mod job;
+mod kit;
+mod report;
+mod session;
+mod stage;
+mod table;
+mod witness;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::kit::Manifest;
+use crate::report::{Machine, Report};
+use crate::session::{Options, Session};
+use crate::stage::Stage;
+
+/// Benchmarks of tile-kernel, and the hardware kit.
+#[derive(Parser)]
+enum Command {
+    /// Runs the benchmarks and their peers on TILE_DEVICE, or else on the best device.
+    Bench {
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Writes a folder whose run.sh tests and measures a GPU, and needs only its driver.
+    Kit {
+        /// A new or empty folder, or an earlier kit.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// Witness cases to take along [default: ../shared/witness/cases, if it exists]
+        #[arg(long, value_name = "DIR")]
+        witnesses: Option<PathBuf>,
+    },
+    /// Runs a kit on TILE_DEVICE, or else on cuda:0. This is what run.sh does.
+    RunKit {
+        /// The kit's folder.
+        #[arg(long, value_name = "DIR")]
+        kit: PathBuf,
+        /// The stages to run [default: all]
+        #[arg(value_name = "STAGE")]
+        stages: Vec<Stage>,
+        /// Runs only what the report lacks or did not reach.
+        #[arg(long)]
+        resume: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Joins reports from one kit on one model of GPU. Of two results the later is kept.
+    Merge {
+        /// Where to write report.json and report.txt.
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// The report.json files, oldest first.
+        #[arg(value_name = "REPORT", required = true)]
+        reports: Vec<PathBuf>,
+    },
+    #[command(hide = true)]
+    Describe,
+    #[command(hide = true)]
+    Witness { case: PathBuf },
+    #[command(hide = true)]
+    Measure { benchmark: String, size: String, scale: bench::Scale },
+}
+
+fn main() -> Result<ExitCode> {
+    match Command::parse() {
+        Command::Bench { options } => run_benchmarks(options),
+        Command::Kit { folder, witnesses } => {
+            kit::write(&folder, witnesses).map(|()| ExitCode::SUCCESS)
+        }
+        Command::RunKit { kit, stages, resume, options } => run_kit(kit, &stages, resume, options),
+        Command::Merge { out, reports } => merge(&out, &reports),
+        Command::Describe => {
+            println!("{}", serde_json::to_string(&Machine::describe()?)?);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Witness { case } => witness::run(&case),
+        Command::Measure { benchmark, size, scale } => bench::measure(&benchmark, &size, scale),
+    }
+}
+
+fn run_benchmarks(options: Options) -> Result<ExitCode> {
+    let out = options.out().unwrap_or_else(|| kit::checkout().join("target/bench"));
+    let home = env!("CARGO_MANIFEST_DIR").into();
+    let mut session = Session::start(home, Manifest::of_checkout(), "", out, options)?;
+    session.run(&Stage::BENCHMARKS, false)?;
+    Ok(conclude(&session.report))
+}
+
+fn run_kit(kit: PathBuf, stages: &[Stage], resume: bool, options: Options) -> Result<ExitCode> {
+    let out = options.out().unwrap_or_else(|| kit.join("results"));
+    let manifest = Manifest::read(&kit)?;
+    // Falling back to the CPU would pass every test and prove nothing.
+    let mut session = Session::start(kit, manifest, "cuda", out, options)?;
+    session.continue_report()?;
+    session.run(stages, resume)?;
+    Ok(conclude(&session.report))
+}
+
+fn merge(out: &Path, reports: &[PathBuf]) -> Result<ExitCode> {
+    let mut merged = Report::read(&reports[0])?;
+    for path in &reports[1..] {
+        merged.merge(Report::read(path)?).with_context(|| format!("cannot merge {path:?}"))?;
+    }
+    merged.save(out)?;
+    Ok(conclude(&merged))
+}
+
+fn conclude(report: &Report) -> ExitCode {
+    print!("\n{}", table::Table(report));
+    if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

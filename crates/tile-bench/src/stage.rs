@@ -1,0 +1,96 @@
+//! The stages of a run, simplest first, and the jobs in each.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::bench::{BENCHMARKS, Benchmark};
+use crate::job::{Job, Kind};
+use crate::session::Session;
+use crate::witness;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Another compiler's PTX, through our driver calls
+    Witnesses,
+    /// The device tests
+    Device,
+    /// Random kernels, compared with the CPU
+    Fuzz,
+    /// Memory-bound benchmarks
+    Memory,
+    /// Matrix product benchmarks
+    Matmul,
+    /// Launch and compile times
+    Overhead,
+}
+
+impl Stage {
+    /// Each is a test binary of the root package, of the same name.
+    pub const SUITES: [Stage; 2] = [Stage::Device, Stage::Fuzz];
+    pub const BENCHMARKS: [Stage; 3] = [Stage::Memory, Stage::Matmul, Stage::Overhead];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Its jobs. There are none only for a kit with no witnesses.
+    pub fn jobs(self, session: &Session) -> Result<Vec<Job>> {
+        match self {
+            Stage::Witnesses => witness_jobs(session),
+            _ if Stage::SUITES.contains(&self) => test_jobs(session, &self.name()),
+            _ => {
+                let benchmarks = BENCHMARKS.iter().filter(|benchmark| benchmark.stage == self);
+                Ok(benchmarks.flat_map(|benchmark| benchmark_jobs(session, benchmark)).collect())
+            }
+        }
+    }
+}
+
+fn witness_jobs(session: &Session) -> Result<Vec<Job>> {
+    let folder = session.home.join("witnesses");
+    let cases = if folder.exists() { witness::simplest_first(&folder)? } else { Vec::new() };
+    let jobs = cases.iter().map(|case| {
+        let mut command = Command::new(&session.program);
+        command.arg("witness").arg(case);
+        let name = case.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Job { name, kind: Kind::Own, command }
+    });
+    Ok(jobs.collect())
+}
+
+fn test_jobs(session: &Session, suite: &str) -> Result<Vec<Job>> {
+    let job = |name: &str, kind, arguments: &[&str]| {
+        let mut command = Command::new(session.home.join("bin").join(suite));
+        command.args(arguments);
+        Job { name: name.into(), kind, command }
+    };
+    let listing = session.output_of(job("list", Kind::Own, &["--list", "--format", "terse"]))?;
+    let names: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+    ensure!(!names.is_empty(), "`{suite}` lists no tests");
+    let jobs = names.iter().map(|name| job(name, Kind::Test, &["--exact", name, "--nocapture"]));
+    Ok(jobs.collect())
+}
+
+/// One job for each size of ours. A peer does all sizes in one, because it takes seconds to start.
+fn benchmark_jobs(session: &Session, benchmark: &Benchmark) -> Vec<Job> {
+    let (machine, scale) = (&session.report.machine, session.report.scale);
+    let ours = benchmark.cases(scale).into_iter().map(|case| {
+        let mut command = Command::new(&session.program);
+        let scale = format!("{scale:?}").to_lowercase();
+        command.args(["measure", benchmark.name, case.size, &scale]);
+        Job { name: format!("{}/{}", benchmark.name, case.size), kind: Kind::Own, command }
+    });
+    let peers = benchmark.python_peers(machine.is_cpu()).map(|peer| {
+        let mut command = Command::new(&session.options.python);
+        command.arg("-B").arg(session.home.join("peers/run.py"));
+        command.arg(benchmark.request(peer, machine, scale).to_string());
+        // glibc then reuses freed memory, so a peer that allocates its result pays no page faults.
+        command.env("MALLOC_MMAP_MAX_", "0").env("MALLOC_TRIM_THRESHOLD_", "17179869184");
+        Job { name: format!("{}/{peer}", benchmark.name), kind: Kind::Peer, command }
+    });
+    ours.chain(peers).collect()
+}

@@ -1,0 +1,135 @@
+//! The kit's runner, on the simulator, with a shell script in place of a test binary.
+
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const MANIFEST: &str = r#"{"commit": "abc", "written": 0, "optimised": true}"#;
+
+fn planted_kit() -> TempDir {
+    let kit = tempfile::tempdir().unwrap();
+    fs::write(kit.path().join("tile-kit.json"), MANIFEST).unwrap();
+    fs::create_dir(kit.path().join("bin")).unwrap();
+    let suite = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/planted-suite.sh");
+    symlink(suite, kit.path().join("bin/device")).unwrap();
+    kit
+}
+
+/// Whether the program succeeded, and all that it printed.
+fn tile_bench(folder: &Path, device: &str, arguments: &str) -> (bool, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tile-bench"));
+    command.args(arguments.split(' ')).current_dir(folder);
+    let output = command.env("TILE_DEVICE", device).env_remove("OUT").output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn run(kit: &TempDir, arguments: &str) -> (bool, String) {
+    tile_bench(kit.path(), "sim:sm_80", &format!("run-kit --kit . {arguments}"))
+}
+
+fn report(kit: &TempDir, folder: &str) -> Value {
+    serde_json::from_slice(&fs::read(kit.path().join(folder).join("report.json")).unwrap()).unwrap()
+}
+
+fn verdicts(kit: &TempDir, folder: &str) -> String {
+    let report = report(kit, folder);
+    let records = report["records"].as_array().unwrap().iter();
+    Vec::from_iter(records.map(|record| record["verdict"].as_str().unwrap())).join(" ")
+}
+
+#[test]
+fn a_failure_a_crash_and_a_hang_lose_nothing_else() {
+    let kit = planted_kit();
+    let (passed, text) = run(&kit, "device --timeout 3");
+    assert!(!passed);
+    assert_eq!(verdicts(&kit, "results"), "passed failed crashed timed_out skipped passed");
+    assert!(text.contains("FAILED in device: fails: 1 is not 2"), "{text}");
+    assert!(text.contains("CRASHED in device: crashes: signal: 9"), "{text}");
+}
+
+#[test]
+fn a_stage_stops_at_its_budget_and_resumes() {
+    let kit = planted_kit();
+    let (passed, text) = run(&kit, "device --budget 0 --only passes");
+    assert!(!passed && text.contains("NOT REACHED in device: passes, passes_last"), "{text}");
+    assert!(!run(&kit, "device --only last").0);
+    assert_eq!(verdicts(&kit, "results"), "not_reached passed");
+    let (passed, text) = run(&kit, "device --only passes --resume");
+    assert!(passed && !text.contains("passes_last"), "{text}");
+}
+
+#[test]
+fn reports_merge_only_with_their_like() {
+    let kit = planted_kit();
+    assert!(run(&kit, "device --only last --out one").0);
+    assert!(!run(&kit, "device --only fails --out two").0);
+    assert!(!tile_bench(kit.path(), "", "merge --out both one/report.json two/report.json").0);
+    assert_eq!(verdicts(&kit, "both"), "passed failed");
+
+    let (passed, text) = tile_bench(kit.path(), "cpu", "run-kit --kit . device --out one");
+    assert!(!passed && text.contains("from another device, sim:sm_80"), "{text}");
+    assert_eq!(verdicts(&kit, "one"), "passed");
+}
+
+#[test]
+fn a_missing_suite_device_or_match_is_a_failure() {
+    let kit = planted_kit();
+    assert!(!run(&kit, "device --only nothing").0);
+    assert!(!tile_bench(kit.path(), "cuda:99", "run-kit --kit . witnesses").0);
+    assert!(!run(&kit, "fuzz").0);
+    assert_eq!(verdicts(&kit, "results"), "failed");
+}
+
+#[test]
+fn a_rehearsal_has_no_times_and_names_its_missing_peers() {
+    let kit = planted_kit();
+    let (passed, text) = run(&kit, "memory --only vector_add --python ./no-python");
+    assert!(passed && text.contains("Triton missing, PyTorch missing"), "{text}");
+    let report = report(&kit, "results");
+    assert!(report["warning"].is_string());
+    assert!(report["records"][0]["measurements"][0]["seconds"].is_null());
+    assert_eq!(report["records"][0]["measurements"][0]["by"], "tile-kernel");
+}
+
+#[test]
+fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
+    let record = |name: &str, by: &str, times: &[f64]| {
+        let measurements =
+            times.iter().map(|s| serde_json::json!({"size": "large", "by": by, "seconds": s}));
+        serde_json::json!({
+            "stage": "memory", "name": name, "verdict": "passed", "seconds": 1,
+            "measurements": Vec::from_iter(measurements),
+        })
+    };
+    let made_up = serde_json::json!({
+        "build": serde_json::from_str::<Value>(MANIFEST).unwrap(),
+        "machine": {"device": "cuda:0 (made up)", "simulated": false, "threads": 1},
+        "scale": "gpu",
+        "records": [
+            record("copy/large", "tile-kernel", &[1.0]),
+            record("vector_add/large", "tile-kernel", &[3.0, 1.5]),
+            record("softmax/large", "tile-kernel", &[1.25]),
+            record("softmax/Triton", "Triton", &[2.5, 4.0]),
+        ],
+    });
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.json"), made_up.to_string()).unwrap();
+    let (_, text) = tile_bench(folder.path(), "", "merge --out . in.json");
+    assert!(text.contains("90% of copy: met at 100.0%"), "{text}");
+    assert!(text.contains("90% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
+}
+
+#[test]
+fn a_folder_that_is_not_a_kit_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("run.sh"), "mine").unwrap();
+    let (passed, text) = tile_bench(folder.path(), "", "kit .");
+    assert!(!passed && text.contains("is not a kit"), "{text}");
+    assert_eq!(fs::read_to_string(folder.path().join("run.sh")).unwrap(), "mine");
+}
