@@ -119,6 +119,10 @@ impl<T: Float> Tile<T> {
         round_ties_even Unary(UnaryOp::RoundTiesEven),
         /// `e` to the power of each lane.
         exp Math(MathFn::Exp),
+        /// The natural logarithm.
+        ln Math(MathFn::Ln),
+        /// The hyperbolic tangent.
+        tanh Math(MathFn::Tanh),
     }
 
     /// `self * factor + addend`, rounded once.

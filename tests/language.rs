@@ -1,5 +1,8 @@
 //! The meaning of each construct of the language, checked by running it on the CPU.
 
+#![forbid(unsafe_code)]
+#![deny(warnings)]
+
 use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
@@ -41,5 +44,366 @@ fn matmul_and_softmax_run() -> Result<(), Error> {
     let mut y = Tensor::zeros(&device, [2, 2])?;
     launch!(softmax(&x, &mut y, 3), grid = [y.dim(0)])?;
     assert_eq!(y.to_vec()?, [0.5; 4]);
+    Ok(())
+}
+
+/// Runs one block of a kernel from the input `$x` to an output `$y` of `$len` elements, and gives those.
+macro_rules! run {
+    ($x:ident: $from:ty = $input:expr, $y:ident: [$to:ty; $len:expr], $body:block) => {{
+        #[tile_kernel]
+        fn kernel($x: &Tensor<$from, 1>, $y: &mut Tensor<$to, 1>) $body
+
+        let x = vector::<$from>(&$input);
+        let mut y = vector::<$to>(&[Default::default(); $len]);
+        launch!(kernel(&x, &mut y), grid = [1]).unwrap();
+        y.to_vec().unwrap()
+    }};
+}
+
+fn vector<T: Element>(data: &[T]) -> Tensor<T, 1> {
+    Tensor::from_slice(&Device::cpu(), data, [data.len()]).unwrap()
+}
+
+/// The element at `index`, as a scalar.
+#[tile_fn]
+fn get<T: Element>(x: &Tensor<T, 1>, index: usize) -> T {
+    x.load([index], [1]).reshape([])
+}
+
+mod library {
+    use tile_kernel::prelude::{Float, Tensor, Tile, block_id, select, tile_fn, tile_kernel};
+
+    #[tile_fn]
+    fn leaky<T: Float>(x: Tile<T>, slope: T) -> Tile<T> {
+        select(x > 0.0, x, x * slope)
+    }
+
+    /// Literals in `T` and in `T::Acc`.
+    #[tile_kernel]
+    pub fn mix<T: Float>(x: &Tensor<T, 1>, y: &mut Tensor<T, 1>, #[constant] n: usize) {
+        let x = leaky(x.load_or([block_id(0)], [n], -2.0), 0.25 as T);
+        let mut wide: T::Acc = 1.0;
+        wide += (2.0 - x.cast::<T::Acc>()).max(0.5) * (1.0 / n as T::Acc);
+        y.store([0], (T::ONE * 0.5 + wide.cast::<T>()).clamp(0.0, 2.0625));
+    }
+}
+
+#[test]
+fn literals_take_the_type_of_a_generic_float() {
+    fn check<T: Float>() {
+        use library::mix;
+        let (x, mut y) = (vector(&[4.0, -4.0, 1.0].map(T::from_f64)), vector(&[T::ZERO; 4]));
+        launch!(mix(&x, &mut y, 4), grid = [1]).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [1.625, 2.0625, 1.75, 2.0625].map(T::from_f64));
+        launch!(library::mix::<T>(&x.view(), &mut y.view_mut(), 2), grid = [1]).unwrap();
+        assert_eq!(y.to_vec().unwrap()[0], T::from_f64(1.75));
+    }
+    check::<f16>();
+    check::<bf16>();
+    check::<f32>();
+    check::<f64>();
+}
+
+#[test]
+fn an_f32_literal_is_rounded_once() {
+    let y = run!(x: f32 = [1.0], y: [f32; 1], { y.store([0], x.load([0], [1]) * 7.038531e-26) });
+    assert_eq!(y, [7.038531e-26]);
+}
+
+#[test]
+fn integers_behave_as_in_release_mode() {
+    let y = run!(x: i32 = [-7, 2, 0, 33], y: [i32; 9], {
+        let [a, b, zero, count] = [get(x, 0), get(x, 1), get(x, 2), get(x, 3)];
+        let results = [a / b, a % b, a / zero, -a, a >> 1, 1 << count, a & !3, a.abs(), 9];
+        #[unroll]
+        for (at, result) in results.into_iter().enumerate() {
+            y.store([at], result);
+        }
+    });
+    assert_eq!(y, [-3, -1, 0, 7, -4, 2, -8, 7, 9]);
+}
+
+#[test]
+fn a_constant_can_receive_a_run_time_argument() {
+    const LIMIT: usize = 10;
+    let y = run!(x: usize = [4], y: [usize; 6], {
+        let four = get(x, 0);
+        y.store([0], LIMIT.min(four));
+        y.store([1], LIMIT.div_ceil(four));
+        y.store([2], 7.max(four));
+        y.store([3], four.saturating_sub(LIMIT) + (1_u64 << (four as u8)) as usize);
+        let two = LIMIT.div_ceil(4).min(2);
+        y.store([2], arange(two) + (LIMIT - four));
+    });
+    assert_eq!(y, [4, 3, 7, 16, 6, 7]);
+}
+
+#[test]
+fn casts_convert_constants_and_tiles() {
+    #[derive(Clone, Copy)]
+    enum Level {
+        High = 3,
+    }
+    let y = run!(x: f32 = [300.7, -1.0], y: [u32; 4], {
+        let (big, negative) = (get(x, 0), get(x, 1));
+        y.store([0], big as u8 as u32 + negative as u32);
+        y.store([1], (big > negative) as u32 + Level::High as u32);
+        y.store([2], negative.bitcast::<u32>());
+        y.store([3], full([2.9_f32 as usize], f16::MAX as u32).sum_axis(0));
+    });
+    assert_eq!(y, [255, 4, 0xbf80_0000, 131_008]);
+}
+
+#[test]
+fn float_methods_match_std() {
+    let input = [0.25_f64, 2.5, 9.0];
+    let y = run!(x: f64 = input, y: [f64; 33], {
+        let x = x.load([0], [3]);
+        let exact = [x.sqrt(), x.floor(), x.ceil(), (-x).trunc(), x.round_ties_even(), x.recip()];
+        let others = [x.rsqrt(), x.mul_add(2.0, x), x.exp(), x.ln(), x.tanh()];
+        #[unroll]
+        for (at, result) in exact.into_iter().chain(others).enumerate() {
+            y.store([at], result);
+        }
+    });
+    let expected: [fn(f64) -> f64; 11] = [
+        f64::sqrt, f64::floor, f64::ceil, |x| (-x).trunc(), f64::round_ties_even, f64::recip,
+        |x| x.sqrt().recip(), |x| 3.0 * x, f64::exp, f64::ln, f64::tanh,
+    ];
+    for (got, wanted) in y.into_iter().zip(expected.into_iter().flat_map(|f| input.map(f))) {
+        assert!((got - wanted).abs() <= 2.0 * f64::EPSILON * wanted.abs(), "{got} against {wanted}");
+    }
+}
+
+#[test]
+fn nan_is_skipped_by_max_and_kept_by_clamp() {
+    let y = run!(x: f32 = [f32::NAN, 5.0], y: [bool; 4], {
+        let x = x.load([0], [2]);
+        y.store([0], x.clamp(0.0, 1.0).is_nan());
+        y.store([1], x.max(1.0) == 1.0);
+    });
+    assert_eq!(y, [true, false, true, false]);
+}
+
+#[test]
+fn reductions_skip_padding() {
+    let y = run!(x: f32 = [-3.0, f32::NAN, -1.0, -9.0, -1.0], y: [usize; 6], {
+        let (tile, nothing) = (x.load([0], [8]), x.load([usize::MAX / 8 + 1], [8]));
+        y.store([0], tile.argmax_axis(0));
+        y.store([1], tile.argmin_axis(0));
+        y.store([2], nothing.argmin_axis(0) + 7);
+        y.store([3], tile.valid().cast::<usize>().sum_axis(0));
+        y.store([4], (tile != 0.0).all() as usize + 2 * (tile == 0.0).any() as usize);
+        y.store([5], tile.fill(2.0).abs().max(1.0).product_axis(0) as usize);
+    });
+    assert_eq!(y, [2, 3, 7, 5, 1, 216]);
+}
+
+#[test]
+fn tiles_are_rearranged() {
+    let y = run!(x: i32 = [0, 1, 2, 3, 4, 5], y: [i32; 18], {
+        let tile = x.load([0], [6]).reshape([2, 3]);
+        y.store([0], tile.transpose().reshape([tile.shape().elements()]));
+        y.store([1], tile.reshape([2, 1, 3]).permute([2, 0, 1]).reshape([6]));
+        let columns = tile.shape()[1];
+        y.store([2], tile.min_axis(1).broadcast(tile.shape()).reshape([2 * columns]));
+    });
+    assert_eq!(y, [0, 3, 1, 4, 2, 5, 0, 3, 1, 4, 2, 5, 0, 0, 0, 3, 3, 3]);
+}
+
+#[test]
+fn run_time_branches_merge_values_and_variables() {
+    for (flag, expected) in [(1, [11, 12, 3, 1, 1]), (0, [5, 5, 4, 0, 2]), (-1, [5, 5, 9, 0, 2])] {
+        let y = run!(x: i32 = [flag], y: [i32; 5], {
+            let flag = get(x, 0);
+            let (mut tile, mut pair) = (5, (2, 1));
+            let value = if flag > 0 {
+                tile = arange(2).cast::<i32>() + 11;
+                (pair.0, pair.1) = (pair.1, pair.0);
+                y.store([3], 1);
+                3
+            } else if flag == 0 {
+                flag + 4
+            } else {
+                9
+            };
+            y.store([0], tile);
+            y.store([2], value);
+            y.store([4], pair.0);
+        });
+        assert_eq!(y, expected);
+    }
+}
+
+#[tile_fn]
+fn mark(y: &mut Tensor<u8, 1>, at: usize, result: bool) -> bool {
+    y.store([at], 1);
+    result
+}
+
+#[test]
+fn logical_operators_short_circuit() {
+    let y = run!(x: bool = [true, false], y: [u8; 6], {
+        let (yes, no) = (get(x, 0), get(x, 1));
+        let results = [no && mark(y, 0, yes), yes && mark(y, 1, no), yes || mark(y, 2, no)];
+        if !results[0] && !results[1] && results[2] && (no || mark(y, 3, true)) {
+            y.store([4], 1);
+        }
+        if never() && mark(y, 5, yes) {
+            y.store([5], 2);
+        }
+    });
+    assert_eq!(y, [0, 1, 0, 1, 1, 0]);
+}
+
+fn never() -> bool {
+    false
+}
+
+#[test]
+fn a_branch_on_a_constant_is_decided_at_compile_time() {
+    const WIDE: bool = true;
+    let y = run!(x: f16 = [f16::ONE; 8], y: [f16; 1], {
+        #[constant]
+        let mut n = if WIDE { 2 } else { 1 };
+        #[unroll]
+        for step in 0..4 {
+            if step % 2 == 0 {
+                n += 2;
+            }
+        }
+        let tile = if n == 6 { x.load([0], [n]) } else { x.load([0], [0]) };
+        #[cfg(any())]
+        y.store([0], missing);
+        y.store([0], if WIDE { tile.sum_axis(0) } else { 0.5 });
+    });
+    assert_eq!(y, [f16::from_f32(6.0)]);
+}
+
+#[test]
+fn a_loop_variable_takes_the_shape_that_the_body_gives_it() {
+    for (len, expected) in [(0, [1.0, 1.0, 0.0]), (5, [11.0, 8.0, 3.0])] {
+        let y = run!(x: f32 = [1.0, 2.0, 3.0, 5.0, 6.0][..len], y: [f32; 3], {
+            let (mut sum, mut copy) = (1.0, 1.0);
+            let mut trips = 0;
+            for k in 0..x.dim(0).div_ceil(2) + 1 {
+                copy = sum;
+                sum += x.load([k], [2]);
+                if k > 0 {
+                    trips += 1;
+                }
+            }
+            y.store([0], copy);
+            y.store([2], trips as f32);
+        });
+        assert_eq!(y, expected);
+    }
+}
+
+#[test]
+fn ranges_are_rusts() {
+    let y = run!(x: u8 = [250, 255], y: [i32; 3], {
+        let (mut inclusive, mut backwards, mut nested) = (0, 0, 0);
+        for k in get(x, 0)..=get(x, 1) {
+            inclusive += k as i32;
+        }
+        for _ in get(x, 1)..=get(x, 0) {
+            backwards += 1;
+        }
+        for i in -2..3 {
+            for j in i..=2 {
+                nested += j;
+            }
+        }
+        y.store([0], inclusive);
+        y.store([1], backwards);
+        y.store([2], nested);
+    });
+    assert_eq!(y, [1515, 0, 10]);
+}
+
+#[tile_fn]
+fn accumulate<T: Number>(total: &mut (T, u32), x: &Tensor<T, 1>, scale: impl Fn(Tile<T>) -> Tile<T>) {
+    for k in 0..x.dim(0) {
+        total.0 += scale(get(x, k)) * 2;
+        count(&mut total.1);
+    }
+}
+
+#[tile_fn]
+fn count(calls: &mut u32) {
+    *calls += 1;
+}
+
+#[tile_fn]
+fn power(x: i32, #[constant] n: u32) -> i32 {
+    if n == 0 { 1 } else { x * power(x, n - 1) }
+}
+
+#[tile_fn]
+fn divide((a, b): (i32, i32), mut bias: i32) -> (i32, i32) {
+    bias *= 2;
+    (a / b + bias, a % b)
+}
+
+#[tile_fn]
+#[constant]
+fn twice_the_length(x: Tile<i32>) -> usize {
+    2 * x.shape()[0]
+}
+
+#[test]
+fn helpers_take_references_closures_and_tuples() {
+    let y = run!(x: i32 = [1, 2, 3], y: [i32; 5], {
+        let mut total = (0, 0);
+        for _ in 0..2 {
+            accumulate(&mut total, x, |x| x + 1);
+        }
+        let (quotient, remainder): (i32, i32) = divide((power(get(x, 2), 3), 4), 10);
+        y.store([0], total.0);
+        y.store([1], total.1 as i32);
+        y.store([2], quotient);
+        y.store([3], remainder);
+        y.store([4], full([twice_the_length(x.load([0], [3]))], 1).sum_axis(0));
+    });
+    assert_eq!(y, [36, 6, 26, 3, 6]);
+}
+
+#[tile_fn]
+fn triangle(n: u32) -> u32 {
+    let mut sum: u32 = 0;
+    for k in 0..n {
+        sum += k + 1;
+    }
+    sum
+}
+
+#[test]
+fn map_runs_scalar_code_on_each_lane() {
+    let y = run!(x: u32 = [0, 3, 4], y: [u32; 12], {
+        let (tile, limit) = (x.load([0], [3]), get(x, 1));
+        y.store([0], tile.map(triangle));
+        y.store([1], tile.map(|lane: u32| if lane > limit { 100 } else { lane }));
+        let (sum, less) = (tile, limit).map(|(a, b)| (a + b, a < b));
+        y.store([2], sum);
+        y.store([3], select(less, 1, 2));
+    });
+    assert_eq!(y, [0, 6, 10, 0, 3, 100, 3, 6, 7, 1, 2, 2]);
+}
+
+#[tile_kernel]
+fn place(y: &mut Tensor<usize, 2>, base: usize, flip: bool) {
+    let at = [block_id(0), 1];
+    y.store(at, if flip { base - block_id(0) } else { base + num_blocks(0) });
+}
+
+#[test]
+fn options_are_evaluated_before_arguments() -> Result<(), Error> {
+    let (device, schedule) = (Device::cpu(), Schedule::default().with_warps(1));
+    let mut y = Tensor::zeros(&device, [2, 2])?;
+    launch!(place(&mut y, 9, true), device = &device, grid = [y.dim(0)], schedule)?;
+    assert_eq!(y.to_vec()?, [0, 9, 0, 8]);
+    let code = compile!(place(&mut y, 9, true), target = Target::Sm80, schedule, grid = [y.dim(0)])?;
+    assert_eq!(code.schedule().warps, Some(1));
     Ok(())
 }

@@ -111,9 +111,9 @@ impl<A: RunTime, B: RunTime<Traced = A::Traced>> Choose<A, B> for Tile<bool> {
 }
 
 /// An `if` being run.
-pub struct Branch<C: Condition, Borrows> {
+pub struct Branch<C, Held> {
     condition: C,
-    _held: C::Held<Borrows>,
+    _held: Held,
     fork: Fork,
 }
 
@@ -127,9 +127,9 @@ pub struct Fork {
     after_first: Vec<Handle>,
 }
 
-impl<C: Condition, Borrows> Branch<C, Borrows> {
+impl<C: Condition, Held> Branch<C, Held> {
     /// A branch whose arms read `borrows`, and may change the variables called `names`.
-    pub fn new(condition: C, borrows: Borrows, names: &'static [&'static str]) -> Self {
+    pub fn new<Borrows>(condition: C, borrows: Borrows, names: &'static [&'static str]) -> Self where C: Condition<Held<Borrows> = Held> {
         Branch { condition, _held: C::hold(borrows), fork: Fork { names, ..Fork::default() } }
     }
 
