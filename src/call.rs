@@ -1,8 +1,7 @@
 //! A kernel with its arguments, on the way to the runtime.
 //!
 //! `#[tile_kernel]` makes a function with the kernel's name and generics, so rustc checks a launch
-//! as it does any call. That function returns a closure over its arguments, which `launch!` or
-//! `compile!` then calls.
+//! as it does any call. That function packs its arguments for `launch!` or `compile!`.
 
 use std::any::TypeId;
 
@@ -13,7 +12,17 @@ use crate::{Compiled, Constant, Error};
 
 /// What calling a kernel gives. It does nothing outside `launch!` or `compile!`.
 #[must_use = "a kernel runs only when launched: write `launch!(kernel(..), grid = [..])?`"]
-pub struct KernelCall<F>(#[doc(hidden)] pub F);
+pub struct KernelCall<Arguments> {
+    arguments: Arguments,
+    serve: fn(Arguments, Request<'_>) -> Outcome,
+}
+
+impl<Arguments> KernelCall<Arguments> {
+    #[doc(hidden)]
+    pub fn new(arguments: Arguments, serve: fn(Arguments, Request<'_>) -> Outcome) -> Self {
+        KernelCall { arguments, serve }
+    }
+}
 
 /// What to do with a call.
 pub enum Request<'a> {
@@ -56,17 +65,11 @@ pub fn type_id_of<F: 'static>(_: F) -> TypeId {
 }
 
 /// What `launch!` calls. The options come first so that they are evaluated first.
-pub fn launch(
-    options: LaunchOptions,
-    call: KernelCall<impl FnOnce(Request<'_>) -> Outcome>,
-) -> Result<(), Error> {
-    call.0(Request::Launch(&options)).map(drop)
+pub fn launch<A>(options: LaunchOptions, call: KernelCall<A>) -> Result<(), Error> {
+    (call.serve)(call.arguments, Request::Launch(&options)).map(drop)
 }
 
 /// What `compile!` calls.
-pub fn compile(
-    options: CompileOptions,
-    call: KernelCall<impl FnOnce(Request<'_>) -> Outcome>,
-) -> Result<Compiled, Error> {
-    Ok(call.0(Request::Compile(&options))?.expect("a compilation gives code"))
+pub fn compile<A>(options: CompileOptions, call: KernelCall<A>) -> Result<Compiled, Error> {
+    Ok((call.serve)(call.arguments, Request::Compile(&options))?.expect("a compilation gives code"))
 }

@@ -66,14 +66,14 @@ pub mod prelude {
 pub mod __private {
     pub use tile_runtime::{Argument, CompileOptions, KernelCache, LaunchOptions};
 
-    pub use crate::call::{Outcome, Request, compile, launch, type_id_of};
+    pub use crate::call::{compile, launch, type_id_of};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};
     pub use crate::expansion::{
-        KnownAtCompileTime, RunTimeValue, ascribe, extent, index, run_time,
+        Extent, KnownAtCompileTime, RunTimeValue, ascribe, index, run_time,
     };
     pub use crate::memory::{scalar_parameter, tensor_parameter};
-    pub use crate::trace::branch::Branch;
+    pub use crate::trace::branch::{Branch, condition};
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::looping::{Loop, unroll};
     pub use crate::trace::site::{Frame, at};

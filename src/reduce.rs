@@ -17,32 +17,27 @@ pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: impl IntoTile<T::Acc>) -> Til
     Tile::emit(OpKind::Mma, &[a.handle, b.handle, acc.handle])
 }
 
-macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident $op:ident,)*) => {$(
-        $(#[$doc])*
-        ///
-        /// The axis stays, with extent 1.
-        pub fn $name(self, axis: impl CompileTime<usize>) -> Self {
-            self.reduce(ReduceOp::$op, axis.into_constant())
-        }
-    )*};
-}
-
 impl<T: Number> Tile<T> {
-    reductions! {
-        /// The sum along `axis`.
-        sum_axis Sum,
-        /// The product along `axis`.
-        product_axis Product,
+    /// The sum along `axis`. The axis stays, with extent 1.
+    pub fn sum_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Sum, axis.into_constant())
+    }
+
+    /// The product along `axis`. The axis stays, with extent 1.
+    pub fn product_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Product, axis.into_constant())
     }
 }
 
 impl Tile<bool> {
-    reductions! {
-        /// Whether any lane along `axis` is true.
-        any_axis Max,
-        /// Whether every lane along `axis` is true.
-        all_axis Min,
+    /// Whether any lane along `axis` is true. The axis stays, with extent 1.
+    pub fn any_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Max, axis.into_constant())
+    }
+
+    /// Whether every lane along `axis` is true. The axis stays, with extent 1.
+    pub fn all_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Min, axis.into_constant())
     }
 
     /// Whether any lane is true, as a scalar.
@@ -57,11 +52,14 @@ impl Tile<bool> {
 }
 
 impl<T: Element> Tile<T> {
-    reductions! {
-        /// The least along `axis`, skipping NaN.
-        min_axis Min,
-        /// The greatest along `axis`, skipping NaN.
-        max_axis Max,
+    /// The least along `axis`, skipping NaN. The axis stays, with extent 1.
+    pub fn min_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Min, axis.into_constant())
+    }
+
+    /// The greatest along `axis`, skipping NaN. The axis stays, with extent 1.
+    pub fn max_axis(self, axis: impl CompileTime<usize>) -> Self {
+        self.reduce(ReduceOp::Max, axis.into_constant())
     }
 
     /// The lowest index along `axis` of the least, skipping NaN; 0 if nothing counts.

@@ -167,11 +167,23 @@ fn float_methods_match_std() {
         }
     });
     let expected: [fn(f64) -> f64; 11] = [
-        f64::sqrt, f64::floor, f64::ceil, |x| (-x).trunc(), f64::round_ties_even, f64::recip,
-        |x| x.sqrt().recip(), |x| 3.0 * x, f64::exp, f64::ln, f64::tanh,
+        f64::sqrt,
+        f64::floor,
+        f64::ceil,
+        |x| (-x).trunc(),
+        f64::round_ties_even,
+        f64::recip,
+        |x| x.sqrt().recip(),
+        |x| 3.0 * x,
+        f64::exp,
+        f64::ln,
+        f64::tanh,
     ];
     for (got, wanted) in y.into_iter().zip(expected.into_iter().flat_map(|f| input.map(f))) {
-        assert!((got - wanted).abs() <= 2.0 * f64::EPSILON * wanted.abs(), "{got} against {wanted}");
+        assert!(
+            (got - wanted).abs() <= 2.0 * f64::EPSILON * wanted.abs(),
+            "{got} against {wanted}"
+        );
     }
 }
 
@@ -323,7 +335,11 @@ fn ranges_are_rusts() {
 }
 
 #[tile_fn]
-fn accumulate<T: Number>(total: &mut (T, u32), x: &Tensor<T, 1>, scale: impl Fn(Tile<T>) -> Tile<T>) {
+fn accumulate<T: Number>(
+    total: &mut (T, u32),
+    x: &Tensor<T, 1>,
+    scale: impl Fn(Tile<T>) -> Tile<T>,
+) {
     for k in 0..x.dim(0) {
         total.0 += scale(get(x, k)) * 2;
         count(&mut total.1);
@@ -403,7 +419,8 @@ fn options_are_evaluated_before_arguments() -> Result<(), Error> {
     let mut y = Tensor::zeros(&device, [2, 2])?;
     launch!(place(&mut y, 9, true), device = &device, grid = [y.dim(0)], schedule)?;
     assert_eq!(y.to_vec()?, [0, 9, 0, 8]);
-    let code = compile!(place(&mut y, 9, true), target = Target::Sm80, schedule, grid = [y.dim(0)])?;
+    let code =
+        compile!(place(&mut y, 9, true), target = Target::Sm80, schedule, grid = [y.dim(0)])?;
     assert_eq!(code.schedule().warps, Some(1));
     Ok(())
 }

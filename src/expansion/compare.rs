@@ -31,12 +31,6 @@ macro_rules! comparisons {
 
         comparisons!($name [Tile<T>, Tile<T>] [Tile<T>, T] [T, Tile<T>]);
 
-        $(
-            #[doc = concat!("What `", stringify!($std), "::", stringify!($method), "` is to plain values.")]
-            pub fn $method<L: $name<R>, R>(left: &L, right: &R) -> L::Output {
-                left.apply(CompareOp::$op, right)
-            }
-        )*
     };
     ($name:ident $([$left:ty, $right:ty])*) => {$(
         #[diagnostic::do_not_recommend]
@@ -58,4 +52,34 @@ comparisons! {
 comparisons! {
     /// `<`, `<=`, `>` and `>=`.
     Order PartialOrd lt Lt le Le gt Gt ge Ge
+}
+
+/// `left == right`.
+pub fn eq<L: Equality<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Eq, right)
+}
+
+/// `left != right`.
+pub fn ne<L: Equality<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Ne, right)
+}
+
+/// `left < right`.
+pub fn lt<L: Order<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Lt, right)
+}
+
+/// `left <= right`.
+pub fn le<L: Order<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Le, right)
+}
+
+/// `left > right`.
+pub fn gt<L: Order<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Gt, right)
+}
+
+/// `left >= right`.
+pub fn ge<L: Order<R, Output = O>, R, O>(left: &L, right: &R) -> O {
+    left.apply(CompareOp::Ge, right)
 }

@@ -21,11 +21,6 @@ pub fn index(value: impl IntoTile<usize>) -> Tile<usize> {
     value.into_tile()
 }
 
-/// One entry of a shape.
-pub fn extent(value: impl Extent) -> usize {
-    value.get()
-}
-
 /// What a shape can hold.
 #[diagnostic::on_unimplemented(
     message = "each extent of a tile must be a `usize` known at compile time, but this is `{Self}`",

@@ -11,7 +11,7 @@ use tile_ir::{Diagnostic, Mistake, Scalar};
 
 use crate::element::Native;
 use crate::trace::flatten::Flatten;
-use crate::{Element, Float, IntoTile, KernelTensor, Number, Tile, trace};
+use crate::{Element, Float, IntoTile, KernelTensor, Number, RunTime, Tile, trace};
 
 /// Stands for the type `U`.
 pub struct Probe<U, const LEVEL: u8 = 0>(PhantomData<fn() -> U>);
@@ -132,6 +132,13 @@ impl<T: Element> Probe<T, 2> {
     }
 }
 
+impl<U: RunTime> Probe<U, 0> {
+    /// The first value of a `let mut`.
+    pub fn variable(&self, value: U) -> U::Traced {
+        value.into_run_time()
+    }
+}
+
 impl<U: Flatten> Probe<U, 0> {
     /// `marker`, for a run-time value. The macros then ask of it a trait that it lacks.
     pub fn stage<M>(&self, marker: M) -> M {
@@ -163,6 +170,11 @@ impl<U> Probe<U, 3> {
     /// Rust's own `as`.
     pub fn cast<To>(&self, value: U, cast: fn(U) -> To) -> To {
         cast(value)
+    }
+
+    /// Does not compile, but leaves the type as it was so that no error follows.
+    pub fn variable<V: RunTime>(&self, value: V) -> V {
+        value
     }
 
     /// Nothing, for a compile-time value.

@@ -25,6 +25,9 @@ use crate::{Element, IntoTile, RunTime, Tile};
     note = "compare it with something, as in `x != 0`"
 )]
 pub trait Condition: Copy {
+    /// The type itself, which is not known for any other.
+    type Checked: From<Self>;
+
     /// `Borrows` if the arms may not change compile-time values, else nothing.
     type Held<Borrows>;
 
@@ -37,6 +40,7 @@ pub trait Condition: Copy {
 
 #[diagnostic::do_not_recommend]
 impl Condition for bool {
+    type Checked = Self;
     type Held<Borrows> = ();
 
     fn hold<Borrows>(_: Borrows) {}
@@ -48,6 +52,7 @@ impl Condition for bool {
 
 #[diagnostic::do_not_recommend]
 impl Condition for Tile<bool> {
+    type Checked = Self;
     type Held<Borrows> = Borrows;
 
     fn hold<Borrows>(borrows: Borrows) -> Borrows {
@@ -59,10 +64,16 @@ impl Condition for Tile<bool> {
     }
 }
 
+/// `value`. If that is not a condition the result has no type, so rustc reports nothing further.
+pub fn condition<C: Condition<Checked = O>, O: From<C>>(value: C) -> O {
+    value.into()
+}
+
 /// How a condition of this type makes one value of the arms' two.
 #[diagnostic::on_unimplemented(
     message = "the arms of this `if` give `{A}` and `{B}`, which do not agree",
-    note = "both arms must give the same type, but that one may have a tile where the other has an element",
+    label = "the arms need one type",
+    note = "nothing converts implicitly: write `.cast::<T>()` after a tile, or `as T` after a scalar",
     note = "under a run-time condition they can give only numbers, `bool`s, tiles, and tuples and arrays of those"
 )]
 pub trait Choose<A, B> {
@@ -129,7 +140,10 @@ pub struct Fork {
 
 impl<C: Condition, Held> Branch<C, Held> {
     /// A branch whose arms read `borrows`, and may change the variables called `names`.
-    pub fn new<Borrows>(condition: C, borrows: Borrows, names: &'static [&'static str]) -> Self where C: Condition<Held<Borrows> = Held> {
+    pub fn new<Borrows>(condition: C, borrows: Borrows, names: &'static [&'static str]) -> Self
+    where
+        C: Condition<Held<Borrows> = Held>,
+    {
         Branch { condition, _held: C::hold(borrows), fork: Fork { names, ..Fork::default() } }
     }
 
@@ -150,9 +164,9 @@ impl<C: Condition, Held> Branch<C, Held> {
     }
 
     /// The value of the `if`, given those of the arms that ran.
-    pub fn finish<A, B>(self, variables: Variables<'_, '_>, a: Option<A>, b: Option<B>) -> C::Output
+    pub fn finish<A, B, O>(self, variables: Variables<'_, '_>, a: Option<A>, b: Option<B>) -> O
     where
-        C: Choose<A, B>,
+        C: Choose<A, B, Output = O>,
     {
         C::choose(self.fork, variables, (a, b))
     }

@@ -87,14 +87,11 @@ pub fn kernel(function: Function) -> TokenStream {
     let names: Vec<_> = (parameters.iter().enumerate())
         .map(|(at, it)| it.name().cloned().unwrap_or_else(|| hidden(&format!("argument{at}"))))
         .collect();
-    let inputs = parameters.iter().zip(&names).map(|(parameter, name)| {
-        let ty = host_type(parameter, &lifetime);
-        quote!(#name: #ty)
-    });
+    let types: Vec<_> = parameters.iter().map(|it| host_type(it, &lifetime)).collect();
     let serve = if errors.is_empty() {
         function.serve(&names)
     } else {
-        quote!(let _ = (#(#names,)*); ::tile_kernel::KernelCall(|_: ::tile_kernel::__private::Request<'_>| ::core::unreachable!()))
+        quote!(let _ = (#(#names,)*); ::core::unreachable!())
     };
     let (fn_token, name, bounds) = (sig.fn_token, &sig.ident, &generics.where_clause);
     let allowed = allowed_lints();
@@ -102,10 +99,9 @@ pub fn kernel(function: Function) -> TokenStream {
         #errors
         #(#attrs)*
         #allowed
-        #vis #fn_token #name #generics(#(#inputs),*) -> ::tile_kernel::KernelCall<
-            impl ::core::ops::FnOnce(::tile_kernel::__private::Request<'_>)
-                -> ::tile_kernel::__private::Outcome + #lifetime
-        > #bounds {
+        #vis #fn_token #name #generics(#(#names: #types),*)
+            -> ::tile_kernel::KernelCall<(#(#types,)*)> #bounds
+        {
             #serve
         }
     }
@@ -113,7 +109,7 @@ pub fn kernel(function: Function) -> TokenStream {
 
 /// Lints that see generated code as the user's, because it keeps the user's spans.
 fn allowed_lints() -> TokenStream {
-    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations)])
+    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity)])
 }
 
 fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
@@ -122,15 +118,15 @@ fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
         Some((tensor, false)) => quote_spanned!(span=> &#lifetime #tensor),
         Some((tensor, true)) => {
             let arguments = tensor_arguments(tensor);
-            quote_spanned!(span=> &#lifetime mut impl ::tile_kernel::TensorMut #arguments)
+            quote_spanned!(span=> &#lifetime mut dyn ::tile_kernel::TensorMut #arguments)
         }
         None => parameter.ty.to_token_stream(),
     }
 }
 
 impl Function {
-    /// The body of a kernel's host function. The kernel's own is an inner function, so that it has
-    /// one instance whether outputs are tensors or views.
+    /// The body of a kernel's host function. The kernel's own is an inner function, whose type
+    /// tells its instances apart.
     fn serve(&self, names: &[Ident]) -> TokenStream {
         let Function { item: ItemFn { sig, block, .. }, source, types, parameters } = self;
         let (inputs, body) = Rewriter::new(source, types, None).kernel(parameters, block);
@@ -140,7 +136,8 @@ impl Function {
             GenericParam::Const(param) => Some(&param.ident),
             GenericParam::Lifetime(_) => None,
         });
-        let (inner, frame, request) = (hidden("kernel"), hidden("frame"), hidden("request"));
+        let (mut inner, frame, request) = (sig.ident.clone(), hidden("frame"), hidden("request"));
+        inner.set_span(generated(inner.span()));
         let instance = quote!(#inner::<#(#generic_names),*>);
 
         let named = || parameters.iter().zip(names);
@@ -157,7 +154,7 @@ impl Function {
             #[allow(clippy::too_many_arguments)]
             fn #inner #generics(#frame: ::tile_kernel::__private::Frame, #(#inputs),*) #bounds #block
             #mentions
-            ::tile_kernel::KernelCall(move |#request: ::tile_kernel::__private::Request<'_>| unsafe {
+            ::tile_kernel::KernelCall::new((#(#names,)*), |(#(#names,)*), #request| unsafe {
                 static __CACHE: ::tile_kernel::__private::KernelCache =
                     ::tile_kernel::__private::KernelCache::new();
                 #request.serve(

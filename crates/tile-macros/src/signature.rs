@@ -1,7 +1,8 @@
 //! A function's parameters: what each is, and whether a kernel can take it.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type};
+use syn::spanned::Spanned;
+use syn::{parse_quote_spanned, Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type};
 
 use crate::syntax::{Ends, take_attribute};
 use crate::types::{Kind, Types, bare, tensor_arguments};
@@ -14,6 +15,8 @@ pub struct Parameter {
     /// Whether it is marked `#[constant]`.
     pub constant: bool,
     pub ends: Ends,
+    /// Whether it was written as a `Tensor` with no `&`. One is added, so that no error follows.
+    by_value: bool,
 }
 
 impl Parameter {
@@ -22,12 +25,13 @@ impl Parameter {
         let parameter = |input: &FnArg| {
             let FnArg::Typed(typed) = input else { return None };
             let mut attributes = typed.attrs.clone();
+            let (written, by_value) = (&typed.ty, tensor_arguments(&typed.ty).is_some());
+            let ty = if by_value { parse_quote_spanned!(written.span()=> &#written) } else { (**written).clone() };
             Some(Parameter {
                 constant: take_attribute(&mut attributes, "constant"),
                 attributes,
                 pattern: (*typed.pat).clone(),
-                ty: (*typed.ty).clone(),
-                kind: types.kind(&typed.ty),
+                kind: types.kind(&ty), ty, by_value,
                 ends: Ends(Ends::of(&typed.pat).0, Ends::of(&typed.ty).1),
             })
         };
@@ -51,7 +55,7 @@ impl Parameter {
 
     /// What is wrong with it in any function.
     fn mistake(&self) -> Option<TokenStream> {
-        let (problem, fix) = if tensor_arguments(&self.ty).is_some() {
+        let (problem, fix) = if self.by_value {
             (
                 "a tensor is passed by reference",
                 "write `&Tensor<..>` to read it, or `&mut Tensor<..>` to write it",

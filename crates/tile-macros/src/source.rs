@@ -17,6 +17,19 @@ fn end(span: Span) -> Position {
     start(span.unwrap().end().into())
 }
 
+/// `syntax` as the user wrote it, on one line.
+pub fn text_of(syntax: &impl ToTokens) -> String {
+    let (mut text, mut cursor) = (String::new(), None);
+    for token in syntax.to_token_stream() {
+        if cursor.is_some_and(|cursor| cursor != start(token.span())) {
+            text.push(' ');
+        }
+        text += &token.span().source_text().unwrap_or_else(|| token.to_string());
+        cursor = Some(end(token.span()));
+    }
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Where a function is, and what it says.
 pub struct Source {
     file: String,

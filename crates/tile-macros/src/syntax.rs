@@ -16,9 +16,16 @@ impl Ends {
         Ends(first, spans.last().unwrap_or(first))
     }
 
-    /// A call of the support function `path`, which rustc takes for this stretch.
+    /// The item at `path` among those that `tile-kernel` keeps for its macros, which rustc takes
+    /// for this stretch.
+    pub fn path(self, path: &str) -> TokenStream {
+        let segments = path.split("::").map(|segment| Ident::new(segment, self.1));
+        quote_spanned!(self.0=> ::tile_kernel::__private #(::#segments)*)
+    }
+
+    /// A call of such an item.
     pub fn call(self, path: &str, arguments: TokenStream) -> TokenStream {
-        let mut call = support(self.0, path);
+        let mut call = self.path(path);
         call.extend(self.group(Delimiter::Parenthesis, arguments));
         call
     }
@@ -39,15 +46,19 @@ impl Ends {
     }
 }
 
-/// The item at `path` among those that `tile-kernel` keeps for its macros.
+/// [`Ends::path`] at one token.
 pub fn support(span: Span, path: &str) -> TokenStream {
-    let segments = path.split("::").map(|segment| Ident::new(segment, span));
-    quote_spanned!(span=> ::tile_kernel::__private #(::#segments)*)
+    Ends(span, span).path(path)
 }
 
 /// A variable that the user's code cannot see.
 pub fn hidden(name: &str) -> Ident {
-    Ident::new(&format!("__{name}"), Span::mixed_site())
+    hidden_at(name, Span::call_site())
+}
+
+/// The same, which rustc shows at `span`.
+pub fn hidden_at(name: &str, span: Span) -> Ident {
+    Ident::new(&format!("__{name}"), generated(span))
 }
 
 /// A span at `span` that lints know to be generated.

@@ -2,11 +2,12 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprClosure, Local, Pat, PatIdent, ReturnType, Type};
 
-use super::operators::is_literal;
+use super::operators::{beside, is_literal, probe, probe_element, probed};
 use super::origin::{Cause, Need, Origin};
 use super::scope::Role;
 use super::{Rewriter, refuse};
@@ -32,7 +33,9 @@ impl VisitMut for Declare<'_, '_> {
         } else if self.role != Role::Constant
             && let Some(mutability) = pattern.mutability.take()
         {
-            let value = self.rewriter.at(name, Ends::of(name).call("run_time", quote!(#name)));
+            let value = self
+                .rewriter
+                .at(name, probed(&probe(name), "variable", Ends::of(name), quote!(#name)));
             self.statements.push(quote_spanned!(name.span()=> let #mutability #name = #value;));
             let origin = (self.origin)(name).unwrap_or_else(|| Origin::new(Cause::Variable, name));
             return self.rewriter.scope.bind(name, Role::Variable, Some(origin));
@@ -119,9 +122,9 @@ impl Rewriter<'_> {
             _ => return self.parameter(parameter),
         };
         let (pattern, rest) = self.declare_parameter(parameter);
-        let mut argument =
-            parameter.name().cloned().unwrap_or_else(|| hidden(&format!("argument{at}")));
-        argument.set_span(generated(ends.0));
+        // The signature keeps the user's name, but the body sees the converted value.
+        let name = parameter.name().map_or(format!("argument{at}"), |it| it.unraw().to_string());
+        let argument = Ident::new_raw(&name, generated(ends.0));
         let value = self.source.at(*ends, *ends, quote!(#argument.#convert()));
         let input = quote_spanned!(span=> #argument: impl ::tile_kernel::#accepts);
         (input, quote!(#(#attributes)* let #pattern = #value; #(#rest)*))
@@ -129,12 +132,10 @@ impl Rewriter<'_> {
 
     /// `expr` rewritten, as a value written to be a `ty`: a literal takes that type.
     fn annotated(&mut self, expr: &Expr, ty: &Type) -> TokenStream {
-        let value = self.expr(expr);
         if !is_literal(expr) || self.types.kind(ty) != Kind::Scalar {
-            return value;
+            return self.expr(expr);
         }
-        let probe = support(generated(ty.span()), "probe_element");
-        quote!(#probe::<#ty>().literal(#value))
+        beside(&probe_element(ty), expr)
     }
 
     /// `expr` rewritten, as the run-time value for the type `ty`.

@@ -4,14 +4,14 @@
 use proc_macro2::{Delimiter, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
-use syn::spanned::Spanned;
+
 use syn::{Expr, ExprCall, ExprMethodCall, PathArguments, Token};
 
-use super::operators::{beside, is_literal, probe};
+use super::operators::{beside, is_literal, probe, probe_element};
 use super::origin::Need;
 use super::scope::{Access, root_name};
 use super::{Rewriter, refuse};
-use crate::syntax::{Ends, bare, callee, generated, hidden, support};
+use crate::syntax::{Ends, bare, callee, hidden};
 
 /// What an argument is.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,10 +67,7 @@ impl Rewriter<'_> {
             PathArguments::AngleBracketed(types) => types.args.first(),
             _ => None,
         });
-        let element = element.map(|ty| {
-            let probe = support(generated(ty.span()), "probe_element");
-            quote!(#probe::<#ty>())
-        });
+        let element = element.map(probe_element);
         let parens = Ends::of(call);
         let arguments: Vec<_> = call.args.iter().collect();
         let value = match arguments[..] {
@@ -160,7 +157,7 @@ impl Rewriter<'_> {
         } else if self.origin(expr).is_some() {
             self.constant(expr, Need::Shape)
         } else {
-            Ends::of(expr).call("extent", self.expr(expr))
+            Ends::of(expr).call("Extent::get", self.expr(expr))
         }
     }
 }

@@ -9,7 +9,7 @@ use super::Rewriter;
 use super::operators::{beside, is_literal};
 use super::origin::{Cause, Need, Origin, require_constant};
 use super::scope::{Region, Role};
-use crate::syntax::{Ends, bare, generated, hidden, support};
+use crate::syntax::{Ends, bare, generated, hidden_at, support};
 
 /// One side of a branch.
 struct Arm<'a> {
@@ -54,7 +54,7 @@ impl Rewriter<'_> {
         };
         let region = self.scope.close_region();
         let ends = Ends::of(branch);
-        let value = fork(ends, if_token.span, (cond, condition), &region, [then, otherwise]);
+        let value = fork( if_token.span, (cond, condition), &region, [then, otherwise]);
         self.source.at(ends, Ends::of(cond), value)
     }
 
@@ -69,7 +69,7 @@ impl Rewriter<'_> {
             BinOp::And(_) => [rest, Arm::new(quote!(false))],
             _ => [Arm::new(quote!(true)), rest],
         };
-        self.at(binary, fork(Ends::of(binary), op.span(), (left, condition), &region, arms))
+        self.at(binary, fork( op.span(), (left, condition), &region, arms))
     }
 
     pub(super) fn for_loop(&mut self, repeat: &ExprForLoop) -> TokenStream {
@@ -98,7 +98,8 @@ impl Rewriter<'_> {
         let (borrows, names) = (region.borrows(for_token.span), region.names());
         let new =
             Ends::of(expr).call("Loop::new", quote!(#(#values,)* #inclusive, #borrows, #names));
-        let (new, state, variables) = (bounds.around(new), hidden("loop"), region.variables());
+        let (new, state, variables) =
+            (bounds.around(new), hidden_at("loop", for_token.span), region.variables());
         let value = quote_spanned!(generated(for_token.span)=> {
             let mut #state = #new;
             while let ::core::option::Option::Some(#pattern) = #state.next(#variables) #body
@@ -139,9 +140,8 @@ fn binds_names(condition: &Expr) -> bool {
     }
 }
 
-/// The code for a branch at `ends`, given its condition as written and as rewritten.
+/// The code for a branch, given its condition as written and as rewritten.
 fn fork(
-    ends: Ends,
     keyword: Span,
     (written, mut condition): (&Expr, TokenStream),
     region: &Region,
@@ -156,11 +156,13 @@ fn fork(
         condition = require_constant(condition, place, &origin, [&message, "changed here"], &notes);
     }
     let (borrows, names, variables) = (region.borrows(keyword), region.names(), region.variables());
+    let condition = Ends::of(written).call("condition", condition);
     let new = Ends::of(written).call("Branch::new", quote!(#condition, #borrows, #names));
-    let (state, span) = (hidden("branch"), generated(keyword));
-    let results = [hidden("then"), hidden("otherwise")];
+    let (state, span) = (hidden_at("branch", keyword), generated(keyword));
+    let results = [hidden_at("then", keyword), hidden_at("otherwise", keyword)];
     let (mut steps, mut literals) = (TokenStream::new(), TokenStream::new());
-    for (at, enter) in [quote!(then), quote!(otherwise)].into_iter().enumerate() {
+    for (at, enter) in ["then", "otherwise"].map(|it| Ident::new(it, span)).into_iter().enumerate()
+    {
         let (result, mut value) = (&results[at], arms[at].value.clone());
         if let (Some(literal), None) = (arms[at].literal, arms[1 - at].literal) {
             // Its type is known only after the other arm.
@@ -177,6 +179,6 @@ fn fork(
             };
         ));
     }
-    let finish = ends.call("Branch::finish", quote!(#state, #variables, #(#results),*));
+    let finish = Ends(span, span).call("Branch::finish", quote!(#state, #variables, #(#results),*));
     quote_spanned!(span=> { let mut #state = #new; #steps #literals #finish })
 }

@@ -1,6 +1,6 @@
 //! Operators, assignments and casts, and the literals beside tiles.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Delimiter, Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprArray, ExprAssign, ExprBinary, ExprCast, ExprUnary, Lit, UnOp};
@@ -26,6 +26,15 @@ pub fn is_literal(expr: &Expr) -> bool {
     }
 }
 
+/// Whether the [literal](is_literal) `expr` is a float.
+fn has_float(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Unary(unary) => has_float(&unary.expr),
+        Expr::Binary(binary) => has_float(&binary.left),
+        number => matches!(number, Expr::Lit(it) if matches!(it.lit, Lit::Float(_))),
+    }
+}
+
 fn comparison(op: BinOp) -> Option<&'static str> {
     Some(match op {
         BinOp::Eq(_) => "eq",
@@ -44,22 +53,39 @@ fn assigns(op: BinOp) -> bool {
 
 /// A probe of the type of `value`, which is a place.
 pub fn probe(value: &impl ToTokens) -> TokenStream {
-    let probe = support(generated(value.span()), "probe");
-    quote!(#probe(&#value))
+    let span = generated(value.span());
+    Ends(span, span).call("probe", quote_spanned!(span=> &#value))
+}
+
+/// A probe of the element type `ty`.
+pub fn probe_element(ty: &impl ToTokens) -> TokenStream {
+    let probe = support(generated(ty.span()), "probe_element");
+    quote!(#probe::<#ty>())
+}
+
+/// `probe.method(value)`, which rustc takes for the stretch `ends`.
+pub fn probed(probe: &TokenStream, method: &str, ends: Ends, value: TokenStream) -> TokenStream {
+    // The probe starts with `::`, which is two tokens.
+    let rest = probe.clone().into_iter().skip(2);
+    let (method, argument) =
+        (Ident::new(method, ends.1), ends.group(Delimiter::Parenthesis, value));
+    quote_spanned!(ends.0=> :: #(#rest)* .#method #argument)
 }
 
 /// `literal`, with the element type of what `probe` stands for.
 pub fn beside(probe: &TokenStream, literal: &Expr) -> TokenStream {
-    let (ends, literal) = (Ends::of(literal), bare(literal));
-    // Errors about the result are shown at the literal.
-    let respan = |mut token: proc_macro2::TokenTree| {
-        token.set_span(ends.0);
-        token
-    };
-    let mut tokens = probe.clone().into_iter();
-    let head = tokens.by_ref().take(2).map(respan).collect::<TokenStream>();
-    let argument = ends.group(proc_macro2::Delimiter::Parenthesis, quote!(#literal));
-    quote!(#head #(#tokens)* .literal #argument)
+    probed(probe, "literal", Ends::of(literal), bare(literal).to_token_stream())
+}
+
+/// A name for the value of `expr`, in code that holds no expression of the user's but a place. It
+/// has the user's hygiene, or rustc would show errors about it at the attribute.
+fn stand_in(name: &str, expr: &Expr) -> Ident {
+    Ident::new(&format!("__tile_{name}"), Ends::of(bare(expr)).0)
+}
+
+/// `&value`, which rustc takes for `expr`.
+fn borrow(expr: &Expr, value: &TokenStream) -> TokenStream {
+    quote_spanned!(Ends::of(expr).0=> &#value)
 }
 
 /// Expressions that work on one element type, evaluated in order.
@@ -68,6 +94,7 @@ pub struct Operands {
     probe: Option<TokenStream>,
     /// Each one, to be used once. A literal has taken its neighbours' element type.
     pub values: Vec<TokenStream>,
+    ends: Vec<Ends>,
     bindings: Vec<(Ident, TokenStream)>,
 }
 
@@ -75,7 +102,9 @@ impl Operands {
     /// Operand `at`, as a tile if any operand is one.
     pub fn lifted(&self, at: usize) -> TokenStream {
         let value = &self.values[at];
-        self.probe.as_ref().map_or(value.clone(), |probe| quote!(#probe.lift(#value)))
+        self.probe
+            .as_ref()
+            .map_or(value.clone(), |probe| probed(probe, "lift", self.ends[at], value.clone()))
     }
 
     /// Evaluates the operands, and then `result`.
@@ -117,13 +146,13 @@ impl Rewriter<'_> {
     pub(super) fn operands(&mut self, exprs: &[&Expr]) -> Operands {
         let simple =
             exprs.iter().all(|expr| is_literal(expr) || matches!(bare(expr), Expr::Path(_)));
-        let mut operands = Operands { probe: None, values: Vec::new(), bindings: Vec::new() };
+        let ends = exprs.iter().map(Ends::of).collect();
+        let mut operands = Operands { probe: None, values: Vec::new(), ends, bindings: Vec::new() };
         for (at, expr) in exprs.iter().enumerate() {
             let mut value = self.expr(expr);
             if !is_literal(expr) {
                 if !simple {
-                    let mut name = hidden(&format!("operand{at}"));
-                    name.set_span(generated(expr.span()));
+                    let name = stand_in(&format!("operand{at}"), expr);
                     operands.bindings.push((name.clone(), value));
                     value = name.into_token_stream();
                 }
@@ -149,12 +178,15 @@ impl Rewriter<'_> {
         } else if assigns(*op) {
             self.compound_assign(binary)
         } else if let Some(function) = comparison(*op) {
-            let compare = |a, b| Ends::of(binary).call(function, quote!(&#a, &#b));
+            let compare = |a: &TokenStream, b: &TokenStream| {
+                let (a, b) = (borrow(left, a), borrow(right, b));
+                Ends::of(binary).call(function, quote!(#a, #b))
+            };
             if is_literal(left) || is_literal(right) {
                 let operands = self.operands(&[left, right]);
-                operands.around(compare(operands.values[0].clone(), operands.values[1].clone()))
+                operands.around(compare(&operands.values[0], &operands.values[1]))
             } else {
-                compare(self.operand(left), self.operand(right))
+                compare(&self.operand(left), &self.operand(right))
             }
         } else if is_literal(left) || is_literal(right) {
             let operands = self.operands(&[left, right]);
@@ -181,24 +213,20 @@ impl Rewriter<'_> {
     /// Rust has no `as` to `f16` or a type parameter, so such a cast always gives a tile.
     pub(super) fn cast(&mut self, cast: &ExprCast) -> TokenStream {
         let ExprCast { expr, as_token, ty, .. } = cast;
-        let (ends, span) = (Ends::of(expr), generated(as_token.span));
+        let span = generated(as_token.span);
         let value = if is_native(ty) {
             let (operands, plain) = (self.operands(&[expr]), hidden("plain"));
-            let (value, mut probe) = (&operands.values[0], operands.probe.clone());
-            let probe = probe.get_or_insert_default();
-            operands
-                .around(quote_spanned!(span=> #probe.cast::<#ty>(#value, |#plain| #plain as #ty)))
-        } else if is_literal(expr) {
-            // Wide enough for any literal.
-            let wide = if expr.to_token_stream().to_string().contains('.') {
-                quote!(f64)
-            } else {
-                quote!(i64)
-            };
-            let literal = bare(expr);
-            quote_spanned!(span=> ::tile_kernel::scalar::<#wide>(#literal).cast::<#ty>())
+            let (value, probe) = (&operands.values[0], &operands.probe);
+            let cast = quote_spanned!(span=> #probe.cast::<#ty>(#value, |#plain| #plain as #ty));
+            operands.around(cast)
         } else {
-            let value = ends.call("run_time", self.expr(expr));
+            let value = self.expr(expr);
+            // Left to itself an integer literal would be an `i32`, which may be too narrow.
+            let value = if is_literal(expr) && !has_float(expr) {
+                quote_spanned!(span=> ::tile_kernel::scalar::<i64>(#value))
+            } else {
+                Ends::of(expr).call("run_time", value)
+            };
             quote_spanned!(span=> #value.cast::<#ty>())
         };
         self.at(cast, value)
@@ -255,8 +283,7 @@ impl Rewriter<'_> {
     /// The right side comes first, as it does for Rust's numbers, so it may itself use the place.
     fn compound_assign(&mut self, binary: &ExprBinary) -> TokenStream {
         let ExprBinary { left, op, right, .. } = binary;
-        let mut name = hidden("right");
-        name.set_span(generated(right.span()));
+        let name = stand_in("right", right);
         let (mut value, (place, _)) = (self.expr(right), self.assignee(left));
         if is_literal(right) {
             value = beside(&probe(&place), right);

@@ -10,7 +10,8 @@ use syn::visit::{self, Visit};
 
 use super::Rewriter;
 use super::scope::{Role, Scope};
-use crate::syntax::{Ends, bare, callee, generated, hidden, support};
+use crate::source::text_of;
+use crate::syntax::{Ends, bare, callee, generated, hidden};
 
 /// What makes a value run-time.
 #[derive(Clone)]
@@ -41,8 +42,7 @@ pub enum Need {
 
 impl Origin {
     pub fn new(cause: Cause, syntax: &impl ToTokens) -> Origin {
-        let text = syntax.to_token_stream().to_string().replace(" ", "").replace(",", ", ");
-        Origin { cause, text, ends: Ends::of(syntax) }
+        Origin { cause, text: text_of(syntax), ends: Ends::of(syntax) }
     }
 
     /// What it is, and the two ways to a constant.
@@ -133,8 +133,7 @@ impl Rewriter<'_> {
             return value;
         }
         let Some(origin) = origin else {
-            let [marker, known] =
-                ["RunTimeValue", "KnownAtCompileTime"].map(|it| support(ends.0, it));
+            let [marker, known] = ["RunTimeValue", "KnownAtCompileTime"].map(|it| ends.path(it));
             return checked(value, ends, TokenStream::new(), known, marker);
         };
         let (what, label) = match need {
@@ -142,7 +141,7 @@ impl Rewriter<'_> {
             Need::ConstantLet => ("a `#[constant]` variable", "used as a constant"),
             Need::UnrolledLoop => ("the range of an `#[unroll]` loop", "used to unroll a loop"),
         };
-        let (used, text) = (Origin::new(origin.cause, bare(expr)).text, &origin.text);
+        let (used, text) = (text_of(bare(expr)), &origin.text);
         let culprit = if used == *text {
             format!("`{text}`")
         } else {
@@ -173,9 +172,10 @@ pub fn require_constant(
     let marker = Ident::new(name.trim_start_matches("r#"), origin.ends.1);
     let (keyword, known) =
         (syn::Token![struct](origin.ends.0), Ident::new("KnownAtCompileTime", used.0));
+    let fields = origin.ends.group(Delimiter::Brace, TokenStream::new());
     let items = quote! {
         #[allow(non_camel_case_types)]
-        #keyword #marker {}
+        #keyword #marker #fields
         #[diagnostic::on_unimplemented(message = #message, label = #label #(, note = #notes)*)]
         trait #known: ::core::marker::Sized { fn check(self) {} }
         #[diagnostic::do_not_recommend]
@@ -195,6 +195,6 @@ fn checked(
     let probe = used.call("probe", quote!(&#held));
     let stage = used.group(Delimiter::Parenthesis, marker);
     let argument = used.group(Delimiter::Parenthesis, quote!(#probe.stage #stage));
-    let check = quote_spanned!(used.0=> #known::check #argument);
+    let check = quote_spanned!(used.1=> #known::check #argument);
     quote_spanned!(generated(used.0)=> match #value { #held => { #items #check; #probe.constant(#held) } })
 }

@@ -1,0 +1,224 @@
+//! Mistakes that are found when a kernel is compiled, and the places that ops are given.
+
+use std::cell::Cell;
+
+use expect_test::{Expect, expect};
+use tile_kernel::prelude::*;
+use tile_kernel::{Diagnostics, Error, Mistake};
+
+/// The mistakes of a kernel whose one parameter is a matrix.
+macro_rules! mistakes {
+    ($kernel:ident) => {
+        match compile!($kernel(&mut matrix()), target = Target::Sm80) {
+            Err(Error::Compile(mistakes)) => mistakes,
+            other => panic!("expected mistakes, but got {other:?}"),
+        }
+    };
+}
+
+fn matrix() -> Tensor<f32, 2> {
+    Tensor::from_slice(&Device::cpu(), &[1.0; 4], [2, 2]).unwrap()
+}
+
+/// Compares the drawing without its line numbers, which change whenever this file does.
+fn check_drawing(mistakes: &Diagnostics, expected: Expect) {
+    let drawn = mistakes.to_string();
+    let lines = drawn.lines().filter(|line| !line.contains("tests/diagnostics.rs"));
+    let gutter = |c: char| c.is_ascii_digit() || c == ' ';
+    let lines = lines.map(|line| format!("{}\n", line.trim_start_matches(gutter)));
+    expected.assert_eq(&lines.collect::<String>());
+}
+
+/// Compares each message, after the text of this file at its span.
+fn check_list(mistakes: &Diagnostics, expected: Expect) {
+    let describe = |mistake: &tile_kernel::Diagnostic| {
+        let at = mistakes.sources().location(mistake.span).unwrap();
+        let line = line_of_this_file(at.start.line).chars();
+        let text = line.take(at.end.column as usize - 1).skip(at.start.column as usize - 1);
+        format!("{} => {}\n", text.collect::<String>(), mistake.message)
+    };
+    expected.assert_eq(&mistakes.items().iter().map(describe).collect::<String>());
+}
+
+fn line_of_this_file(line: u32) -> &'static str {
+    include_str!("diagnostics.rs").lines().nth(line as usize - 1).unwrap()
+}
+
+#[test]
+fn a_mismatched_mma_is_one_error_on_that_call() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let (a, b) = (x.load([0, 0], [16, 8]), x.load([0, 0], [4, 16]));
+        let mut acc = zeros([16, 16]);
+        for _ in 0..x.dim(0) {
+            acc = mma(a, b, acc);
+        }
+        x.store([0, 0], acc.transpose() + acc.sum_axis(0));
+    }
+    let mistakes = mistakes!(kernel);
+    assert_eq!(mistakes.items().iter().map(|it| it.kind).collect::<Vec<_>>(), [Mistake::Shape]);
+    check_drawing(&mistakes, expect![]);
+}
+
+#[test]
+fn a_mistake_in_a_helper_shows_the_calls_that_led_there() {
+    #[tile_fn]
+    fn add(größe: Tile<f32>, b: Tile<f32>) -> Tile<f32> {
+        größe * 2.0 + b
+    }
+    #[tile_fn]
+    fn add_three(a: Tile<f32>) -> Tile<f32> {
+        add(a, zeros([3]))
+    }
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        x.store([0, 0], add_three(x.load([0, 0], [2, 4])));
+    }
+    check_drawing(&mistakes!(kernel), expect![]);
+}
+
+#[test]
+fn all_mistakes_come_at_once() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let tile = x.load([0, 0], [2, 4]);
+        let _ = x.load([0, 0], [4]).exp();
+        let _ = x.load([arange(4), 0], [1, 1]);
+        let _ = x.load([block_id(3), x.dim(2)], [2, 0]);
+        let _ = tile.exp().argmax_axis(2);
+        let _ = tile.permute([1, 1]);
+        let _ = tile.reshape([3, 3]).shape();
+        let _ = tile.bitcast::<u8>();
+        let _ = zeros::<u8>([1 << 20, 1 << 20]);
+        #[unroll]
+        for _ in 0..3 {
+            x.store([0, 0], tile.reshape([8]));
+        }
+    }
+    check_list(&mistakes!(kernel), expect![]);
+}
+
+#[test]
+fn control_flow_needs_scalars_and_steady_shapes() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let tile = x.load([0, 0], [2, 4]);
+        let (mut turned, mut summed, mut grown) = (tile, tile, 0.0);
+        for _ in 0..x.dim(0) {
+            turned = turned.transpose();
+            summed = summed.sum_axis(1);
+            // Wrong while `grown` is still a scalar, and right once it has its shape.
+            x.store([0, 0], grown.sum_axis(1));
+            grown += tile;
+        }
+        for _ in 0..arange(2) {}
+        let mut chosen = tile;
+        if x.dim(0) > 1 {
+            chosen = zeros([3]);
+        }
+        if tile > 0.0 {
+            x.store([0, 0], chosen + turned + summed);
+        }
+        let _ = tile.map(|lane| lane + tile);
+        tile.map(|lane| if lane > 0.0 { mark(lane) });
+    }
+    #[tile_fn]
+    fn mark(lane: f32) {
+        let _ = full([2], lane);
+    }
+    check_list(&mistakes!(kernel), expect![]);
+}
+
+#[test]
+fn nothing_follows_from_a_shape_that_is_not_known() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let tile = x.load([0, 0], [2, 4]);
+        x.store([0, 0], tile.reshape([2, tile.shape()[2]]));
+    }
+    check_list(&mistakes!(kernel), expect![]);
+}
+
+#[test]
+fn a_literal_must_fit_a_generic_integer() {
+    #[tile_fn]
+    fn bump<T: Integer>(x: T) -> T {
+        x + 200
+    }
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        x.store([0, 0], bump(1_u8) as f32 + bump(1_i8) as f32);
+    }
+    check_list(&mistakes!(kernel), expect![]);
+}
+
+#[test]
+fn endless_unrolling_and_recursion_are_refused() {
+    #[tile_kernel]
+    fn unrolled(x: &mut Tensor<f32, 2>) {
+        #[unroll]
+        for _ in 0_u64.. {}
+        x.store([0, 0], 0.0);
+    }
+    #[tile_fn]
+    fn fibonacci(n: usize) -> usize {
+        if n < 2 { n } else { fibonacci(n - 1) + fibonacci(n - 2) }
+    }
+    #[tile_kernel]
+    fn recursive(x: &mut Tensor<f32, 2>) {
+        x.store([fibonacci(x.dim(0)), 0], 0.0);
+    }
+    check_list(&mistakes!(unrolled), expect![]);
+    check_drawing(&mistakes!(recursive), expect![]);
+}
+
+#[test]
+fn a_tile_cannot_leave_its_region_or_its_kernel() {
+    thread_local!(static KEPT: Cell<Option<Tile<usize>>> = const { Cell::new(None) });
+    fn swap(tile: Tile<usize>) -> Tile<usize> {
+        KEPT.replace(Some(tile)).unwrap_or(tile)
+    }
+    #[tile_kernel]
+    fn leaves_a_loop(x: &mut Tensor<f32, 2>) {
+        for k in 0..x.dim(0) {
+            let _ = swap(k + 1);
+        }
+        x.store([swap(block_id(0)), 0], 0.0);
+    }
+    #[tile_kernel]
+    fn takes_anothers(x: &mut Tensor<f32, 2>) {
+        x.store([swap(block_id(0)), 0], 0.0);
+    }
+    check_list(&mistakes!(leaves_a_loop), expect![]);
+    check_list(&mistakes!(takes_anothers), expect![]);
+    let _ = swap(block_id(0) + 1);
+    let from_the_host = mistakes!(takes_anothers);
+    assert_eq!(from_the_host.items()[0].kind, Mistake::Misplaced);
+}
+
+#[test]
+fn a_launch_with_a_mistake_stores_nothing() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        x.store([0, 0], 5.0);
+        x.store([0, 1], zeros([2]));
+    }
+    let mut x = matrix();
+    assert!(matches!(launch!(kernel(&mut x), grid = [1]), Err(Error::Compile(_))));
+    assert_eq!(x.to_vec().unwrap(), [1.0; 4]);
+}
+
+#[test]
+fn ptx_lines_point_at_the_source() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let tile = x.load([0, 0], [2, 2]);
+        let root = tile.sqrt();
+        x.store([0, 0], root);
+    }
+    let code = compile!(kernel(&mut matrix()), target = Target::Sm80).unwrap();
+    let before = code.text().lines().take_while(|line| !line.contains("sqrt."));
+    let place = before.filter_map(|line| line.trim().strip_prefix(".loc")).last().unwrap();
+    let line = place.split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert_eq!(line_of_this_file(line).trim(), "let root = tile.sqrt();");
+}
