@@ -6,7 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use half::{bf16, f16};
 use tile_ir::{Dtype, Scalar};
 
-use crate::Tile;
+use crate::{Constant, Tile};
 
 /// Kernels trust [`Element::DTYPE`] when they access memory, so no other crate may implement it.
 pub trait Sealed {}
@@ -18,7 +18,9 @@ pub trait Sealed {}
     note = "the element types are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`",
     note = "a type parameter needs a bound such as `Element`, `Number` or `Float`"
 )]
-pub trait Element: tile_runtime::Element + Sealed + Debug + Default + PartialOrd {
+pub trait Element:
+    tile_runtime::Element + Constant + Sealed + Debug + Default + PartialOrd
+{
     #[doc(hidden)]
     const DTYPE: Dtype;
 

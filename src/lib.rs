@@ -52,6 +52,10 @@ pub use tile_runtime::{
 };
 pub use trace::flatten::RunTime;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/language.md")]
+struct Reference;
+
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{

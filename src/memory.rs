@@ -13,13 +13,16 @@ use crate::{CompileTime, Element, IntoShape, IntoTile, Tile};
 /// Accesses take a *tile index*: with shape `[M, N]`, index `[i, j]` starts at element
 /// `[i * M, j * N]`. No access leaves the tensor, whatever the index.
 #[derive(Debug)]
-pub struct KernelTensor<T, const N: usize> {
+pub struct KernelTensor<T, const N: usize, Tail: ?Sized = [()]> {
     /// Not known outside a kernel.
     param: Option<ParamId>,
     offset: Handle,
     extents: [Handle; N],
     strides: [Handle; N],
     element: PhantomData<Tile<T>>,
+    /// Makes the type unsized. Otherwise `mem::swap` in a run-time loop would exchange two tensors
+    /// once, at compile time.
+    _tail: Tail,
 }
 
 impl<T: Element, const N: usize> KernelTensor<T, N> {
@@ -115,7 +118,7 @@ pub fn scalar_parameter<T: Element>(name: &str) -> Tile<T> {
 pub fn tensor_parameter<T: Element, const N: usize>(
     name: &str,
     writable: bool,
-) -> KernelTensor<T, N> {
+) -> KernelTensor<T, N, [(); 0]> {
     let param = declare(name, T::DTYPE, ParamKind::Tensor { rank: N, writable });
     let each_axis = |kind: fn(ParamId, usize) -> OpKind| {
         std::array::from_fn(|axis| trace::build(|tracer| tracer.op(kind(param?, axis), &[])))
@@ -126,5 +129,6 @@ pub fn tensor_parameter<T: Element, const N: usize>(
         extents: each_axis(OpKind::Extent),
         strides: each_axis(OpKind::Stride),
         element: PhantomData,
-    }
+ _tail: [],
+}
 }

@@ -57,7 +57,22 @@ fn a_mismatched_mma_is_one_error_on_that_call() {
     }
     let mistakes = mistakes!(kernel);
     assert_eq!(mistakes.items().iter().map(|it| it.kind).collect::<Vec<_>>(), [Mistake::Shape]);
-    check_drawing(&mistakes, expect![]);
+    check_drawing(
+        &mistakes,
+        expect![[r#"
+        error: `mma` cannot multiply shapes [16, 8] and [4, 16]
+        |
+        |         let (a, b) = (x.load([0, 0], [16, 8]), x.load([0, 0], [4, 16]));
+        |                       -----------------------  ----------------------- this has shape [4, 16]
+        |                       |
+        |                       this has shape [16, 8]
+        ...
+        |             acc = mma(a, b, acc);
+        |                   ^^^^^^^^^^^^^^ the first has 8 columns, but the second has 4 rows
+        |
+        = help: the shapes must be [M, K] and [K, N]
+    "#]],
+    );
 }
 
 #[test]
@@ -74,7 +89,31 @@ fn a_mistake_in_a_helper_shows_the_calls_that_led_there() {
     fn kernel(x: &mut Tensor<f32, 2>) {
         x.store([0, 0], add_three(x.load([0, 0], [2, 4])));
     }
-    check_drawing(&mistakes!(kernel), expect![]);
+    check_drawing(
+        &mistakes!(kernel),
+        expect![[r#"
+        error: shapes [2, 4] and [3] do not match
+        |
+        |         größe * 2.0 + b
+        |         -----------^^^^
+        |         |
+        |         4 against 3
+        |         this has shape [2, 4]
+        |
+        |
+        |         add(a, zeros([3]))
+        |         ------------------
+        |         |      |
+        |         |      this has shape [3]
+        |         in this call
+        |
+        |
+        |         x.store([0, 0], add_three(x.load([0, 0], [2, 4])));
+        |                         --------------------------------- in this call
+        |
+        = help: counting from the last axis, extents must be equal or 1; change a shape, or use `reshape` or `transpose`
+    "#]],
+    );
 }
 
 #[test]
@@ -95,7 +134,22 @@ fn all_mistakes_come_at_once() {
             x.store([0, 0], tile.reshape([8]));
         }
     }
-    check_list(&mistakes!(kernel), expect![]);
+    check_list(
+        &mistakes!(kernel),
+        expect![[r#"
+        x.load([0, 0], [4]) => `x` has rank 2, but this tile has shape [4]
+        x.load([arange(4), 0], [1, 1]) => an index must be one value, but this is a tile of shape [4]
+        block_id(3) => the grid has no axis 3
+        x.dim(2) => this tensor has no axis 2
+        x.load([block_id(3), x.dim(2)], [2, 0]) => a tile cannot be empty, but its shape is [2, 0]
+        argmax_axis(2) => a tile of shape [2, 4] has no axis 2
+        tile.permute([1, 1]) => [1, 1] is not an order of axes
+        tile.reshape([3, 3]) => cannot reshape [2, 4] to [3, 3]
+        tile.bitcast::<u8>() => cannot `bitcast` f32 to u8
+        zeros::<u8>([1 << 20, 1 << 20]) => a tile has at most 16777216 elements, but its shape is [1048576, 1048576]
+        x.store([0, 0], tile.reshape([8])) => `x` has rank 2, but this tile has shape [8]
+    "#]],
+    );
 }
 
 #[test]
@@ -120,13 +174,28 @@ fn control_flow_needs_scalars_and_steady_shapes() {
             x.store([0, 0], chosen + turned + summed);
         }
         let _ = tile.map(|lane| lane + tile);
-        tile.map(|lane| if lane > 0.0 { mark(lane) });
+        tile.map(|lane| {
+            if lane > 0.0 {
+                mark(lane)
+            }
+        });
     }
     #[tile_fn]
     fn mark(lane: f32) {
         let _ = full([2], lane);
     }
-    check_list(&mistakes!(kernel), expect![]);
+    check_list(
+        &mistakes!(kernel),
+        expect![[r#"
+        for _ in 0..x.dim(0) => `turned` changes shape in this loop, from [2, 4] to [4, 2]
+        for _ in 0..x.dim(0) => `summed` changes shape in this loop, from [2, 4] to [2, 1]
+        for _ in 0..arange(2) => a loop bound must be one value, but this is a tile of shape [2]
+        x.dim(0) > 1 => `chosen` has shape [3] if this condition holds, but [2, 4] if not
+        tile > 0.0 => a condition must be one value, but this is a tile of shape [2, 4]
+        lane + tile => the closure of `map` works on scalars, but this works on a whole tile
+        full([2], lane) => the closure of `map` works on scalars, but this works on a whole tile
+    "#]],
+    );
 }
 
 #[test]
@@ -136,7 +205,12 @@ fn nothing_follows_from_a_shape_that_is_not_known() {
         let tile = x.load([0, 0], [2, 4]);
         x.store([0, 0], tile.reshape([2, tile.shape()[2]]));
     }
-    check_list(&mistakes!(kernel), expect![]);
+    check_list(
+        &mistakes!(kernel),
+        expect![[r#"
+        tile.shape() => a tile of shape [2, 4] has no axis 2
+    "#]],
+    );
 }
 
 #[test]
@@ -149,7 +223,12 @@ fn a_literal_must_fit_a_generic_integer() {
     fn kernel(x: &mut Tensor<f32, 2>) {
         x.store([0, 0], bump(1_u8) as f32 + bump(1_i8) as f32);
     }
-    check_list(&mistakes!(kernel), expect![]);
+    check_list(
+        &mistakes!(kernel),
+        expect![[r#"
+        x + 200 => the literal 200 does not fit in i8
+    "#]],
+    );
 }
 
 #[test]
@@ -168,8 +247,40 @@ fn endless_unrolling_and_recursion_are_refused() {
     fn recursive(x: &mut Tensor<f32, 2>) {
         x.store([fibonacci(x.dim(0)), 0], 0.0);
     }
-    check_list(&mistakes!(unrolled), expect![]);
-    check_drawing(&mistakes!(recursive), expect![]);
+    #[tile_fn]
+    #[constant]
+    fn depth(n: usize) -> usize {
+        for _ in 0..n {
+            let _ = n > 0 && depth(n - 1) > 0;
+        }
+        1
+    }
+    #[tile_kernel]
+    fn constant_result(x: &mut Tensor<f32, 2>) {
+        x.store([depth(x.dim(0)), 0], 0.0);
+    }
+    assert_eq!(mistakes!(constant_result).items().len(), 1);
+    check_list(
+        &mistakes!(unrolled),
+        expect![[r#"
+        for _ in 0_u64.. => the kernel unrolls to more than 65536 iterations and helper calls
+    "#]],
+    );
+    check_drawing(
+        &mistakes!(recursive),
+        expect![[r#"
+        error: helper calls are nested more than 64 deep
+        |
+        |         if n < 2 { n } else { fibonacci(n - 1) + fibonacci(n - 2) }
+        |                               ^^^^^^^^^^^^^^^^
+        |
+        |
+        |         x.store([fibonacci(x.dim(0)), 0], 0.0);
+        |                  ------------------- in this call
+        |
+        = help: both arms of a run-time `if` are compiled, so a recursion must end by a `#[constant]` parameter; or use a loop
+    "#]],
+    );
 }
 
 #[test]
@@ -189,8 +300,18 @@ fn a_tile_cannot_leave_its_region_or_its_kernel() {
     fn takes_anothers(x: &mut Tensor<f32, 2>) {
         x.store([swap(block_id(0)), 0], 0.0);
     }
-    check_list(&mistakes!(leaves_a_loop), expect![]);
-    check_list(&mistakes!(takes_anothers), expect![]);
+    check_list(
+        &mistakes!(leaves_a_loop),
+        expect![[r#"
+        x.store([swap(block_id(0)), 0], 0.0) => this uses a tile from a loop, a branch or a `map` that has ended
+    "#]],
+    );
+    check_list(
+        &mistakes!(takes_anothers),
+        expect![[r#"
+        x.store([swap(block_id(0)), 0], 0.0) => this uses a tile that was made outside this kernel
+    "#]],
+    );
     let _ = swap(block_id(0) + 1);
     let from_the_host = mistakes!(takes_anothers);
     assert_eq!(from_the_host.items()[0].kind, Mistake::Misplaced);

@@ -424,3 +424,39 @@ fn options_are_evaluated_before_arguments() -> Result<(), Error> {
     assert_eq!(code.schedule().warps, Some(1));
     Ok(())
 }
+
+trait Activation {
+    fn apply(x: Tile<f32>) -> Tile<f32>;
+}
+
+struct Relu;
+
+impl Activation for Relu {
+    #[tile_fn]
+    fn apply(x: Tile<f32>) -> Tile<f32> {
+        x.max(0.0)
+    }
+}
+
+/// It has a parameter of its own name.
+#[tile_kernel]
+fn scale<A: Activation, T: Float>(
+    y: &mut Tensor<f32, 0>,
+    mut scale: T,
+    #[constant] shift: T,
+    #[constant] shape: [usize; 2],
+) {
+    scale += shift * 2.0;
+    let lanes = A::apply(full(shape, scale as f32));
+    y.store([], y.load([], []) + lanes.sum_axis(0).sum_axis(1).reshape([]));
+}
+
+#[test]
+fn kernels_take_policy_types_and_generic_constants() -> Result<(), Error> {
+    let mut y = Tensor::zeros(&Device::cpu(), [])?;
+    launch!(scale::<Relu, _>(&mut y, f16::ONE, f16::ONE, [2, 3]), grid = [1])?;
+    launch!(scale::<Relu, _>(&mut y, 1.0_f64, -1.0, [2, 3]), grid = [1])?;
+    launch!(scale::<Relu, _>(&mut y, 1.0_f64, 0.5, [1, 2]), grid = [1])?;
+    assert_eq!(y.to_vec()?, [22.0]);
+    Ok(())
+}

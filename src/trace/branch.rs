@@ -15,7 +15,7 @@
 use tile_ir::{Diagnostic, Mistake, OpKind, RegionId, Shape};
 
 use super::flatten::{Flatten, Variables, handles, names, replace};
-use super::{Handle, Tracer, with};
+use super::{Handle, Tracer, is_live, with};
 use crate::{Element, IntoTile, RunTime, Tile};
 
 /// What an `if` can test.
@@ -112,10 +112,10 @@ impl<A: RunTime, B: RunTime<Traced = A::Traced>> Choose<A, B> for Tile<bool> {
     type Output = A::Traced;
 
     fn choose(fork: Fork, variables: Variables<'_, '_>, arms: (Option<A>, Option<B>)) -> A::Traced {
-        let (a, b) = arms.0.zip(arms.1).expect("both arms ran");
         // Compile-time results become constants outside the branch, where both arms see them.
         let region = with(|tracer| Some(tracer.builder.close_region(&[])));
-        let (mut a, mut b) = (a.into_run_time(), b.into_run_time());
+        let mut a = arms.0.map_or_else(Flatten::poisoned, A::into_run_time);
+        let mut b = arms.1.map_or_else(Flatten::poisoned, B::into_run_time);
         fork.join(region, variables, &mut a, &mut b);
         a
     }
@@ -151,7 +151,7 @@ impl<C: Condition, Held> Branch<C, Held> {
     pub fn then(&mut self, variables: Variables<'_, '_>) -> bool {
         self.condition.decide().unwrap_or_else(|condition| {
             self.fork.open(condition, variables);
-            true
+            is_live()
         })
     }
 
@@ -159,7 +159,7 @@ impl<C: Condition, Held> Branch<C, Held> {
     pub fn otherwise(&mut self, variables: Variables<'_, '_>) -> bool {
         self.condition.decide().map(|known| !known).unwrap_or_else(|_| {
             self.fork.switch(variables);
-            true
+            is_live()
         })
     }
 

@@ -93,6 +93,7 @@ impl Body {
         let (counter, values) = with(|tracer| {
             let before = self.mistakes_before;
             match before {
+                None if tracer.halted => return None,
                 None => self.start(tracer, &current, &names),
                 Some(before) if self.widen(tracer, &current) && tracer.step().is_some() => {
                     tracer.builder.close_region(&[]);

@@ -43,7 +43,7 @@ pub(crate) struct Tracer {
     /// Whether new mistakes are dropped, because they could follow from an earlier one.
     muted: bool,
     steps: usize,
-    /// Whether a limit was passed, after which loops and helpers are skipped.
+    /// Whether a limit was passed, after which branches, loops and helpers are skipped.
     halted: bool,
 }
 
@@ -85,6 +85,11 @@ pub(crate) fn emit(kind: OpKind, operands: &[Handle]) -> Handle {
 /// Reports a mistake in the current expression, and gives poison for its value.
 pub(crate) fn refuse(mistake: impl FnOnce(Span) -> Diagnostic) -> Handle {
     build(|tracer| tracer.report(mistake(tracer.span())))
+}
+
+/// Whether a kernel is being traced, and is within its limits.
+fn is_live() -> bool {
+    with(|tracer| Some(!tracer.halted)).unwrap_or(false)
 }
 
 /// Drops every later mistake, if there has been one.

@@ -107,9 +107,10 @@ pub fn kernel(function: Function) -> TokenStream {
     }
 }
 
-/// Lints that see generated code as the user's, because it keeps the user's spans.
+/// Lints that see generated code as the user's, because it keeps the user's spans; and one that a
+/// kernel cannot heed, as it cannot take its arguments in a struct.
 fn allowed_lints() -> TokenStream {
-    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity)])
+    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity, clippy::too_many_arguments)])
 }
 
 fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
@@ -150,23 +151,26 @@ impl Function {
         let (enter, mentions) = (source.enter(), self.mention_tensor_types());
         let name = syn::ext::IdentExt::unraw(&sig.ident).to_string();
         let block = quote_spanned!(block.span()=> { #body });
+        let support = quote!(::tile_kernel::__private);
+        // The inner function has a block of its own, where it cannot hide a parameter of its name.
         quote! {
-            #[allow(clippy::too_many_arguments)]
-            fn #inner #generics(#frame: ::tile_kernel::__private::Frame, #(#inputs),*) #bounds #block
             #mentions
-            ::tile_kernel::KernelCall::new((#(#names,)*), |(#(#names,)*), #request| unsafe {
-                static __CACHE: ::tile_kernel::__private::KernelCache =
-                    ::tile_kernel::__private::KernelCache::new();
-                #request.serve(
-                    &__CACHE,
-                    ::tile_kernel::__private::type_id_of(#instance),
-                    #constants,
-                    &[#(#arguments),*],
-                    || ::tile_kernel::__private::trace(#name, || {
-                        #enter
-                        #instance(#frame, #(#traced),*)
-                    }),
-                )
+            ::tile_kernel::KernelCall::new((#(#names,)*), {
+                fn #inner #generics(#frame: #support::Frame, #(#inputs),*) #bounds #block
+
+                |(#(#names,)*), #request| unsafe {
+                    static __CACHE: #support::KernelCache = #support::KernelCache::new();
+                    #request.serve(
+                        &__CACHE,
+                        #support::type_id_of(#instance),
+                        #constants,
+                        &[#(#arguments),*],
+                        || #support::trace(#name, || {
+                            #enter
+                            #instance(#frame, #(#traced),*)
+                        }),
+                    )
+                }
             })
         }
     }

@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use syn::spanned::Spanned;
-use syn::{parse_quote_spanned, Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type};
+use syn::{Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type, parse_quote_spanned};
 
 use crate::syntax::{Ends, take_attribute};
 use crate::types::{Kind, Types, bare, tensor_arguments};
@@ -26,12 +26,18 @@ impl Parameter {
             let FnArg::Typed(typed) = input else { return None };
             let mut attributes = typed.attrs.clone();
             let (written, by_value) = (&typed.ty, tensor_arguments(&typed.ty).is_some());
-            let ty = if by_value { parse_quote_spanned!(written.span()=> &#written) } else { (**written).clone() };
+            let ty = if by_value {
+                parse_quote_spanned!(written.span()=> &#written)
+            } else {
+                (**written).clone()
+            };
             Some(Parameter {
                 constant: take_attribute(&mut attributes, "constant"),
                 attributes,
                 pattern: (*typed.pat).clone(),
-                kind: types.kind(&ty), ty, by_value,
+                kind: types.kind(&ty),
+                ty,
+                by_value,
                 ends: Ends(Ends::of(&typed.pat).0, Ends::of(&typed.ty).1),
             })
         };

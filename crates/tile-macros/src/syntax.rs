@@ -83,7 +83,7 @@ pub fn bare(expr: &Expr) -> &Expr {
     }
 }
 
-/// The name by which a call reaches its function, and the types in its turbofish.
+/// The last segment of the path that `call` calls.
 pub fn callee(call: &syn::ExprCall) -> Option<&syn::PathSegment> {
     let Expr::Path(path) = bare(&call.func) else { return None };
     path.path.segments.last()

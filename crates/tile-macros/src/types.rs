@@ -128,7 +128,7 @@ pub fn bare(ty: &Type) -> &Type {
     }
 }
 
-/// Whether Rust's own `as` converts to `ty`, or is to infer it.
+/// Whether Rust's own `as` converts to `ty`.
 pub fn is_native(ty: &Type) -> bool {
     NATIVE.iter().any(|name| is_named(ty, name))
 }

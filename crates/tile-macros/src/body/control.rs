@@ -54,7 +54,7 @@ impl Rewriter<'_> {
         };
         let region = self.scope.close_region();
         let ends = Ends::of(branch);
-        let value = fork( if_token.span, (cond, condition), &region, [then, otherwise]);
+        let value = fork(if_token.span, (cond, condition), &region, [then, otherwise]);
         self.source.at(ends, Ends::of(cond), value)
     }
 
@@ -69,7 +69,7 @@ impl Rewriter<'_> {
             BinOp::And(_) => [rest, Arm::new(quote!(false))],
             _ => [Arm::new(quote!(true)), rest],
         };
-        self.at(binary, fork( op.span(), (left, condition), &region, arms))
+        self.at(binary, fork(op.span(), (left, condition), &region, arms))
     }
 
     pub(super) fn for_loop(&mut self, repeat: &ExprForLoop) -> TokenStream {

@@ -73,6 +73,9 @@ impl<'a> Rewriter<'a> {
             Expr::Call(call) => self.call(call),
             Expr::Cast(cast) => self.cast(cast),
             Expr::Closure(closure) => self.closure(closure, false),
+            Expr::ForLoop(repeat) if take_attribute(&mut repeat.attrs.clone(), "unroll") => {
+                self.unrolled_loop(repeat)
+            }
             Expr::ForLoop(repeat) => self.for_loop(repeat),
             Expr::If(branch) => self.if_else(branch),
             Expr::MethodCall(call) => self.method_call(call),

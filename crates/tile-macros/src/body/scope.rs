@@ -148,8 +148,8 @@ impl Region {
 
     /// A `#[constant]` variable that it plainly changes, and where.
     pub fn changed_constant(&self) -> Option<(&Ident, Ends)> {
-        let constants = self.uses.iter().filter(|it| it.role == Role::Constant);
-        constants.into_iter().find_map(|it| Some((&it.name, it.changed?)))
+        let mut constants = self.uses.iter().filter(|it| it.role == Role::Constant);
+        constants.find_map(|it| Some((&it.name, it.changed?)))
     }
 }
 
