@@ -12,6 +12,19 @@ use crate::{CompileTime, Element, IntoShape, IntoTile, Tile};
 ///
 /// Accesses take a *tile index*: with shape `[M, N]`, index `[i, j]` starts at element
 /// `[i * M, j * N]`. No access leaves the tensor, whatever the index.
+///
+/// Which tensor a name stands for is fixed at compile time, so tensors cannot be swapped:
+///
+/// ```compile_fail,E0277
+/// # use tile_kernel::prelude::*;
+/// #[tile_kernel]
+/// fn ping_pong(from: &mut Tensor<f32, 1>, to: &mut Tensor<f32, 1>, steps: usize) {
+///     for _ in 0..steps {
+///         to.store([0], from.load([0], [4]) + 1.0);
+///         std::mem::swap(from, to);
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 pub struct KernelTensor<T, const N: usize, Tail: ?Sized = [()]> {
     /// Not known outside a kernel.
@@ -129,6 +142,6 @@ pub fn tensor_parameter<T: Element, const N: usize>(
         extents: each_axis(OpKind::Extent),
         strides: each_axis(OpKind::Stride),
         element: PhantomData,
- _tail: [],
-}
+        _tail: [],
+    }
 }

@@ -69,12 +69,4 @@ fn in_a_cell(y: &mut Tensor<usize, 1>) {
     }
 }
 
-#[tile_kernel]
-fn by_swapping_tensors(from: &mut Tensor<f32, 1>, to: &mut Tensor<f32, 1>) {
-    for _ in 0..from.dim(0) {
-        to.store([0], from.load([0], [4]) + 1.0);
-        std::mem::swap(from, to);
-    }
-}
-
 fn main() {}
