@@ -40,7 +40,7 @@ impl Extent for usize {
     }
 }
 
-/// What a [probe](probe::Probe::stage) gives for a run-time value whose origin is not known.
+/// What a probe gives for a run-time value whose origin is not known.
 pub struct RunTimeValue;
 
 /// Holds for what a probe gives for a compile-time value.

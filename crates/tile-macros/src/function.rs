@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{GenericParam, Ident, ItemFn, Lifetime, ReturnType};
+use syn::{GenericParam, Ident, ItemFn, Lifetime, ReturnType, Type, TypeReference};
 
 use crate::body::Rewriter;
 use crate::signature::{self, Parameter};
@@ -121,7 +121,13 @@ fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
             let arguments = tensor_arguments(tensor);
             quote_spanned!(span=> &#lifetime mut dyn ::tile_kernel::TensorMut #arguments)
         }
-        None => parameter.ty.to_token_stream(),
+        None => match &parameter.ty {
+            // The type is repeated in the result, where a lifetime cannot be left out.
+            Type::Reference(TypeReference { lifetime: None, mutability, elem, .. }) => {
+                quote_spanned!(span=> &#lifetime #mutability #elem)
+            }
+            ty => ty.to_token_stream(),
+        },
     }
 }
 

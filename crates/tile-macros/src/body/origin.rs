@@ -167,9 +167,9 @@ pub fn require_constant(
 ) -> TokenStream {
     let escape = |text: &str| text.replace('{', "{{").replace('}', "}}");
     let (message, notes) = (escape(message), notes.iter().map(|note| escape(note)));
-    let name =
-        syn::parse_str::<Ident>(&origin.text).map_or("this_value".into(), |it| it.to_string());
-    let marker = Ident::new(name.trim_start_matches("r#"), origin.ends.1);
+    let name = syn::parse_str(&origin.text);
+    let mut marker = name.unwrap_or_else(|_| Ident::new("this_value", origin.ends.1));
+    marker.set_span(origin.ends.1);
     let (keyword, known) =
         (syn::Token![struct](origin.ends.0), Ident::new("KnownAtCompileTime", used.0));
     let fields = origin.ends.group(Delimiter::Brace, TokenStream::new());
