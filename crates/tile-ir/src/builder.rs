@@ -6,7 +6,7 @@ use crate::facts::{LaunchFacts, TensorFacts};
 use crate::typing::Typing;
 use crate::{
     BinaryOp, Diagnostic, Dtype, Kernel, Op, OpId, OpKind, Param, ParamId, Region, RegionId,
-    Scalar, Shape, SourceMap, Span, Type, Value,
+    Scalar, Shape, SourceMap, Span, Table, TableId, Type, Value,
 };
 
 /// A kernel under construction. Ops go to the end of the innermost open region.
@@ -25,6 +25,7 @@ impl Builder {
             name: name.into(),
             facts: LaunchFacts::default(),
             params: Vec::new(),
+            tables: Vec::new(),
             values: Vec::new(),
             ops: Vec::new(),
             regions: vec![Region::default()],
@@ -38,6 +39,7 @@ impl Builder {
         let mut builder = Builder::new(&original.name);
         builder.kernel.facts = original.facts.clone();
         builder.kernel.params = original.params.clone();
+        builder.kernel.tables = original.tables.clone();
         builder.kernel.sources = original.sources.clone();
         builder.kernel.ops.reserve(original.ops.len() * 3 / 2);
         builder.kernel.values.reserve(original.values.len() * 3 / 2);
@@ -64,6 +66,16 @@ impl Builder {
         self.kernel.facts.tensors.push(TensorFacts::unknown(param.dtype, param.rank()));
         self.kernel.params.push(param);
         ParamId(self.kernel.params.len() as u32 - 1)
+    }
+
+    /// Adds a table, unless the kernel has an equal one.
+    pub fn table(&mut self, table: Table) -> TableId {
+        let tables = &mut self.kernel.tables;
+        let index = tables.iter().position(|known| *known == table).unwrap_or_else(|| {
+            tables.push(table);
+            tables.len() - 1
+        });
+        TableId(index as u32)
     }
 
     /// Starts a region with parameters of these types, and returns them.

@@ -49,6 +49,8 @@ dtypes! {
     U16 "u16" 2 Unsigned,
     U32 "u32" 4 Unsigned,
     U64 "u64" 8 Unsigned,
+    E4M3 "e4m3" 1 Float,
+    E5M2 "e5m2" 1 Float,
     F16 "f16" 2 Float,
     BF16 "bf16" 2 Float,
     F32 "f32" 4 Float,

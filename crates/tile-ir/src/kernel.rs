@@ -33,6 +33,8 @@ handles! {
     RegionId,
     /// A [`Param`].
     ParamId,
+    /// A [`Table`].
+    TableId,
 }
 
 /// The type of a value. A scalar is a tile of rank 0.
@@ -107,6 +109,15 @@ impl Param {
     }
 }
 
+/// A list of constants.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table {
+    /// Their type.
+    pub dtype: Dtype,
+    /// The [`Scalar::bits`] of each.
+    pub bits: Arc<[u64]>,
+}
+
 /// One operation.
 #[derive(Clone, Debug)]
 pub struct Op {
@@ -143,7 +154,7 @@ pub struct Region {
 
 /// A kernel, or the part of one that a [`Builder`](crate::Builder) has made so far.
 ///
-/// Index it with an [`OpId`], a [`RegionId`] or a [`ParamId`].
+/// Index it with an [`OpId`], a [`RegionId`], a [`ParamId`] or a [`TableId`].
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The user's name for it.
@@ -151,6 +162,7 @@ pub struct Kernel {
     /// What is known of every launch that this variant of the kernel serves.
     pub facts: LaunchFacts,
     pub(crate) params: Vec<Param>,
+    pub(crate) tables: Vec<Table>,
     pub(crate) values: Vec<(Type, Option<OpId>)>,
     pub(crate) ops: Vec<Op>,
     pub(crate) regions: Vec<Region>,
@@ -243,6 +255,7 @@ index_kernel! {
     OpId ops Op,
     RegionId regions Region,
     ParamId params Param,
+    TableId tables Table,
 }
 
 /// A `T` for each value of one kernel.

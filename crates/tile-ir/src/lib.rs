@@ -25,9 +25,13 @@ pub use builder::Builder;
 pub use diagnostic::{Diagnostic, Diagnostics, Mistake};
 pub use dtype::Dtype;
 pub use kernel::{
-    Kernel, Op, OpId, Param, ParamId, ParamKind, Region, RegionId, Type, Value, ValueMap,
+    Kernel, Op, OpId, Param, ParamId, ParamKind, Region, RegionId, Table, TableId, Type, Value,
+    ValueMap,
 };
-pub use op::{BinaryOp, CompareOp, Effect, OpKind, ReduceOp, UnaryOp, Window};
+pub use op::{
+    AtomicOp, BinaryOp, CompareOp, Effect, Lanes, OpKind, Ordering, Precision, ReduceOp, UnaryOp,
+    Window,
+};
 pub use scalar::Scalar;
 pub use shape::{MAX_RANK, MAX_TILE_ELEMENTS, Permutation, Shape, ShapeError};
 pub use source::{Location, Position, Source, SourceId, SourceMap, Span};

@@ -44,10 +44,12 @@ impl Scalar {
         }
     }
 
-    /// `value as dtype`: saturated for an integer, rounded once for a float.
+    /// `value as dtype`: saturated for an integer, rounded once for a float. An 8-bit float
+    /// saturates too, even from infinity.
     pub fn from_f64(dtype: Dtype, value: f64) -> Scalar {
         let bits = match dtype {
             Dtype::Bool => (value != 0.0).into(),
+            Dtype::E4M3 | Dtype::E5M2 => Byte::of(dtype).encode(value),
             Dtype::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
             Dtype::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
             Dtype::F32 => (value as f32).to_bits().into(),
@@ -80,6 +82,7 @@ impl Scalar {
     /// Its value, which is exact for a float.
     pub fn to_f64(self) -> f64 {
         match self.dtype {
+            Dtype::E4M3 | Dtype::E5M2 => Byte::of(self.dtype).decode(self.bits),
             Dtype::F16 => f16::from_bits(self.bits as u16).to_f64(),
             Dtype::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
             Dtype::F32 => f32::from_bits(self.bits as u32).into(),
@@ -118,9 +121,17 @@ impl Scalar {
         }
     }
 
+    /// This `f32` with 10 bits of fraction, rounded to nearest and away from zero at a tie.
+    pub fn to_tf32(self) -> Scalar {
+        let rounded =
+            if self.to_f64().is_nan() { 0x7fff_e000 } else { (self.bits + 0x1000) & !0x1fff };
+        Scalar::from_bits(self.dtype, rounded)
+    }
+
     /// `op self`.
     pub fn unary(self, op: UnaryOp) -> Scalar {
         let (x, sign) = (self.to_f64(), 1 << (self.dtype.bits() - 1));
+        let unused = 64 - self.dtype.bits();
         let float = |value| Scalar::from_f64(self.dtype, value);
         match op {
             UnaryOp::Neg if self.dtype.is_float() => {
@@ -132,6 +143,13 @@ impl Scalar {
             UnaryOp::Neg => Scalar::from_int(self.dtype, -self.to_int()),
             UnaryOp::Abs => Scalar::from_int(self.dtype, self.to_int().abs()),
             UnaryOp::Not => Scalar::from_bits(self.dtype, !self.bits),
+            UnaryOp::CountOnes => Scalar::from_int(self.dtype, self.bits.count_ones().into()),
+            UnaryOp::LeadingZeros => {
+                Scalar::from_int(self.dtype, (self.bits.leading_zeros() - unused).into())
+            }
+            UnaryOp::ReverseBits => {
+                Scalar::from_bits(self.dtype, self.bits.reverse_bits() >> unused)
+            }
             UnaryOp::Sqrt => float(x.sqrt()),
             UnaryOp::Floor => float(x.floor()),
             UnaryOp::Ceil => float(x.ceil()),
@@ -201,6 +219,55 @@ impl Scalar {
             (x as f32).mul_add(y as f32, z as f32).into()
         };
         Scalar::from_f64(self.dtype, sum)
+    }
+}
+
+/// An 8-bit float format.
+struct Byte {
+    fraction_bits: i32,
+    /// The exponent of the least normal number.
+    least_exponent: i32,
+    /// The bits of the greatest finite number.
+    greatest: u64,
+}
+
+impl Byte {
+    const SIGN: u64 = 0x80;
+    const NAN: u64 = 0x7f;
+    /// Only E5M2 has it; in E4M3 these bits are a finite number.
+    const INFINITY: u64 = 0x7c;
+
+    fn of(dtype: Dtype) -> Byte {
+        match dtype {
+            Dtype::E4M3 => Byte { fraction_bits: 3, least_exponent: -6, greatest: 0x7e },
+            _ => Byte { fraction_bits: 2, least_exponent: -14, greatest: 0x7b },
+        }
+    }
+
+    fn encode(&self, value: f64) -> u64 {
+        if value.is_nan() {
+            return Byte::NAN;
+        }
+        let magnitude = value.abs().min(self.decode(self.greatest));
+        let exponent = ((magnitude.to_bits() >> 52) as i32 - 1023).max(self.least_exponent);
+        // A count of steps that reaches the next power of two carries into the exponent.
+        let steps =
+            (magnitude * 2_f64.powi(self.fraction_bits - exponent)).round_ties_even() as u64;
+        let bits = (((exponent - self.least_exponent) as u64) << self.fraction_bits) + steps;
+        if value.is_sign_negative() { bits | Byte::SIGN } else { bits }
+    }
+
+    fn decode(&self, bits: u64) -> f64 {
+        let magnitude = match bits & !Byte::SIGN {
+            finite if finite <= self.greatest => {
+                let raised = (finite >> self.fraction_bits).saturating_sub(1);
+                let steps = finite - (raised << self.fraction_bits);
+                steps as f64 * 2_f64.powi(raised as i32 + self.least_exponent - self.fraction_bits)
+            }
+            Byte::INFINITY => f64::INFINITY,
+            _ => f64::NAN,
+        };
+        if bits & Byte::SIGN == 0 { magnitude } else { -magnitude }
     }
 }
 

@@ -14,8 +14,8 @@ pub enum Stage {
     Traced,
     /// After scalar elimination: no `map`, and no implicit broadcasting.
     Tiled,
-    /// What back ends take: no `fill` or `valid`, so no lane is special; and narrow floats are
-    /// only moved, selected, converted and multiplied by `mma`.
+    /// What back ends take: no `fill`, `valid` or `fold`, so no lane is special; and narrow floats are
+    /// only moved, selected, converted, multiplied by `mma` and updated atomically.
     Lowered,
 }
 
@@ -105,17 +105,30 @@ impl Verifier<'_> {
     fn broken_stage_rule(&self, op: &Op) -> Option<&'static str> {
         let (tiled, lowered) = (self.stage >= Stage::Tiled, self.stage >= Stage::Lowered);
         let operand = |index: usize| self.kernel.type_of(op.operands[index]);
-        let broadcasts =
-            || op.operands.iter().any(|&x| self.kernel.shape(x) != self.kernel.shape(op.result()));
+        let broadcasts = || op.operands.iter().any(|&x| self.kernel.shape(x) != operand(0).shape);
+        let is_plain = |inner: &Op| {
+            (inner.kind.is_elementwise() || matches!(inner.kind, OpKind::Constant(_)))
+                && self.kernel.shape(inner.result()).is_empty()
+        };
         match op.kind {
+            OpKind::Scan(..) | OpKind::Fold(_)
+                if tiled && !self.kernel.ops(op.regions[0]).all(is_plain) =>
+            {
+                Some("has more than scalar arithmetic in its region")
+            }
             OpKind::Map if tiled => Some("is left after scalar elimination"),
-            OpKind::Fill | OpKind::Valid if lowered => Some("is left after the padding pass"),
+            OpKind::Fill | OpKind::Valid | OpKind::Fold(_) if lowered => {
+                Some("is left after the padding pass")
+            }
             OpKind::Broadcast(shape)
                 if tiled && ![0, shape.rank()].contains(&operand(0).shape.rank()) =>
             {
                 Some("adds axes")
             }
-            kind if tiled && (kind.is_elementwise() || kind == OpKind::Fill) && broadcasts() => {
+            kind if tiled
+                && (kind.is_elementwise() || kind.is_indexed_access() || kind == OpKind::Fill)
+                && broadcasts() =>
+            {
                 Some("broadcasts an operand")
             }
             kind if lowered && kind.is_arithmetic() && operand(0).dtype.is_narrow_float() => {

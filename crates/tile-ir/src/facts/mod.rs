@@ -3,8 +3,10 @@
 //! A launch supplies [`LaunchFacts`] about the arguments, and [`analyse`] carries them to every value.
 
 mod integer;
+mod lanes;
 
 pub use integer::IntFacts;
+pub use lanes::{AxisFacts, analyse_lanes};
 
 use crate::{Dtype, Kernel, Op, OpKind, RegionId, ValueMap};
 
@@ -96,6 +98,7 @@ pub fn of_result(
             (operand(0).max() > 0).into(),
         ),
         OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => operand(0),
+        OpKind::Slice(_) | OpKind::Take => operand(0).union(IntFacts::exactly(0)),
         OpKind::If => {
             let arm = |arm: usize| known(kernel[op.regions[arm]].yields[index]);
             arm(0).union(arm(1))

@@ -1,11 +1,13 @@
 //! The type rule of each op. The builder and the verifier share it, and its errors are the ones
 //! that users read when shapes do not agree.
 
+mod regions;
+
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
-    Diagnostic, Dtype, Kernel, Mistake, OpKind, Param, ParamId, ParamKind, RegionId, Shape, Span,
-    Type, Value, Window,
+    AtomicOp, Diagnostic, Dtype, Kernel, Lanes, Mistake, OpKind, Param, ParamId, ParamKind,
+    Precision, RegionId, Shape, Span, Type, Value, Window,
 };
 
 type Checked<T> = Result<T, Box<Diagnostic>>;
@@ -25,9 +27,14 @@ impl Typing<'_> {
         match self.kind {
             OpKind::If => self.branch(),
             OpKind::For => self.counted_loop(),
+            OpKind::Loop => self.open_loop(),
             OpKind::Map => self.map(),
+            OpKind::Scan(axis, _) | OpKind::Fold(axis) => self.scan(axis),
             _ if !self.regions.is_empty() => Err(self.malformed("takes no regions")),
             OpKind::Store(tensor) => self.store(tensor).map(|()| Types::new()),
+            OpKind::Scatter(tensor) => self.indexed(tensor, 1).map(|_| Types::new()),
+            OpKind::Exit => self.types::<0>().map(|[]| Types::new()),
+            OpKind::Sort(axis) => self.sort(axis),
             _ => Ok(smallvec![self.result_type()?]),
         }
     }
@@ -98,16 +105,38 @@ impl Typing<'_> {
             }
             OpKind::Reduce(op, axis) => {
                 let x = self.uniform::<1>(|dtype| op.accepts(dtype))?;
-                self.axis(axis, x.shape.rank(), format_args!("a tile of shape {}", x.shape))?;
+                self.tile_axis(axis, x.shape)?;
                 Ok(tile(x.dtype, x.shape.with_extent(axis, 1)))
             }
-            OpKind::Mma => self.mma(),
+            OpKind::Mma(precision) => self.mma(precision),
+            OpKind::Slice(lanes) => self.slice(lanes),
+            OpKind::Take => {
+                let [x, positions] = self.types()?;
+                self.require(positions.dtype == Dtype::U64, "takes u64 positions")?;
+                Ok(tile(x.dtype, positions.shape))
+            }
+            OpKind::Table(id) => {
+                let table = self
+                    .kernel
+                    .tables
+                    .get(id.index())
+                    .ok_or_else(|| self.malformed("names no table"))?;
+                Ok(tile(self.leaf(table.dtype)?.dtype, self.shape(&[table.bits.len()])?))
+            }
+            OpKind::Histogram(bins) => {
+                self.uniform::<1>(|dtype| dtype == Dtype::U64)?;
+                Ok(tile(Dtype::U32, self.shape(&[bins])?))
+            }
+            OpKind::Gather(tensor) => self.indexed(tensor, 0),
+            OpKind::Atomic(tensor, op, _) => {
+                let old =
+                    self.indexed(tensor, if op == AtomicOp::CompareExchange { 2 } else { 1 })?;
+                self.defined_for(old.dtype, op.accepts(old.dtype)).map(|()| old)
+            }
             OpKind::Load(tensor, shape) => {
                 Ok(tile(self.access(tensor, shape, self.operands)?.dtype, shape))
             }
-            OpKind::Store(_) | OpKind::If | OpKind::For | OpKind::Map => {
-                unreachable!("typed by `result_types`")
-            }
+            _ => unreachable!("`{}` is typed by `result_types`", self.kind.name()),
         }
     }
 
@@ -126,14 +155,16 @@ impl Typing<'_> {
                 .help("convert one side with `.cast::<T>()`")
                 .into());
         }
-        if !accepts(dtype) {
-            let message = format!("`{}` is not defined for {dtype}", self.kind.name());
-            return Err(self
-                .error(Mistake::ElementType, message)
-                .help("convert it with `.cast::<T>()`")
-                .into());
-        }
+        self.defined_for(dtype, accepts(dtype))?;
         Ok(Type { dtype, shape: self.common_shape()? })
+    }
+
+    fn defined_for(&self, dtype: Dtype, is_defined: bool) -> Checked<()> {
+        if is_defined {
+            return Ok(());
+        }
+        let message = format!("`{}` is not defined for {dtype}", self.kind.name());
+        Err(self.error(Mistake::ElementType, message).help("convert it with `.cast::<T>()`").into())
     }
 
     fn common_shape(&self) -> Checked<Shape> {
@@ -178,9 +209,9 @@ impl Typing<'_> {
         Ok(Type { shape, ..x })
     }
 
-    fn mma(&self) -> Checked<Type> {
+    fn mma(&self, precision: Precision) -> Checked<Type> {
         let [a, b, acc] = self.types()?;
-        let (&[m, k], &[rows, n]) = (&*a.shape, &*b.shape) else {
+        let ([batch @ .., _, k], [other_batch @ .., rows, n]) = (&*a.shape, &*b.shape) else {
             let message =
                 format!("`mma` multiplies matrices, but has shapes {} and {}", a.shape, b.shape);
             let error = self.showing(self.error(Mistake::Rank, message), &self.operands[..2]);
@@ -201,14 +232,26 @@ impl Typing<'_> {
                 .label(format!("the first has {k} columns, but the second has {rows} rows"))
                 .into());
         }
-        if *acc.shape != [m, n] {
+        if batch != other_batch {
+            let message =
+                format!("`mma` cannot pair the matrices of shapes {} and {}", a.shape, b.shape);
+            let error = self.showing(self.error(Mistake::Shape, message), &self.operands[..2]);
+            return Err(error
+                .help("all axes but the last two must be equal; repeat one side with `broadcast`")
+                .into());
+        }
+        let product = [&a.shape[..=batch.len()], &[*n]].concat();
+        if *acc.shape != product {
             let message = format!(
-                "this `mma` gives shape [{m}, {n}], but its accumulator has shape {}",
+                "this `mma` gives shape {product:?}, but its accumulator has shape {}",
                 acc.shape
             );
             let error = self.showing(self.error(Mistake::Shape, message), &self.operands[2..]);
-            return Err(error.help(format!("start the accumulator as `zeros([{m}, {n}])`")).into());
+            return Err(error
+                .help(format!("start the accumulator as `zeros({product:?})`"))
+                .into());
         }
+        self.defined_for(a.dtype, precision.accepts(a.dtype))?;
         if a.dtype != b.dtype || a.dtype.accumulator() != Some(acc.dtype) {
             let message = format!(
                 "`mma` cannot sum products of {} and {} in {}",
@@ -220,6 +263,40 @@ impl Typing<'_> {
                 .into());
         }
         Ok(acc)
+    }
+
+    fn slice(&self, lanes: Lanes) -> Checked<Type> {
+        let [x] = self.types()?;
+        self.tile_axis(lanes.axis, x.shape)?;
+        let mut extents = x.shape.to_vec();
+        extents[lanes.axis] = lanes.len;
+        Ok(Type { shape: self.shape(&extents)?, ..x })
+    }
+
+    fn sort(&self, axis: usize) -> Checked<Types> {
+        let (keys, shape) = (self.types_of(self.operands), self.common_shape()?);
+        let is_key = |key: &Type| {
+            key.shape == shape && key.dtype.int_range().0 == 0 && !key.dtype.is_float()
+        };
+        self.require(
+            !keys.is_empty() && keys.iter().all(is_key),
+            "takes unsigned keys of one shape",
+        )?;
+        self.tile_axis(axis, shape).map(|()| keys)
+    }
+
+    /// A gather, or an access that writes this many `values`. It gives the type of what is read.
+    fn indexed(&self, tensor: ParamId, values: usize) -> Checked<Type> {
+        let param = self.param(tensor)?;
+        let wanted =
+            [Dtype::Bool, Dtype::I64].into_iter().chain(std::iter::repeat_n(param.dtype, values));
+        let typed = wanted.eq(self.operands.iter().map(|&operand| self.kernel.dtype(operand)));
+        self.require(
+            typed && param.kind != ParamKind::Scalar,
+            "needs a tensor, a mask, offsets and values of its type",
+        )?;
+        self.require(values == 0 || param.is_writable(), "needs a writable tensor")?;
+        Ok(Type { dtype: param.dtype, shape: self.common_shape()? })
     }
 
     /// Checks that `window` can place a tile of `shape` in `tensor`.
@@ -261,75 +338,8 @@ impl Typing<'_> {
         )
     }
 
-    fn branch(&self) -> Checked<Types> {
-        let (&[then, otherwise], [condition]) = (self.regions, self.types()?) else {
-            return Err(self.malformed("takes two regions"));
-        };
-        if condition != Type::scalar(Dtype::Bool) {
-            let error = self.error(
-                Mistake::Shape,
-                format!("`if` needs one `bool`, but this condition is {condition}"),
-            );
-            return Err(error.help("choose lane by lane with `select(mask, a, b)`").into());
-        }
-        let (then, otherwise) = (&self.kernel[then], &self.kernel[otherwise]);
-        self.require(
-            then.params.is_empty() && otherwise.params.is_empty(),
-            "gives its regions nothing",
-        )?;
-        let results = self.types_of(&then.yields);
-        self.require(
-            results == self.types_of(&otherwise.yields),
-            "has arms that yield different types",
-        )?;
-        Ok(results)
-    }
-
-    fn counted_loop(&self) -> Checked<Types> {
-        let (&[body], [start, end, carried @ ..]) = (self.regions, self.operands) else {
-            return Err(self.malformed("takes two bounds and a region"));
-        };
-        let counter = self.kernel.type_of(*start);
-        if !counter.is_scalar() || !counter.dtype.is_int() || counter != self.kernel.type_of(*end) {
-            let message = format!(
-                "`for` needs two integers of one type, but this range is {counter}..{}",
-                self.kernel.type_of(*end)
-            );
-            return Err(self
-                .error(Mistake::Shape, message)
-                .help("make a tile of one element a scalar with `.reshape([])`")
-                .into());
-        }
-        let (body, results) = (&self.kernel[body], self.types_of(carried));
-        let params = self.types_of(&body.params);
-        self.require(
-            params.split_first() == Some((&counter, &results)),
-            "must give its region the counter and the carried values",
-        )?;
-        self.require(
-            self.types_of(&body.yields) == results,
-            "changes the type of a carried value",
-        )?;
-        Ok(results)
-    }
-
-    fn map(&self) -> Checked<Types> {
-        let &[body] = self.regions else { return Err(self.malformed("takes one region")) };
-        let (body, shape) = (&self.kernel[body], self.common_shape()?);
-        let lanes = self.operands.iter().map(|&operand| Type::scalar(self.kernel.dtype(operand)));
-        self.require(
-            lanes.eq(self.types_of(&body.params)),
-            "must give its region one scalar of each operand",
-        )?;
-        let yields = self.types_of(&body.yields);
-        if let Some(tile) = yields.iter().find(|ty| !ty.is_scalar()) {
-            let error = self.error(
-                Mistake::Shape,
-                format!("`map` needs a scalar for each lane, but gets {tile}"),
-            );
-            return Err(error.help("pass every tile that the closure uses to `map` itself").into());
-        }
-        Ok(yields.iter().map(|&ty| Type { shape, ..ty }).collect())
+    fn tile_axis(&self, axis: usize, shape: Shape) -> Checked<()> {
+        self.axis(axis, shape.rank(), format_args!("a tile of shape {shape}"))
     }
 
     fn tensor_axis(&self, tensor: ParamId, axis: usize) -> Checked<()> {

@@ -1,170 +1,30 @@
-//! The op table: each op's name, meaning, element types and effect.
+//! Every op: its operands, its meaning and its effect.
+
+mod tables;
+
+pub(crate) use tables::op_table;
+pub use tables::{AtomicOp, BinaryOp, CompareOp, Ordering, Precision, ReduceOp, UnaryOp};
 
 use crate::math::MathFn;
-use crate::{Dtype, ParamId, Permutation, Scalar, Shape, Value};
+use crate::{Dtype, ParamId, Permutation, Scalar, Shape, TableId, Value};
 
-fn any(_: Dtype) -> bool {
-    true
+/// The lanes that [`OpKind::Slice`] takes along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lanes {
+    /// The axis.
+    pub axis: usize,
+    /// The operand's lane that comes first. It may lie outside the operand.
+    pub start: i32,
+    /// How many lanes the result has.
+    pub len: usize,
+    /// Whether later lanes come from before `start`, and not from after it.
+    pub reversed: bool,
 }
 
-fn number(dtype: Dtype) -> bool {
-    dtype != Dtype::Bool
-}
-
-fn signed(dtype: Dtype) -> bool {
-    dtype.is_float() || dtype.is_signed_int()
-}
-
-fn unsigned(dtype: Dtype) -> bool {
-    dtype.is_int() && !dtype.is_signed_int()
-}
-
-fn bits(dtype: Dtype) -> bool {
-    !dtype.is_float()
-}
-
-macro_rules! op_table {
-    ($(#[$doc:meta])* $table:ident { $($(#[$row_doc:meta])* $variant:ident $name:literal $accepts:expr,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $table {
-            $($(#[$row_doc])* $variant,)*
-        }
-
-        impl $table {
-            /// Every op of this kind.
-            pub const ALL: &[$table] = &[$($table::$variant),*];
-
-            /// Its name in the text form and in messages.
-            pub fn name(self) -> &'static str {
-                match self { $($table::$variant => $name),* }
-            }
-
-            /// Whether it is defined on elements of type `dtype`.
-            pub fn accepts(self, dtype: Dtype) -> bool {
-                match self { $($table::$variant => $accepts(dtype)),* }
-            }
-        }
-    };
-}
-pub(crate) use op_table;
-
-op_table! {
-    /// An exact or correctly rounded function of one element.
-    UnaryOp {
-        /// `-x`; integers wrap.
-        Neg "neg" signed,
-        /// `!x`.
-        Not "not" bits,
-        /// The magnitude; integers wrap.
-        Abs "abs" signed,
-        /// The square root.
-        Sqrt "sqrt" Dtype::is_float,
-        /// The greatest whole number not above `x`.
-        Floor "floor" Dtype::is_float,
-        /// The least whole number not below `x`.
-        Ceil "ceil" Dtype::is_float,
-        /// The whole part.
-        Trunc "trunc" Dtype::is_float,
-        /// The nearest whole number, the even one at a tie.
-        RoundTiesEven "round_ties_even" Dtype::is_float,
-    }
-}
-
-op_table! {
-    /// A function of two elements of one type, giving that type. Integers wrap.
-    BinaryOp {
-        /// `x + y`.
-        Add "add" number,
-        /// `x - y`.
-        Sub "sub" number,
-        /// `x * y`.
-        Mul "mul" number,
-        /// `x / y`. Integers truncate, and `x / 0` is 0.
-        Div "div" number,
-        /// `x % y`, exact and with the sign of `x`. For integers `x % 0` is `x`.
-        Rem "rem" number,
-        /// The lesser. NaN is skipped, and -0 is less than +0.
-        Min "min" any,
-        /// The greater. NaN is skipped, and -0 is less than +0.
-        Max "max" any,
-        /// `x & y`.
-        And "and" bits,
-        /// `x | y`.
-        Or "or" bits,
-        /// `x ^ y`.
-        Xor "xor" bits,
-        /// `x << y`, with `y` taken modulo the width.
-        Shl "shl" Dtype::is_int,
-        /// `x >> y`, with `y` taken modulo the width; arithmetic for signed types.
-        Shr "shr" Dtype::is_int,
-        /// `x - y`, or 0 where `y` is greater.
-        SaturatingSub "saturating_sub" unsigned,
-    }
-}
-
-impl BinaryOp {
-    /// Whether the operands can be swapped.
-    pub fn is_commutative(self) -> bool {
-        use BinaryOp::{Add, And, Max, Min, Mul, Or, Xor};
-        matches!(self, Add | Mul | Min | Max | And | Or | Xor)
-    }
-}
-
-op_table! {
-    /// A comparison of two elements of one type. With a NaN, only `Ne` holds.
-    CompareOp {
-        /// `x == y`.
-        Eq "eq" any,
-        /// `x != y`.
-        Ne "ne" any,
-        /// `x < y`.
-        Lt "lt" any,
-        /// `x <= y`.
-        Le "le" any,
-        /// `x > y`.
-        Gt "gt" any,
-        /// `x >= y`.
-        Ge "ge" any,
-    }
-}
-
-op_table! {
-    /// How a reduction combines elements, in any order.
-    ReduceOp {
-        /// The sum.
-        Sum "reduce_sum" number,
-        /// The product.
-        Product "reduce_product" number,
-        /// The least; for `bool`, all. NaN is skipped, so only NaNs give the identity.
-        Min "reduce_min" any,
-        /// The greatest; for `bool`, any. NaN is skipped, so only NaNs give the identity.
-        Max "reduce_max" any,
-    }
-}
-
-impl ReduceOp {
-    /// The op that combines two partial results.
-    pub fn combiner(self) -> BinaryOp {
-        match self {
-            ReduceOp::Sum => BinaryOp::Add,
-            ReduceOp::Product => BinaryOp::Mul,
-            ReduceOp::Min => BinaryOp::Min,
-            ReduceOp::Max => BinaryOp::Max,
-        }
-    }
-
-    /// The result when there is nothing to count.
-    pub fn identity(self, dtype: Dtype) -> Scalar {
-        let (least, greatest) = dtype.int_range();
-        match self {
-            ReduceOp::Sum => Scalar::from_int(dtype, 0),
-            ReduceOp::Product => Scalar::from_int(dtype, 1),
-            ReduceOp::Min if dtype.is_float() => Scalar::from_f64(dtype, f64::INFINITY),
-            ReduceOp::Max if dtype.is_float() => Scalar::from_f64(dtype, f64::NEG_INFINITY),
-            ReduceOp::Min => Scalar::from_int(dtype, greatest),
-            ReduceOp::Max => Scalar::from_int(dtype, least),
-        }
+impl Lanes {
+    /// The operand's lane that becomes `lane` of the result.
+    pub fn source(self, lane: usize) -> i64 {
+        i64::from(self.start) + if self.reversed { -(lane as i64) } else { lane as i64 }
     }
 }
 
@@ -216,14 +76,42 @@ pub enum OpKind {
     Permute(Permutation),
     /// `[x]`: combines along an axis, which stays with extent 1.
     Reduce(ReduceOp, usize),
-    /// `[a, b, acc]`: `acc + a b` for shapes `[M, K]`, `[K, N]` and `[M, N]`, worked in the
-    /// accumulator's type, which is [`Dtype::accumulator`] of the operands'.
-    Mma,
+    /// `[a, b, acc]`: `acc + a b` for shapes `[.., M, K]`, `[.., K, N]` and `[.., M, N]` with equal
+    /// leading axes, worked in the accumulator's type, which is [`Dtype::accumulator`] of the operands'.
+    Mma(Precision),
+    /// `[x]`: some of the lanes of `x` along one axis, with zero for any that it lacks.
+    Slice(Lanes),
+    /// `[x, positions: u64]`: the elements of `x` at these row-major positions, or zero past its
+    /// end. The result has the shape of `positions`.
+    Take,
+    /// The elements of a constant [`Table`](crate::Table), with shape `[n]`.
+    Table(TableId),
+    /// `[x.., identity..]`: each lane combined with all before it along an axis; with `true`, with
+    /// all after it. The tiles have one shape, and each has a scalar identity. The region takes a
+    /// scalar of each from the part that the scan meets first, then one of each from the part that
+    /// it meets next, and yields their combination, which must be associative. It may use outer
+    /// scalars. Once scalars are eliminated it holds only constants and elementwise ops.
+    Scan(usize, bool),
+    /// `[x.., identity..]`: the last lane of a forward [`OpKind::Scan`]. The padding pass removes it.
+    Fold(usize),
+    /// `[key..]`: sorts tiles of one shape together along an axis, into rising lexicographic order.
+    /// Keys are unsigned integers or `bool`.
+    Sort(usize),
+    /// `[x: u64]`: how many elements equal each of `0..n`, as `u32` of shape `[n]`.
+    Histogram(usize),
 
     /// `[window..]`: reads a [`Window`] of a tensor. Lanes out of bounds hold zero, and are padding.
     Load(ParamId, Shape),
     /// `[window.., x]`: writes the lanes of `x` that are in the [`Window`]'s bounds.
     Store(ParamId),
+    /// `[mask, offsets: i64]`: the elements at these offsets from a tensor's address, or zero where
+    /// the mask is false. Whoever builds the op promises that the others belong to the tensor.
+    Gather(ParamId),
+    /// `[mask, offsets: i64, x]`: writes as [`OpKind::Gather`] reads. Of lanes with one offset, any wins.
+    Scatter(ParamId),
+    /// `[mask, offsets: i64, x]`, and `y` to compare and exchange: updates those elements one lane
+    /// at a time, in any order. It gives their old values, or zero where the mask is false.
+    Atomic(ParamId, AtomicOp, Ordering),
     /// `[x, fill]`: `x` with its padding replaced. The padding pass removes it.
     Fill,
     /// `[x]`: which lanes of `x` are not padding. The padding pass removes it.
@@ -234,6 +122,11 @@ pub enum OpKind {
     /// `[start, end, initial..]`: runs its region for each integer of `start..end`. The region takes
     /// that integer and the carried values, and yields their next values; the results are their last.
     For,
+    /// `[initial..]`: runs its region at least once. The region takes the carried values, and yields
+    /// a scalar `bool`, whether to run again, then their next values; the results are their last.
+    Loop,
+    /// Ends the block.
+    Exit,
     /// `[x..]`: runs its region on each lane, with one scalar for each operand. The region may use
     /// outer scalars, and yields a scalar for each result. Scalar elimination removes it.
     Map,
@@ -246,8 +139,12 @@ pub enum Effect {
     Pure,
     /// It reads this tensor.
     Reads(ParamId),
-    /// It writes this tensor.
+    /// It writes this tensor, and may read it.
     Writes(ParamId),
+    /// It is a write of this tensor that no access to any writable tensor may be moved across.
+    Synchronises(ParamId),
+    /// It ends the block.
+    Exits,
     /// Whatever the ops of its regions do.
     Regions,
 }
@@ -276,7 +173,19 @@ impl OpKind {
             OpKind::Reshape(_) => "reshape",
             OpKind::Permute(_) => "permute",
             OpKind::Reduce(op, _) => op.name(),
-            OpKind::Mma => "mma",
+            OpKind::Mma(precision) => precision.name(),
+            OpKind::Slice(_) => "slice",
+            OpKind::Take => "take",
+            OpKind::Table(_) => "table",
+            OpKind::Scan(..) => "scan",
+            OpKind::Fold(_) => "fold",
+            OpKind::Sort(_) => "sort",
+            OpKind::Histogram(_) => "histogram",
+            OpKind::Gather(_) => "gather",
+            OpKind::Scatter(_) => "scatter",
+            OpKind::Atomic(_, op, _) => op.name(),
+            OpKind::Loop => "loop",
+            OpKind::Exit => "exit",
             OpKind::Load(..) => "load",
             OpKind::Store(_) => "store",
             OpKind::Fill => "fill",
@@ -290,9 +199,18 @@ impl OpKind {
     /// What it does besides computing its results.
     pub fn effect(self) -> Effect {
         match self {
-            OpKind::Load(tensor, _) => Effect::Reads(tensor),
-            OpKind::Store(tensor) => Effect::Writes(tensor),
-            OpKind::If | OpKind::For | OpKind::Map => Effect::Regions,
+            OpKind::Load(tensor, _) | OpKind::Gather(tensor) => Effect::Reads(tensor),
+            OpKind::Store(tensor)
+            | OpKind::Scatter(tensor)
+            | OpKind::Atomic(tensor, _, Ordering::Relaxed) => Effect::Writes(tensor),
+            OpKind::Atomic(tensor, ..) => Effect::Synchronises(tensor),
+            OpKind::Exit => Effect::Exits,
+            OpKind::If
+            | OpKind::For
+            | OpKind::Loop
+            | OpKind::Map
+            | OpKind::Scan(..)
+            | OpKind::Fold(_) => Effect::Regions,
             _ => Effect::Pure,
         }
     }
@@ -304,6 +222,11 @@ impl OpKind {
             self,
             Unary(_) | Math(_) | Binary(_) | Compare(_) | MulAdd | Select | Cast(_) | Bitcast(_)
         )
+    }
+
+    /// Whether it goes to memory lane by lane. Its operands broadcast as an elementwise op's do.
+    pub fn is_indexed_access(self) -> bool {
+        matches!(self, OpKind::Gather(_) | OpKind::Scatter(_) | OpKind::Atomic(..))
     }
 
     /// Whether it computes with its operands' values in their own type, rather than moving them.
