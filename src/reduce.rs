@@ -14,7 +14,7 @@ pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: impl IntoTile<T::Acc>) -> Til
     if let [Some(&[m, _]), Some(&[_, n]), Some(&[])] = shapes.each_ref().map(Option::as_deref) {
         acc = acc.broadcast([m, n]);
     }
-    Tile::emit(OpKind::Mma, &[a.handle, b.handle, acc.handle])
+    Tile::emit(OpKind::Mma(tile_ir::Precision::Full), &[a.handle, b.handle, acc.handle])
 }
 
 impl<T: Number> Tile<T> {

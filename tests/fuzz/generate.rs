@@ -232,7 +232,7 @@ impl Generator<'_> {
             });
         let accumulator =
             accumulator.unwrap_or_else(|| self.fitting(dtype.accumulator().unwrap(), shape, true));
-        self.b.value(OpKind::Mma, &[left, right, accumulator])
+        self.b.value(OpKind::Mma(tile_ir::Precision::Full), &[left, right, accumulator])
     }
 
     /// A shape with the rows of the latest tile, so that one product can feed the next.

@@ -79,10 +79,13 @@ pub(crate) fn choose_warps(kernel: &Kernel) -> usize {
             .map(|&value| kernel.shape(value).elements())
             .max();
         for_tiles = for_tiles.max(warps_for(elements.unwrap_or(1), 8, 16));
-        if op.kind == OpKind::Mma {
-            let on_core =
-                TensorCore::for_product(kernel.dtype(op.operands[0]), kernel.shape(op.operands[1]))
-                    .is_some();
+        if let OpKind::Mma(precision) = op.kind {
+            let on_core = TensorCore::for_product(
+                kernel.dtype(op.operands[0]),
+                precision,
+                kernel.shape(op.operands[1]),
+            )
+            .is_some();
             let warps =
                 warps_for(kernel.shape(op.result()).elements(), 4, if on_core { 128 } else { 64 });
             for_products = for_products.max(Some(warps));
@@ -95,7 +98,7 @@ pub(crate) fn choose_warps(kernel: &Kernel) -> usize {
 /// and run in row-major order.
 pub(crate) fn choose_group(kernel: &Kernel) -> usize {
     let mut multiplies = false;
-    kernel.walk(Kernel::BODY, &mut |op| multiplies |= op.kind == OpKind::Mma);
+    kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
     if multiplies { 8 } else { 1 }
 }
 

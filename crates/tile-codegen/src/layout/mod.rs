@@ -23,10 +23,10 @@ mod registers;
 mod shared;
 
 pub(crate) use blocked::MemoryOrder;
-pub(crate) use product::{ProductLayouts, TensorCore};
+pub(crate) use product::{MatrixAxes, ProductLayouts, TensorCore};
 pub(crate) use registers::RegisterMap;
 pub(crate) use shared::{MatrixRows, SharedLayout};
-use tile_ir::{MAX_RANK, Permutation, Shape};
+use tile_ir::{Lanes, MAX_RANK, Permutation, Shape};
 
 /// The low bits of a thread id, which number the lanes of a warp.
 pub(crate) const LANE_BITS: usize = 5;
@@ -76,6 +76,12 @@ impl Bit {
         shape[self.axis()].is_multiple_of(2 << self.power)
     }
 
+    pub fn flipped(self, coord: &Coord) -> Coord {
+        let mut coord = *coord;
+        coord[self.axis()] ^= self.weight();
+        coord
+    }
+
     pub fn is_set(self, coord: &Coord) -> bool {
         coord[self.axis()] & self.weight() != 0
     }
@@ -99,6 +105,14 @@ pub(crate) fn spread(base: Coord, bits: &[Bit]) -> impl Iterator<Item = Coord> {
 
 /// The coordinate bit that each bit of the thread id sets. Bits past the block's size set none.
 pub(crate) type ThreadBits = [Option<Bit>; MAX_THREAD_BITS];
+
+/// What tells the elements on the two sides of a coordinate bit apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Register,
+    Lane,
+    Warp,
+}
 
 /// How a tile is spread over the registers of a block's threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,6 +141,17 @@ impl Layout {
         &self.threads[..LANE_BITS]
     }
 
+    /// The bit of the thread id that sets `bit`, if one does.
+    pub fn thread_bit(&self, bit: Bit) -> Option<usize> {
+        self.threads.iter().position(|&own| own == Some(bit))
+    }
+
+    pub fn holder(&self, bit: Bit) -> Holder {
+        self.thread_bit(bit).map_or(Holder::Register, |index| {
+            if index < LANE_BITS { Holder::Lane } else { Holder::Warp }
+        })
+    }
+
     /// Whether each thread holds the elements on both sides of `bit`.
     pub fn in_registers(&self, bit: Bit) -> bool {
         !self.threads.contains(&Some(bit))
@@ -140,6 +165,52 @@ impl Layout {
     /// The bits of the thread id that make no difference to what a thread holds.
     pub fn copies(&self) -> u32 {
         self.threads.iter().enumerate().map(|(index, bit)| u32::from(bit.is_none()) << index).sum()
+    }
+
+    /// Whether several of a block's threads hold the same elements.
+    pub fn has_copies(&self, thread_bits: usize) -> bool {
+        self.threads[..thread_bits].contains(&None)
+    }
+
+    /// This layout with `bit` in registers, and its bit of the thread id setting `instead`.
+    pub fn exchanged(&self, bit: Bit, instead: Option<Bit>) -> Layout {
+        Layout::new(
+            self.shape,
+            self.threads.map(|own| if own == Some(bit) { instead } else { own }),
+        )
+    }
+
+    /// The layout of one element for each group of `2^bits` neighbours along `axis`.
+    pub fn grouped(&self, axis: usize, bits: usize) -> Layout {
+        let coarse = |bit: Bit| {
+            if bit.axis() == axis {
+                Some(Bit { power: bit.power.checked_sub(bits as u8)?, ..bit })
+            } else {
+                Some(bit)
+            }
+        };
+        Layout::new(
+            self.shape.with_extent(axis, self.shape[axis].div_ceil(1 << bits)),
+            self.threads.map(|bit| bit.and_then(coarse)),
+        )
+    }
+
+    /// The layout of a tile of `shape` in which each thread already has its `lanes` for this one.
+    pub fn slice_source(&self, shape: Shape, lanes: Lanes) -> Option<Layout> {
+        let period = shape[lanes.axis].next_power_of_two() as u32;
+        let threads = self
+            .threads
+            .map(|bit| bit.filter(|bit| bit.axis() != lanes.axis || bit.weight() < period));
+        let taken: u32 = threads
+            .iter()
+            .flatten()
+            .filter(|bit| bit.axis() == lanes.axis)
+            .map(|bit| bit.weight())
+            .sum();
+        let stays = |offset: u32| lanes.source(offset as usize) as u32 & taken == 0;
+        let all_stay =
+            (taken == 0 || !lanes.reversed) && RegisterMap::new(self).along(lanes.axis).all(stays);
+        all_stay.then(|| Layout::new(shape, threads))
     }
 
     /// The layout of a tile that broadcasts to this one, or results from reducing it, with no

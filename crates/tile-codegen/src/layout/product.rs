@@ -3,49 +3,65 @@
 //! Threads divide the accumulator. Each then needs its rows of A and its columns of B for every
 //! `k`, so an operand's layout is the accumulator's with the other operand's axis forgotten.
 
-use tile_ir::{Dtype, Shape};
+use tile_ir::{Dtype, MAX_RANK, Precision, Shape};
 
 use super::{Bit, LANE_BITS, Layout, bits_for};
 
-/// The instruction `mma.sync.m16n8kK`, for one element type.
+/// The last two axes of a tile, which are its matrices'. Those before them number the matrices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MatrixAxes {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl MatrixAxes {
+    pub fn of(shape: Shape) -> MatrixAxes {
+        MatrixAxes { rows: shape.rank() - 2, columns: shape.rank() - 1 }
+    }
+}
+
+/// The fragments of `mma.sync.m16n8kK`, for one size of element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TensorCore {
     /// How many low bits of `k` lie within one 32-bit register.
     pub word_bits: usize,
+    axes: MatrixAxes,
 }
 
 impl TensorCore {
     pub const ROWS: usize = 16;
     pub const COLUMNS: usize = 8;
 
-    /// The instruction for a product with a `[k, n]` right operand, if it would fill one.
-    pub fn for_product(dtype: Dtype, right: Shape) -> Option<TensorCore> {
-        let core = match dtype {
-            Dtype::F16 | Dtype::BF16 => TensorCore { word_bits: 1 },
-            Dtype::I8 => TensorCore { word_bits: 2 },
-            _ => return None,
-        };
-        (right[0] >= core.depth() && right[1] >= TensorCore::COLUMNS).then_some(core)
+    /// The fragments for a product with this right operand, if it would fill them.
+    pub fn for_product(dtype: Dtype, precision: Precision, right: Shape) -> Option<TensorCore> {
+        let axes = MatrixAxes::of(right);
+        let core = TensorCore { word_bits: bits_for((4 / dtype.size()).max(1)), axes };
+        let has_instruction =
+            dtype.is_narrow_float() || dtype == Dtype::I8 || precision == Precision::Tf32;
+        (has_instruction
+            && right[axes.rows] >= core.depth()
+            && right[axes.columns] >= TensorCore::COLUMNS)
+            .then_some(core)
     }
 
-    /// The extent of `k` in one instruction.
+    /// The extent of `k` in one fragment.
     pub fn depth(self) -> usize {
         8 << self.word_bits
     }
 
-    /// The bits that number the 32-bit registers of A in one instruction.
+    /// The bits that number the 32-bit registers of a fragment of A.
     pub fn left_words(self) -> [Bit; 2] {
-        [Bit::new(0, 3), Bit::new(1, self.word_bits + 2)]
+        [Bit::new(self.axes.rows, 3), Bit::new(self.axes.columns, self.word_bits + 2)]
     }
 
-    /// The bit that numbers the 32-bit registers of B in one instruction.
+    /// The bit that numbers the 32-bit registers of a fragment of B.
     pub fn right_words(self) -> [Bit; 1] {
-        [Bit::new(0, self.word_bits + 2)]
+        [Bit::new(self.axes.rows, self.word_bits + 2)]
     }
 
-    /// The bits that number the accumulators of one instruction.
-    pub fn accumulators() -> [Bit; 2] {
-        [Bit::new(1, 0), Bit::new(0, 3)]
+    /// The bits that number the accumulators of a fragment.
+    pub fn accumulators(self) -> [Bit; 2] {
+        [Bit::new(self.axes.columns, 0), Bit::new(self.axes.rows, 3)]
     }
 }
 
@@ -63,26 +79,24 @@ impl ProductLayouts {
     /// With `whole_rows`, warps divide rows alone if there are enough. A row can then be reduced,
     /// or be the left operand of another product, without leaving its warp.
     pub fn new(
-        dtype: Dtype,
-        left: Shape,
-        right: Shape,
+        core: Option<TensorCore>,
+        [left, right, shape]: [Shape; 3],
         thread_bits: usize,
         whole_rows: bool,
     ) -> ProductLayouts {
-        let shape = left.with_extent(1, 1).with_extent(1, right[1]);
-        let core = TensorCore::for_product(dtype, right);
+        let MatrixAxes { rows, columns } = MatrixAxes::of(shape);
         let accumulator = match core {
             Some(_) => fragments(shape, thread_bits, whole_rows),
             None => register_blocks(shape, thread_bits),
         };
-        let operand = |shape, kept: usize, words: &[Bit]| {
-            let mut threads = accumulator.threads.map(|bit| bit.filter(|bit| bit.axis() == kept));
+        let operand = |shape, kept: usize, depth: usize, words: &[Bit]| {
+            let mut threads = accumulator.threads.map(|bit| bit.filter(|bit| bit.axis() != depth));
             if let Some(core) = core {
-                let depth = (core.word_bits..).map(|power| Bit::new(1 - kept, power)).take(2);
-                threads
-                    .iter_mut()
-                    .zip(depth.chain(Bit::lowest(kept, 3)))
-                    .for_each(|(lane, bit)| *lane = Some(bit));
+                let lanes = (core.word_bits..)
+                    .map(|power| Bit::new(depth, power))
+                    .take(2)
+                    .chain(Bit::lowest(kept, 3));
+                threads.iter_mut().zip(lanes).for_each(|(lane, bit)| *lane = Some(bit));
             }
             Layout {
                 shape,
@@ -90,50 +104,68 @@ impl ProductLayouts {
                 operand: Some([words.first().copied(), words.get(1).copied()]),
             }
         };
-        let (left, right) = match core {
-            Some(core) => {
-                (operand(left, 0, &core.left_words()), operand(right, 1, &core.right_words()))
-            }
-            None => (operand(left, 0, &[]), operand(right, 1, &[])),
-        };
+        let left =
+            operand(left, rows, columns, &core.map_or(Vec::new(), |core| core.left_words().into()));
+        let right = operand(
+            right,
+            columns,
+            rows,
+            &core.map_or(Vec::new(), |core| core.right_words().into()),
+        );
         ProductLayouts { left, right, accumulator, core }
+    }
+
+    /// How many instructions the product takes in each thread.
+    pub fn steps(&self) -> usize {
+        let depth = self.left.shape[MatrixAxes::of(self.left.shape).columns];
+        super::RegisterMap::new(&self.accumulator).len() * depth
+            / self.core.map_or(1, |core| 4 * core.depth())
     }
 }
 
-/// The accumulator of `mma.sync`. Each warp gets as square a part as divides evenly, as that is the
-/// one that reads the least of A and B.
+/// The accumulator of `mma.sync`. Each warp gets matrices of its own, or else as square a part as
+/// divides evenly, as that reads the least of A and B.
 fn fragments(shape: Shape, thread_bits: usize, whole_rows: bool) -> Layout {
-    let lanes = [Bit::new(1, 1), Bit::new(1, 2), Bit::new(0, 0), Bit::new(0, 1), Bit::new(0, 2)];
-    let mut next = [bits_for(TensorCore::ROWS), bits_for(TensorCore::COLUMNS)];
-    let mut per_warp = [shape[0], shape[1]];
+    let MatrixAxes { rows, columns } = MatrixAxes::of(shape);
+    let lanes =
+        [1, 2].map(|power| Bit::new(columns, power)).into_iter().chain(Bit::lowest(rows, 3));
+    let (mut next, mut splits) = ([0; MAX_RANK], [0; MAX_RANK]);
+    (next[rows], next[columns]) = (bits_for(TensorCore::ROWS), bits_for(TensorCore::COLUMNS));
     let warps = (LANE_BITS..thread_bits).map(|_| {
         let merit = |&axis: &usize| {
-            (whole_rows && axis == 0, Bit::new(axis, next[axis]).divides(shape), per_warp[axis])
+            let divides = Bit::new(axis, next[axis]).divides(shape);
+            (whole_rows && axis != columns, divides, axis < rows, shape[axis] >> splits[axis])
         };
-        let axis = [1, 0]
-            .into_iter()
+        let axis = (0..=columns)
+            .rev()
             .filter(|&axis| next[axis] < bits_for(shape[axis]))
             .max_by_key(merit)?;
-        per_warp[axis] /= 2;
+        splits[axis] += 1;
         next[axis] += 1;
         Some(Bit::new(axis, next[axis] - 1))
     });
-    Layout::new(shape, lanes.into_iter().map(Some).chain(warps))
+    Layout::new(shape, lanes.map(Some).chain(warps))
 }
 
-/// The accumulator of a product by multiply-adds: a near-square block in each thread, with up to
-/// four neighbouring columns so that B is read in vectors.
+/// The accumulator of a product by multiply-adds: a near-square block of one matrix in each thread,
+/// with up to four neighbouring columns so that B is read in vectors.
 fn register_blocks(shape: Shape, thread_bits: usize) -> Layout {
-    let total = [bits_for(shape[0]), bits_for(shape[1])];
-    let mut kept = total;
+    let MatrixAxes { rows, columns } = MatrixAxes::of(shape);
+    let mut kept: Vec<_> = shape.iter().map(|&extent| bits_for(extent)).collect();
     for _ in 0..thread_bits {
-        let longer = usize::from(kept[1] > kept[0]);
-        kept[longer] = kept[longer].saturating_sub(1);
+        let divisible = (0..=columns).rev().filter(|&axis| kept[axis] > 0);
+        if let Some(axis) = divisible.max_by_key(|&axis| (axis < rows, kept[axis])) {
+            kept[axis] -= 1;
+        }
     }
-    let mut columns = (kept[1].min(2)..).map(|power| Bit::new(1, power)).take(total[1] - kept[1]);
-    let in_lanes: Vec<_> = columns.by_ref().take(3).collect();
+    let spread = |axis: usize, first: usize| {
+        (first..).map(move |power| Bit::new(axis, power)).take(bits_for(shape[axis]) - kept[axis])
+    };
+    let mut across = spread(columns, kept[columns].min(2));
+    let in_lanes: Vec<_> = across.by_ref().take(3).collect();
+    let matrices = (0..rows).rev().flat_map(|axis| spread(axis, 0));
     Layout::new(
         shape,
-        in_lanes.into_iter().chain(Bit::lowest(0, total[0] - kept[0])).chain(columns).map(Some),
+        in_lanes.into_iter().chain(spread(rows, 0)).chain(across).chain(matrices).map(Some),
     )
 }

@@ -40,9 +40,12 @@ impl SharedLayout {
             |bit: Bit| (element_bytes * shape[bit.axis() + 1..].iter().product::<usize>()) as u32;
         let images =
             Bit::all(shape).map(|bit| (bit, Image { flip: 0, step: stride(bit) * bit.weight() }));
+        let last =
+            Bit::lowest(shape.rank().saturating_sub(1), bits_for(VECTOR_BYTES / element_bytes));
+        let contiguous = last.take_while(|bit| !shape.is_empty() && bit.divides(shape)).collect();
         SharedLayout {
             images: images.collect(),
-            contiguous: Vec::new(),
+            contiguous,
             turns: Vec::new(),
             bytes: shape.elements() * element_bytes,
         }

@@ -9,7 +9,7 @@ use tile_ir::{BinaryOp, CompareOp, Dtype, Op, OpKind, Value};
 use super::tile::Tile;
 use super::{Lowered, Lowering, element};
 use crate::layout::{Layout, RegisterMap};
-use crate::thread::Reg;
+use crate::thread::{Kind, Reg};
 
 /// A loop's counter, as `start` plus an iteration number that counts from zero.
 pub(super) struct Counter {
@@ -75,6 +75,26 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    pub(super) fn open_loop(&mut self, op: &Op) -> Lowered {
+        let body = &self.kernel[op.regions[0]];
+        let (initial, always) = (self.flatten(&op.operands, &op.results), self.b.truth(true));
+        let params = self.b.open_loop(&initial);
+        self.define_all(&body.params, &params);
+        self.region(op.regions[0])?;
+        self.b.span = op.span;
+        let (again, next) =
+            (self.scalar(body.yields[0]), self.flatten(&body.yields[1..], &op.results));
+        let results = self.b.close_loop(always, &initial, again, &next);
+        self.define_all(&op.results, &results);
+        Ok(())
+    }
+
+    /// Ends the block, once no copy into its shared memory is in flight.
+    pub(super) fn exit(&mut self) {
+        self.b.act(Kind::Wait(0), &[]);
+        self.b.act(Kind::Exit, &[]);
+    }
+
     fn counter(&mut self, value: Value, start: Value, end: Value) -> Counter {
         let least = self.kernel.dtype(value).int_range().0;
         let (start, end, b) = (self.scalar(start), self.scalar(end), &mut self.b);
@@ -104,8 +124,8 @@ impl Lowering<'_> {
         );
     }
 
-    fn home(&self, value: Value) -> Layout {
-        self.plan.home(value).expect("what crosses control flow has a home")
+    pub(super) fn home(&self, value: Value) -> Layout {
+        self.plan.home(value).expect("the plan ties this value to a layout")
     }
 
     /// The registers of `values`, each in the home of the result that it becomes.

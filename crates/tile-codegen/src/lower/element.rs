@@ -3,18 +3,18 @@
 //! An 8- or 16-bit integer lives in a 32-bit register, extended as its sign says. Guards against
 //! a zero divisor or a long shift cost nothing where facts rule the case out.
 
-use tile_ir::math::Arithmetic;
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, Scalar, UnaryOp};
 
 use super::cast::{cast, wrap};
+use super::math::Floats;
 use super::words;
 use crate::thread::{Builder, Kind, Reg};
 
 /// One lane of an elementwise op whose first operand has type `dtype`.
 pub(super) fn apply(b: &mut Builder, kind: OpKind, dtype: Dtype, operands: &[Reg]) -> Reg {
     match (kind, operands) {
-        (OpKind::Unary(op), _) => {
-            let result = b.pure(Kind::Unary(op), operands);
+        (OpKind::Unary(op), &[x]) => {
+            let result = unary(b, op, dtype, x);
             wrap(b, result, dtype)
         }
         (OpKind::Binary(op), &[x, y]) => {
@@ -37,6 +37,24 @@ pub(super) fn apply(b: &mut Builder, kind: OpKind, dtype: Dtype, operands: &[Reg
         }
         _ => unreachable!("`{}` is not elementwise", kind.name()),
     }
+}
+
+fn unary(b: &mut Builder, op: UnaryOp, dtype: Dtype, x: Reg) -> Reg {
+    if !matches!(op, UnaryOp::CountOnes | UnaryOp::LeadingZeros | UnaryOp::ReverseBits) {
+        return b.pure(Kind::Unary(op), &[x]);
+    }
+    let word = b.bitcast(x, words::word_type(dtype));
+    let (own, unused) = (
+        b.with(BinaryOp::And, word, u64::MAX >> (64 - dtype.bits())),
+        b.dtype(word).bits() - dtype.bits(),
+    );
+    let of_word = b.pure(Kind::Unary(op), &[own]);
+    let result = match op {
+        UnaryOp::LeadingZeros => b.with(BinaryOp::Sub, of_word, unused),
+        UnaryOp::ReverseBits => b.with(BinaryOp::Shr, of_word, unused),
+        _ => of_word,
+    };
+    b.convert(result, b.dtype(x))
 }
 
 fn binary(b: &mut Builder, op: BinaryOp, dtype: Dtype, x: Reg, y: Reg) -> Reg {
@@ -119,82 +137,4 @@ fn float_remainder(b: &mut Builder, x: Reg, y: Reg) -> Reg {
     let signed = b.binary(BinaryOp::Or, magnitude, sign);
     let signed = b.bitcast(signed, dtype);
     b.select(defined, signed, nan)
-}
-
-/// The maths library's arithmetic, as instructions on `dtype`.
-struct Floats<'a> {
-    b: &'a mut Builder,
-    dtype: Dtype,
-}
-
-impl Arithmetic for Floats<'_> {
-    type Float = Reg;
-    type Int = Reg;
-    type Mask = Reg;
-
-    fn is_double(&self) -> bool {
-        self.dtype == Dtype::F64
-    }
-    fn constant(&mut self, value: f64) -> Reg {
-        self.b.constant(Scalar::from_f64(self.dtype, value))
-    }
-    fn add(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.pure(Kind::Unfused(BinaryOp::Add), &[x, y])
-    }
-    fn sub(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.pure(Kind::Unfused(BinaryOp::Sub), &[x, y])
-    }
-    fn mul(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.pure(Kind::Unfused(BinaryOp::Mul), &[x, y])
-    }
-    fn div(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.binary(BinaryOp::Div, x, y)
-    }
-    fn mul_add(&mut self, x: Reg, y: Reg, z: Reg) -> Reg {
-        self.b.pure(Kind::MulAdd, &[x, y, z])
-    }
-    fn less(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.compare(CompareOp::Lt, x, y)
-    }
-    fn select(&mut self, mask: Reg, x: Reg, y: Reg) -> Reg {
-        self.b.select(mask, x, y)
-    }
-    fn bits_of(&mut self, x: Reg) -> Reg {
-        self.b.bitcast(x, words::word_type(self.dtype))
-    }
-    fn with_bits(&mut self, bits: Reg) -> Reg {
-        self.b.bitcast(bits, self.dtype)
-    }
-    fn int_constant(&mut self, value: i64) -> Reg {
-        self.b.int(words::word_type(self.dtype), value)
-    }
-    fn int_add(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.add(x, y)
-    }
-    fn int_sub(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.binary(BinaryOp::Sub, x, y)
-    }
-    fn int_and(&mut self, x: Reg, y: Reg) -> Reg {
-        self.b.and(x, y)
-    }
-    fn shift_left(&mut self, x: Reg, count: u32) -> Reg {
-        self.b.with(BinaryOp::Shl, x, count)
-    }
-    fn shift_right(&mut self, x: Reg, count: u32) -> Reg {
-        self.b.with(BinaryOp::Shr, x, count)
-    }
-
-    fn clamp(&mut self, x: Reg, low: f64, high: f64) -> Reg {
-        [(low, BinaryOp::Max, CompareOp::Lt), (high, BinaryOp::Min, CompareOp::Gt)]
-            .into_iter()
-            .fold(x, |x, (limit, op, past)| {
-                let limit = self.constant(limit);
-                if self.is_double() {
-                    let is_past = self.b.compare(past, x, limit);
-                    self.b.select(is_past, limit, x)
-                } else {
-                    self.b.pure(Kind::KeepingNan(op), &[x, limit])
-                }
-            })
-    }
 }

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use tile_ir::{BinaryOp, Dtype, Op, Scalar, UnaryOp, Window};
+use tile_ir::{BinaryOp, Dtype, Op, ParamId, Scalar, UnaryOp, Window};
 
 use super::Lowering;
 use super::tile::{Tile, is_first_copy};
@@ -67,8 +67,7 @@ impl Lowering<'_> {
     /// The tile that the load `op` reads, in `layout`; zeros unless `wanted`.
     pub(super) fn read_global(&mut self, op: &Op, layout: Layout, wanted: Reg) -> Tile {
         let (access, dtype) = (self.plan.access(op), self.kernel.dtype(op.result()));
-        let space =
-            if self.kernel[access.tensor].is_writable() { Space::Global } else { Space::ReadOnly };
+        let space = self.space_of(access.tensor);
         let vectors = self.vectors(op, &access, &layout, Use::Read);
         let (b, lanes) = (&mut self.b, vectors.lanes());
         let mut loaded = Vec::new();
@@ -133,6 +132,10 @@ impl Lowering<'_> {
         b.branch(cut, then, Default::default());
     }
 
+    pub(super) fn space_of(&self, tensor: ParamId) -> Space {
+        if self.kernel[tensor].is_writable() { Space::Global } else { Space::ReadOnly }
+    }
+
     fn vectors(&mut self, op: &Op, access: &Access, layout: &Layout, usage: Use) -> Vectors {
         self.touch_tensor(op, access, layout, usage);
         let cursor = self.global_cursor(op, access, layout);
@@ -154,7 +157,7 @@ impl Lowering<'_> {
         let window = Window::of(&op.operands);
         let view: Vec<_> =
             [window.offset].iter().chain(window.strides).map(|&value| self.scalar(value)).collect();
-        let has_copies = (layout.copies() as usize) & (self.plan.threads() - 1) != 0;
+        let has_copies = layout.has_copies(self.plan.thread_bits);
         let owned =
             access.on_tile_grid && !has_copies && view.iter().all(|&reg| self.b.is_invariant(reg));
         let owner = owned.then(|| {

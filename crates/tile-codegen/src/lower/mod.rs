@@ -5,11 +5,17 @@ mod control;
 mod element;
 mod global;
 mod grid;
+mod indexed;
+mod math;
 mod pipeline;
 mod product;
+mod rearrange;
 mod reduce;
+mod scan;
 mod shared;
+mod sort;
 mod tile;
+mod tuples;
 mod window;
 mod words;
 
@@ -72,6 +78,11 @@ impl Lowering<'_> {
                 OpKind::For => self.counted_loop(op)?,
                 OpKind::Load(..) => self.load(op),
                 OpKind::Store(_) => self.store(op),
+                OpKind::Loop => self.open_loop(op)?,
+                OpKind::Exit => self.exit(),
+                OpKind::Scan(axis, reverse) => self.scan(op, axis, reverse),
+                OpKind::Sort(axis) => self.sort(op, axis),
+                kind if kind.is_indexed_access() => self.indexed_access(op),
                 _ => self.pure_op(op),
             }
             if self.b.size() > MAX_CODE_SIZE {
@@ -120,6 +131,9 @@ impl Lowering<'_> {
 
     /// The result of a pure op, in `layout`.
     fn compute(&mut self, op: &Op, layout: Layout) -> Tile {
+        if op.kind == OpKind::Take {
+            return self.take(op, layout);
+        }
         let operand =
             |(index, &value)| self.tile(value, &self.plan.operand_layout(op, index, &layout));
         let operands: SmallVec<[Rc<Tile>; 3]> =
@@ -167,10 +181,14 @@ impl Lowering<'_> {
             }
             OpKind::Reshape(_) => self.reshape_through_shared(&operands[0], dtype, layout),
             OpKind::Reduce(how, axis) => self.reduce(how, axis, dtype, &operands[0], layout),
-            OpKind::Mma => product::multiply(
+            OpKind::Slice(lanes) => self.slice(&operands[0], dtype, lanes, layout),
+            OpKind::Table(table) => self.table(table, layout),
+            OpKind::Histogram(_) => self.histogram(&operands[0], layout),
+            OpKind::Mma(precision) => product::multiply(
                 &mut self.b,
                 self.plan.product(op),
                 dtype,
+                precision,
                 [0, 1, 2].map(|index| &*operands[index]),
             ),
             kind => {

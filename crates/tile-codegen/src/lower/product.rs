@@ -1,18 +1,24 @@
 //! Matrix products: on tensor cores where an instruction fits, else by multiply-adds.
 
-use tile_ir::{BinaryOp, Dtype, MAX_RANK, OpKind, Scalar};
+use smallvec::SmallVec;
+use tile_ir::{BinaryOp, Dtype, Precision, Scalar};
 
-use super::element;
+use super::cast::cast;
 use super::tile::Tile;
 use super::window::Bounds;
 use super::words::{self, Elements};
-use crate::layout::{Bit, Coord, ProductLayouts, TensorCore, spread};
+use crate::layout::{Bit, Coord, MatrixAxes, ProductLayouts, TensorCore, spread};
 use crate::thread::{Builder, Kind, Reg, Regs};
 
-fn at(row: u32, column: u32) -> Coord {
-    let mut coord = [0; MAX_RANK];
-    (coord[0], coord[1]) = (row, column);
-    coord
+struct Product<'a> {
+    left: &'a Tile,
+    right: &'a Tile,
+    sum: Tile,
+    dtype: Dtype,
+    precision: Precision,
+    axes: MatrixAxes,
+    /// The offset of the matrix at hand.
+    matrix: Coord,
 }
 
 /// `accumulator + left right`, for operands of type `dtype`.
@@ -20,87 +26,147 @@ pub(super) fn multiply(
     b: &mut Builder,
     layouts: ProductLayouts,
     dtype: Dtype,
+    precision: Precision,
     [left, right, accumulator]: [&Tile; 3],
 ) -> Tile {
-    let mut sum = Tile::new(layouts.accumulator, accumulator.regs.clone());
-    match layouts.core {
-        Some(core) => on_tensor_cores(b, core, dtype, left, right, &mut sum),
-        None => by_multiply_adds(b, dtype, left, right, &mut sum),
+    let (sum, axes) = (
+        Tile::new(layouts.accumulator, accumulator.regs.clone()),
+        MatrixAxes::of(left.layout.shape),
+    );
+    let matrices = sum
+        .map
+        .offsets()
+        .into_iter()
+        .filter(|offset| offset[axes.rows] == 0 && offset[axes.columns] == 0);
+    let mut product =
+        Product { left, right, sum, dtype, precision, axes, matrix: Coord::default() };
+    for matrix in matrices {
+        product.matrix = matrix;
+        match layouts.core {
+            Some(core) => product.on_tensor_cores(b, core),
+            None => product.by_multiply_adds(b),
+        }
     }
-    sum
+    product.sum
 }
 
-fn on_tensor_cores(
-    b: &mut Builder,
-    core: TensorCore,
-    dtype: Dtype,
-    left: &Tile,
-    right: &Tile,
-    sum: &mut Tile,
-) {
-    let (sum_type, accumulators) = (b.dtype(sum.regs[0]), TensorCore::accumulators());
-    let rows: Vec<_> = sum.map.along(0).filter(|row| row % TensorCore::ROWS as u32 == 0).collect();
-    let columns: Vec<_> =
-        sum.map.along(1).filter(|column| column % TensorCore::COLUMNS as u32 == 0).collect();
-    let (left_bounds, right_bounds) =
-        (Bounds::of_shape(b, &left.layout), Bounds::of_shape(b, &right.layout));
-    let [zero, unused] = [dtype, sum_type].map(|dtype| b.constant(Scalar::from_bits(dtype, 0)));
+impl Product<'_> {
+    fn at(&self, row: u32, column: u32) -> Coord {
+        let mut offset = self.matrix;
+        (offset[self.axes.rows], offset[self.axes.columns]) = (row, column);
+        offset
+    }
 
-    // The words of one instruction's operand. Junk past the end of `k` would reach real sums.
-    let fragment = |b: &mut Builder,
-                    (tile, bounds, depth_axis): (&Tile, &Bounds, usize),
-                    start: Coord,
-                    words: &[Bit]|
-     -> Regs {
-        let bits: Vec<_> =
-            Bit::lowest(depth_axis, core.word_bits).chain(words.iter().copied()).collect();
-        let element = |offset: Coord| {
-            let exists = bounds.contain_along(b, depth_axis, offset[depth_axis]);
-            b.select(exists, tile.get(&offset).unwrap_or(zero), zero)
+    fn depths(&self) -> std::ops::Range<u32> {
+        0..self.left.layout.shape[self.axes.columns] as u32
+    }
+
+    /// The type that the tensor cores multiply. An `f16` holds any 8-bit float.
+    fn multiplied(&self) -> Dtype {
+        if self.dtype.is_float() && self.dtype.size() == 1 { Dtype::F16 } else { self.dtype }
+    }
+
+    fn on_tensor_cores(&mut self, b: &mut Builder, core: TensorCore) {
+        let (sum_type, accumulators) = (b.dtype(self.sum.regs[0]), core.accumulators());
+        let starts = |axis, step: usize| {
+            self.sum.map.along(axis).filter(|offset| offset % step as u32 == 0).collect::<Vec<_>>()
         };
-        let elements: Elements = spread(start, &bits).map(element).collect();
-        words::pack(b, dtype, &elements)
-    };
-    for depth in (0..left.layout.shape[1] as u32).step_by(core.depth()) {
-        let of_columns: Vec<_> = columns
-            .iter()
-            .map(|&column| {
-                fragment(b, (right, &right_bounds, 0), at(depth, column), &core.right_words())
-            })
-            .collect();
-        for &row in &rows {
-            let of_row = fragment(b, (left, &left_bounds, 1), at(row, depth), &core.left_words());
-            for (&column, of_column) in columns.iter().zip(&of_columns) {
-                let before = spread(at(row, column), &accumulators)
-                    .map(|offset| sum.get(&offset).unwrap_or(unused));
-                let operands: Elements =
-                    of_row.iter().chain(of_column).copied().chain(before).collect();
-                let after = b.emit(Kind::Mma(dtype), &operands, sum_type, 4);
-                spread(at(row, column), &accumulators)
-                    .zip(after)
-                    .for_each(|(offset, reg)| sum.set(&offset, reg));
+        let (rows, columns) = (
+            starts(self.axes.rows, TensorCore::ROWS),
+            starts(self.axes.columns, TensorCore::COLUMNS),
+        );
+        let left = (self.left, &Bounds::of_shape(b, &self.left.layout), self.axes.columns);
+        let right = (self.right, &Bounds::of_shape(b, &self.right.layout), self.axes.rows);
+        let unused = b.constant(Scalar::from_bits(sum_type, 0));
+        for depth in self.depths().step_by(core.depth()) {
+            let of_column = |&column| {
+                self.fragment(b, core, right, self.at(depth, column), &core.right_words())
+            };
+            let of_columns: Vec<_> = columns.iter().map(of_column).collect();
+            for &row in &rows {
+                let of_row = self.fragment(b, core, left, self.at(row, depth), &core.left_words());
+                for (&column, of_column) in columns.iter().zip(&of_columns) {
+                    let start = self.at(row, column);
+                    let mut sums: Regs = spread(start, &accumulators)
+                        .map(|offset| self.sum.get(&offset).unwrap_or(unused))
+                        .collect();
+                    for (left, right) in of_row.iter().zip(of_column) {
+                        let operands: Elements =
+                            left.iter().chain(right).copied().chain(sums).collect();
+                        sums = b.emit(Kind::Mma(self.multiplied()), &operands, sum_type, 4);
+                    }
+                    spread(start, &accumulators)
+                        .zip(sums)
+                        .for_each(|(offset, reg)| self.sum.set(&offset, reg));
+                }
             }
         }
     }
-}
 
-fn by_multiply_adds(b: &mut Builder, dtype: Dtype, left: &Tile, right: &Tile, sum: &mut Tile) {
-    let sum_type = b.dtype(sum.regs[0]);
-    let (rows, columns) = (sum.map.along(0), sum.map.along(1));
-    let widen =
-        |b: &mut Builder, reg: Reg| element::apply(b, OpKind::Cast(sum_type), dtype, &[reg]);
-    for depth in 0..left.layout.shape[1] as u32 {
-        let of_rows: Vec<_> = rows.clone().map(|row| widen(b, left.at(&at(row, depth)))).collect();
-        let of_columns: Vec<_> =
-            columns.clone().map(|column| widen(b, right.at(&at(depth, column)))).collect();
-        let pairs = of_rows.iter().flat_map(|&x| of_columns.iter().map(move |&y| (x, y)));
-        for (total, (x, y)) in sum.regs.iter_mut().zip(pairs) {
-            *total = if sum_type.is_float() {
-                b.pure(Kind::MulAdd, &[x, y, *total])
-            } else {
-                let product = b.binary(BinaryOp::Mul, x, y);
-                b.add(product, *total)
-            };
+    /// An operand's words for each instruction that a fragment takes. Elements that widen take two,
+    /// which see `k` out of order; that is harmless, as both operands are in the same order.
+    fn fragment(
+        &self,
+        b: &mut Builder,
+        core: TensorCore,
+        (tile, bounds, depth): (&Tile, &Bounds, usize),
+        start: Coord,
+        words: &[Bit],
+    ) -> SmallVec<[Regs; 1]> {
+        let bits: Vec<_> =
+            Bit::lowest(depth, core.word_bits).chain(words.iter().copied()).collect();
+        let (zero, multiplied) = (b.constant(Scalar::from_bits(self.dtype, 0)), self.multiplied());
+        let element = |offset: Coord| {
+            // Junk past the end of `k` would reach real sums.
+            let exists = bounds.contain_along(b, depth, offset[depth]);
+            let element = b.select(exists, tile.get(&offset).unwrap_or(zero), zero);
+            match self.precision {
+                Precision::Full => cast(b, element, self.dtype, multiplied),
+                Precision::Tf32 => b.pure(Kind::RoundToTf32, &[element]),
+            }
+        };
+        let elements: Elements = spread(start, &bits).map(element).collect();
+        let (packed, instructions) =
+            (words::pack(b, multiplied, &elements), multiplied.size() / self.dtype.size());
+        (0..instructions)
+            .map(|turn| packed.iter().copied().skip(turn).step_by(instructions).collect())
+            .collect()
+    }
+
+    fn by_multiply_adds(&mut self, b: &mut Builder) {
+        let sum_type = b.dtype(self.sum.regs[0]);
+        let (rows, columns) =
+            (self.sum.map.along(self.axes.rows), self.sum.map.along(self.axes.columns));
+        let first = self.sum.map.index(&self.matrix).expect("the matrix is in the tile");
+        for depth in self.depths() {
+            let of_rows: Vec<_> = rows
+                .clone()
+                .map(|row| self.factor(b, self.left.at(&self.at(row, depth)), sum_type))
+                .collect();
+            let of_columns: Vec<_> = columns
+                .clone()
+                .map(|column| self.factor(b, self.right.at(&self.at(depth, column)), sum_type))
+                .collect();
+            let pairs = of_rows.iter().flat_map(|&x| of_columns.iter().map(move |&y| (x, y)));
+            for (total, (x, y)) in self.sum.regs[first..].iter_mut().zip(pairs) {
+                *total = if sum_type.is_float() {
+                    b.pure(Kind::MulAdd, &[x, y, *total])
+                } else {
+                    let product = b.binary(BinaryOp::Mul, x, y);
+                    b.add(product, *total)
+                };
+            }
         }
+    }
+
+    /// An operand's element as a `sum_type`.
+    fn factor(&self, b: &mut Builder, element: Reg, sum_type: Dtype) -> Reg {
+        if self.precision == Precision::Full {
+            return cast(b, element, self.dtype, sum_type);
+        }
+        let rounded = b.pure(Kind::RoundToTf32, &[element]);
+        let bits = b.bitcast(rounded, Dtype::U32);
+        let kept = b.with(BinaryOp::And, bits, !0x1fff);
+        b.bitcast(kept, sum_type)
     }
 }

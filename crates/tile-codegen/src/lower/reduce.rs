@@ -79,7 +79,7 @@ impl Lowering<'_> {
 }
 
 /// The element of the lane whose number differs from this one's in the bits of `mask`.
-fn shuffle(b: &mut Builder, dtype: Dtype, element: Reg, mask: u32) -> Reg {
+pub(super) fn shuffle(b: &mut Builder, dtype: Dtype, element: Reg, mask: u32) -> Reg {
     let exchange = |b: &mut Builder, word| {
         let half = b.convert(word, Dtype::U32);
         b.emit(Kind::Shuffle(mask), &[half], Dtype::U32, 1)[0]

@@ -56,6 +56,11 @@ impl SharedTile {
         }
     }
 
+    /// The address of its buffer.
+    pub fn address(&self, b: &mut Builder) -> Reg {
+        b.input(Kind::SharedAddress(self.buffer), Dtype::U32, IntFacts::of_type(Dtype::U32))
+    }
+
     pub fn touch(&self, b: &mut Builder, usage: Use) {
         b.act(Kind::Touch(Resource::Shared(self.buffer), usage), &[]);
     }
@@ -63,8 +68,7 @@ impl SharedTile {
     pub fn cursor(&self, b: &mut Builder, threads: &ThreadBits) -> SharedCursor<'_> {
         let images = threads.map(|bit| self.layout.of_bit(bit));
         let is_shift = |step: u32| step.is_power_of_two();
-        let buffer =
-            b.input(Kind::SharedAddress(self.buffer), Dtype::U32, IntFacts::of_type(Dtype::U32));
+        let buffer = self.address(b);
         let shifted =
             map_thread_id(b, images.map(|image| if is_shift(image.step) { image.step } else { 0 }));
         let mut base = b.add(buffer, shifted);

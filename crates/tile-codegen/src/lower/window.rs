@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use tile_ir::facts::IntFacts;
-use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op, Window};
+use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op, ParamId, Window};
 
 use super::tile::thread_coords;
 use super::{Lowering, element};
@@ -82,6 +82,10 @@ impl Bounds {
     }
 }
 
+pub(super) fn tensor_address(b: &mut Builder, tensor: ParamId) -> Reg {
+    b.input(Kind::Parameter(SlotSource::Address(tensor)), Dtype::U64, IntFacts::of_type(Dtype::U64))
+}
+
 /// Where a thread's elements are in a tensor.
 pub(super) struct GlobalCursor {
     pub bounds: Bounds,
@@ -130,11 +134,7 @@ impl Lowering<'_> {
 
         // The thread's part is added first, as it is the same in every iteration of a loop.
         let element_bytes = access.order.element_bytes as u64;
-        let mut first = b.input(
-            Kind::Parameter(SlotSource::Address(access.tensor)),
-            Dtype::U64,
-            IntFacts::of_type(Dtype::U64),
-        );
+        let mut first = tensor_address(b, access.tensor);
         for (start, coords) in
             [(b.int(Dtype::U64, 0), thread_coords(b, layout)), (offset[0], origins)]
         {

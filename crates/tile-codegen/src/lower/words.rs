@@ -12,9 +12,14 @@ pub(super) fn word_type(dtype: Dtype) -> Dtype {
     if dtype.size() == 8 { Dtype::U64 } else { Dtype::U32 }
 }
 
+/// An 8-bit float is just a byte until it is converted.
+fn held_as(dtype: Dtype) -> Dtype {
+    if dtype.is_float() && dtype.size() == 1 { Dtype::U8 } else { dtype }
+}
+
 /// `elements` side by side. What they leave of a word is junk.
 pub(super) fn pack(b: &mut Builder, dtype: Dtype, elements: &[Reg]) -> Regs {
-    let word = word_type(dtype);
+    let (word, dtype) = (word_type(dtype), held_as(dtype));
     if dtype == Dtype::Bool {
         let (one, zero) = (b.int(word, 1), b.int(word, 0));
         let bytes: Elements = elements.iter().map(|&truth| b.select(truth, one, zero)).collect();
@@ -35,6 +40,7 @@ pub(super) fn unpack(b: &mut Builder, dtype: Dtype, words: &[Reg], count: usize)
             .map(|byte| b.is(byte, CompareOp::Ne, 0))
             .collect();
     }
+    let dtype = held_as(dtype);
     let per_word = word_type(dtype).size() / dtype.size();
     let element = |index: usize| match per_word {
         1 => b.bitcast(words[index], dtype),

@@ -16,15 +16,34 @@ impl Plan<'_> {
         let kernel = self.kernel;
         for op in kernel.ops(region).rev() {
             match op.kind {
-                OpKind::If | OpKind::For => {
-                    let (scalars, initial) =
-                        op.operands.split_at(if op.kind == OpKind::If { 1 } else { 2 });
-                    self.demand_scalars(scalars);
-                    self.demand_homes(initial, &op.results);
-                    for &inner in &op.regions {
-                        self.demand_homes(&kernel[inner].yields, &op.results);
-                        self.gather_demands(inner);
+                OpKind::If => {
+                    self.demand_scalars(&op.operands);
+                    for &arm in &op.regions {
+                        self.demand_homes(&kernel[arm].yields, &op.results);
+                        self.gather_demands(arm);
                     }
+                }
+                OpKind::For | OpKind::Loop => {
+                    for values in [&op.operands[..], &kernel[op.regions[0]].yields] {
+                        let (scalars, carried) = super::carried(op, values);
+                        self.demand_scalars(scalars);
+                        self.demand_homes(carried, &op.results);
+                    }
+                    self.gather_demands(op.regions[0]);
+                }
+                OpKind::Scan(..) | OpKind::Sort(_) => {
+                    let (tiles, identities) = op.operands.split_at(op.results.len());
+                    self.demand_homes(tiles, &op.results);
+                    self.demand_scalars(identities);
+                    for &combiner in &op.regions {
+                        self.demand_scalars(&kernel[combiner].yields);
+                        self.gather_demands(combiner);
+                    }
+                }
+                OpKind::Exit => {}
+                kind if kind.is_indexed_access() => {
+                    let layout = self.indexed_layout(op);
+                    op.operands.iter().for_each(|&operand| self.demand(operand, layout));
                 }
                 OpKind::Store(_) => {
                     let (&tile, window) = op.operands.split_last().expect("a store has a tile");
@@ -33,7 +52,9 @@ impl Plan<'_> {
                 }
                 _ => {
                     for layout in self.computed_in(op.result()) {
-                        for (index, &operand) in op.operands.iter().enumerate() {
+                        for (index, &operand) in
+                            op.operands.iter().enumerate().skip(self.table_of(op).map_or(0, |_| 1))
+                        {
                             self.demand(operand, self.operand_layout(op, index, &layout));
                         }
                     }
@@ -78,10 +99,9 @@ impl Plan<'_> {
                     refusal.get_or_insert(refuse(message).label(label));
                 }
             }
-            if op.kind == OpKind::Mma {
+            if matches!(op.kind, OpKind::Mma(_)) {
                 let product = self.product(op);
-                let per_step = product.core.map_or(1, |core| 4 * core.depth());
-                let steps = RegisterMap::new(&product.accumulator).len() * product.left.shape[1] / per_step;
+                let steps = product.steps();
                 if steps > MAX_PRODUCT_STEPS {
                     let message = format!("a product of shapes {} and {} is too large", product.left.shape, product.right.shape);
                     let label = format!("it would take {steps} instructions, and the limit is {MAX_PRODUCT_STEPS}");

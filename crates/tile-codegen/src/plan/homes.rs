@@ -3,7 +3,7 @@
 use tile_ir::{Kernel, Op, OpKind, RegionId, Value};
 
 use super::Plan;
-use crate::layout::Layout;
+use crate::layout::{Layout, MemoryOrder};
 
 /// How much it would cost to give a layout up. Where claims meet, the strongest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,11 +26,14 @@ pub(super) struct Claim {
 pub(super) fn uses_rows_of_products(kernel: &Kernel) -> bool {
     let (mut from_product, mut used) = (kernel.value_map(false), false);
     kernel.walk(Kernel::BODY, &mut |op| {
-        used |=
-            matches!(op.kind, OpKind::Mma | OpKind::Reduce(_, 1)) && from_product[op.operands[0]];
-        if op.kind == OpKind::Mma
-            || op.kind.is_elementwise() && op.operands.iter().any(|&operand| from_product[operand])
-        {
+        let takes_rows = match op.kind {
+            OpKind::Reduce(_, axis) => axis + 1 == kernel.shape(op.result()).rank(),
+            kind => matches!(kind, OpKind::Mma(_)),
+        };
+        used |= takes_rows && from_product[op.operands[0]];
+        let passes_on =
+            op.kind.is_elementwise() && op.operands.iter().any(|&operand| from_product[operand]);
+        if passes_on || matches!(op.kind, OpKind::Mma(_)) {
             from_product[op.result()] = true;
         }
     });
@@ -50,7 +53,7 @@ impl Plan<'_> {
         let kernel = self.kernel;
         for op in kernel.ops(region) {
             match op.kind {
-                OpKind::For => self.claim_loop(op, last),
+                OpKind::For | OpKind::Loop => self.claim_loop(op, last),
                 OpKind::If => {
                     op.regions.iter().for_each(|&arm| self.claim_region(arm, last));
                     for (index, &result) in op.results.iter().enumerate() {
@@ -59,7 +62,14 @@ impl Plan<'_> {
                         self.hold(result, last);
                     }
                 }
-                OpKind::Store(_) => {}
+                OpKind::Scan(..) | OpKind::Sort(_) => {
+                    let claim = self.strongest(op.operands[..op.results.len()].iter().copied());
+                    for &result in &op.results {
+                        self.claims[result] = claim;
+                        self.hold(result, last);
+                    }
+                }
+                OpKind::Store(_) | OpKind::Scatter(_) | OpKind::Exit => {}
                 _ => self.claims[op.result()] = self.claim_of(op),
             }
         }
@@ -67,15 +77,16 @@ impl Plan<'_> {
 
     fn claim_loop(&mut self, op: &Op, last: bool) {
         let body = &self.kernel[op.regions[0]];
-        self.hold(body.params[0], true);
-        for (index, &param) in body.params[1..].iter().enumerate() {
-            self.claims[param] = self.strongest([body.yields[index], op.operands[2 + index]]);
+        let [params, initial, yields] = [&body.params[..], &op.operands, &body.yields]
+            .map(|values| super::carried(op, values).1);
+        for (index, &param) in params.iter().enumerate() {
+            self.claims[param] = self.strongest([yields[index], initial[index]]);
             self.hold(param, last);
         }
         self.claim_region(op.regions[0], last);
-        for (index, &param) in body.params[1..].iter().enumerate() {
+        for (index, &param) in params.iter().enumerate() {
             self.claims[op.results[index]] =
-                if last { self.claims[param] } else { self.strongest([body.yields[index], param]) };
+                if last { self.claims[param] } else { self.strongest([yields[index], param]) };
         }
     }
 
@@ -96,7 +107,25 @@ impl Plan<'_> {
                 layout: self.coalesced(&self.access(op).order),
                 strength: Strength::Hint,
             }),
-            OpKind::Mma => Some(Claim {
+            OpKind::Gather(_) | OpKind::Atomic(..) => {
+                Some(Claim { layout: self.indexed_layout(op), strength: Strength::Held })
+            }
+            OpKind::Histogram(_) => Some(Claim {
+                layout: self.coalesced(&MemoryOrder::row_major(shape)),
+                strength: Strength::Held,
+            }),
+            OpKind::Take => self.claims[op.operands[1]],
+            OpKind::Slice(lanes) => first().and_then(|claim| {
+                let layout = Layout::new(shape, claim.layout.threads);
+                let all_used = layout
+                    .threads
+                    .iter()
+                    .flatten()
+                    .all(|bit| (bit.weight() as usize) < shape[bit.axis()]);
+                (all_used && layout.slice_source(claim.layout.shape, lanes).is_some())
+                    .then_some(Claim { layout, ..claim })
+            }),
+            OpKind::Mma(_) => Some(Claim {
                 layout: self.product(op).accumulator,
                 strength: Strength::Accumulator,
             }),
@@ -116,7 +145,7 @@ impl Plan<'_> {
     }
 
     /// The strongest claim of any of `values`; the first of equals.
-    fn strongest(&self, values: impl IntoIterator<Item = Value>) -> Option<Claim> {
+    pub(super) fn strongest(&self, values: impl IntoIterator<Item = Value>) -> Option<Claim> {
         values
             .into_iter()
             .filter_map(|value| self.claims[value])

@@ -14,16 +14,17 @@ mod prefetch;
 pub(crate) use access::Access;
 pub(crate) use prefetch::Prefetch;
 use smallvec::SmallVec;
-use tile_ir::facts::{IntFacts, analyse};
-use tile_ir::{Diagnostic, Kernel, Op, OpKind, Shape, Value, ValueMap};
+use tile_ir::facts::{AxisFacts, IntFacts, analyse, analyse_lanes};
+use tile_ir::{Diagnostic, Kernel, Op, OpKind, Shape, TableId, Value, ValueMap};
 
-use crate::layout::{Layout, MemoryOrder, ProductLayouts, SharedLayout};
+use crate::layout::{Layout, MemoryOrder, ProductLayouts, RegisterMap, SharedLayout, TensorCore};
 use homes::{Claim, Strength};
 
 pub(crate) struct Plan<'a> {
     pub kernel: &'a Kernel,
     pub thread_bits: usize,
     facts: ValueMap<IntFacts>,
+    lanes: ValueMap<SmallVec<[AxisFacts; 2]>>,
     /// For each shape and fastest axis, the widest vector that all such accesses allow.
     orders: Vec<MemoryOrder>,
     reductions: Vec<(Shape, usize)>,
@@ -34,10 +35,12 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(kernel: &'a Kernel, thread_bits: usize) -> Result<Plan<'a>, Box<Diagnostic>> {
+        let facts = analyse(kernel);
         let mut plan = Plan {
             kernel,
             thread_bits,
-            facts: analyse(kernel),
+            lanes: analyse_lanes(kernel, &facts),
+            facts,
             orders: Vec::new(),
             reductions: Vec::new(),
             whole_rows: homes::uses_rows_of_products(kernel),
@@ -80,8 +83,24 @@ impl<'a> Plan<'a> {
             OpKind::Reshape(_) => {
                 result.reshaped(shape).unwrap_or_else(|| self.natural_layout(operand))
             }
-            OpKind::Reduce(..) => self.natural_layout(operand),
-            OpKind::Mma => {
+            OpKind::Take if index == 1 => *result,
+            OpKind::Slice(lanes) => {
+                // Without an exchange, a thread may have to hold far more than its share.
+                let natural = self.natural_layout(operand);
+                let source = result.slice_source(shape, lanes);
+                source
+                    .filter(|source| {
+                        RegisterMap::new(source).len()
+                            <= 2 * RegisterMap::new(&natural)
+                                .len()
+                                .max(RegisterMap::new(result).len())
+                    })
+                    .unwrap_or(natural)
+            }
+            OpKind::Reduce(..) | OpKind::Take | OpKind::Histogram(_) => {
+                self.natural_layout(operand)
+            }
+            OpKind::Mma(_) => {
                 let product = self.product(op);
                 [product.left, product.right, product.accumulator][index]
             }
@@ -106,14 +125,33 @@ impl<'a> Plan<'a> {
         Some(SharedLayout::staging(&self.access(op).order, reader))
     }
 
+    /// The layout of the operands and the result of a gather, a scatter or an atomic update.
+    pub fn indexed_layout(&self, op: &Op) -> Layout {
+        let (access, claim) = (self.access(op), self.strongest(op.operands.iter().copied()));
+        let suits = |claim: &Claim| {
+            !access.contiguous
+                || claim.strength > Strength::Hint && access.suits(&claim.layout, self.threads(), 1)
+        };
+        claim.filter(suits).map_or_else(|| self.coalesced(&access.order), |claim| claim.layout)
+    }
+
+    /// The table that `op` takes elements of, which it can read where that lies.
+    pub fn table_of(&self, op: &Op) -> Option<TableId> {
+        match (op.kind, self.kernel.producer(*op.operands.first()?)?.kind) {
+            (OpKind::Take, OpKind::Table(table)) => Some(table),
+            _ => None,
+        }
+    }
+
     pub fn access(&self, op: &Op) -> Access {
-        Access::of(self.kernel, &self.facts, op).expect("the op is a load or a store")
+        self.access_of(op).expect("the op reads or writes a tensor")
     }
 
     pub fn product(&self, op: &Op) -> ProductLayouts {
-        let (left, right) =
-            (self.kernel.type_of(op.operands[0]), self.kernel.shape(op.operands[1]));
-        ProductLayouts::new(left.dtype, left.shape, right, self.thread_bits, self.whole_rows)
+        let OpKind::Mma(precision) = op.kind else { unreachable!("the op is a product") };
+        let shapes = [0, 1, 2].map(|index| self.kernel.shape(op.operands[index]));
+        let core = TensorCore::for_product(self.kernel.dtype(op.operands[0]), precision, shapes[1]);
+        ProductLayouts::new(core, shapes, self.thread_bits, self.whole_rows)
     }
 
     /// A layout that suits `order`, and every other access of the same shape and direction.
@@ -136,13 +174,15 @@ impl<'a> Plan<'a> {
     }
 
     fn survey(&mut self, op: &Op) {
-        if let OpKind::Reduce(_, axis) = op.kind {
+        if let OpKind::Reduce(_, axis) | OpKind::Scan(axis, _) | OpKind::Sort(axis) = op.kind {
             let reduction = (self.kernel.shape(op.operands[0]), axis);
             if !self.reductions.contains(&reduction) {
                 self.reductions.push(reduction);
             }
         }
-        let Some(Access { order, .. }) = Access::of(self.kernel, &self.facts, op) else { return };
+        // Scattered lanes gain nothing from any layout.
+        let has_say = |access: &Access| access.contiguous || !op.kind.is_indexed_access();
+        let Some(Access { order, .. }) = self.access_of(op).filter(has_say) else { return };
         match self.orders.iter_mut().find(|known| alike(known, &order)) {
             Some(known) => {
                 known.vector_bits = known.vector_bits.min(order.vector_bits);
@@ -155,4 +195,10 @@ impl<'a> Plan<'a> {
 
 fn alike(one: &MemoryOrder, other: &MemoryOrder) -> bool {
     (one.shape, one.fastest) == (other.shape, other.fastest)
+}
+
+/// Splits the operands, parameters or yields of the loop `op` into the scalars that control it,
+/// and one for each of its results.
+fn carried<'v>(op: &Op, values: &'v [Value]) -> (&'v [Value], &'v [Value]) {
+    values.split_at(values.len() - op.results.len())
 }

@@ -3,12 +3,12 @@
 use std::fmt;
 
 use smallvec::SmallVec;
-use tile_ir::{BinaryOp, CompareOp, Dtype, UnaryOp};
+use tile_ir::{AtomicOp, BinaryOp, CompareOp, Dtype, UnaryOp};
 
-use super::names::{Name, bits, storage, value};
+use super::names::{self, Name, bits, storage, value};
 use super::{Printer, SHARED, statement};
 use crate::SlotSource;
-use crate::thread::{Inst, Kind, Reg, Space};
+use crate::thread::{Inst, Kind, Reg, Space, Update};
 
 /// Operands with commas between them. `{:#}` puts braces round more than one.
 struct List(SmallVec<[Name; 4]>);
@@ -40,6 +40,7 @@ impl Printer<'_> {
                     self.program.buffer(buffer).offset
                 );
             }
+            Kind::TableAddress(table) => self.read_special(inst.results[0], &names::table(table)),
             Kind::Unary(op) => self.plain(format_args!("{}", unary(op, dtype)), inst),
             Kind::Binary(op) => {
                 self.plain(format_args!("{}.{}", binary(op, dtype), binary_type(op, dtype)), inst)
@@ -65,6 +66,7 @@ impl Printer<'_> {
                 );
             }
             Kind::Convert(_) | Kind::Bitcast(_) => self.names.alias(inst.results[0], x[0]),
+            Kind::RoundToTf32 => self.plain(format_args!("cvt.rna.tf32.f32"), inst),
             Kind::Pack(element) => self.pack(element, inst),
             Kind::PackConverted(to) => {
                 let operands = self.list(&[inst.results[0], x[1], x[0]]);
@@ -78,8 +80,11 @@ impl Printer<'_> {
             Kind::Mma(element) => {
                 let [d, a, b, c] = [&inst.results[..], &x[..4], &x[4..6], &x[6..]]
                     .map(|regs| self.registers(regs));
-                let (depth, sum, element) =
-                    (32 / element.size(), value(self.dtype(inst.results[0])), value(element));
+                let (depth, sum, element) = (
+                    32 / element.size(),
+                    value(self.dtype(inst.results[0])),
+                    if element == Dtype::F32 { "tf32" } else { value(element) },
+                );
                 statement!(
                     self,
                     "mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{element}.{element}.{sum} {d:#}, {a:#}, {b:#}, {c:#}"
@@ -107,6 +112,8 @@ impl Printer<'_> {
             Kind::CopyAsync { bytes, to_offset, from_offset } => {
                 self.copy_async(bytes, to_offset, from_offset, inst)
             }
+            Kind::Atomic(update) => self.atomic(update, inst),
+            Kind::Exit => statement!(self, "ret"),
             Kind::Commit => statement!(self, "cp.async.commit_group"),
             Kind::Wait(unfinished) => statement!(self, "cp.async.wait_group {unfinished}"),
             Kind::Barrier => statement!(self, "bar.sync 0"),
@@ -130,8 +137,8 @@ impl Printer<'_> {
     }
 
     fn read_special(&mut self, result: Reg, special: &str) {
-        let result = self.names.of(result);
-        statement!(self, "mov.u32 {result}, {special}");
+        let (bits, result) = (self.dtype(result).bits(), self.names.of(result));
+        statement!(self, "mov.u{bits} {result}, {special}");
     }
 
     fn parameter(&mut self, source: SlotSource, result: Reg) {
@@ -183,16 +190,40 @@ impl Printer<'_> {
         }
     }
 
-    fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
-        let (guard, address, words) = (
+    /// The guard, address and results of a read that gives zeros where its predicate is false.
+    fn guarded_read(&mut self, inst: &Inst) -> (String, Name, List) {
+        let (guard, address, results) = (
             self.guard(inst.operands[0]),
             self.register(inst.operands[1]),
             self.list(&inst.results),
         );
         if !guard.is_empty() {
             let ty = bits(self.dtype(inst.results[0]));
-            words.0.iter().for_each(|word| statement!(self, "mov.{ty} {word}, 0"));
+            results.0.iter().for_each(|result| statement!(self, "mov.{ty} {result}, 0"));
         }
+        (guard, address, results)
+    }
+
+    fn atomic(&mut self, Update { space, op, ordering }: Update, inst: &Inst) {
+        let ((guard, address, old), operands) =
+            (self.guarded_read(inst), self.registers(&inst.operands[2..]));
+        let dtype = self.dtype(inst.results[0]);
+        let (name, ty) = match op.combiner() {
+            Some(BinaryOp::Add) if dtype == Dtype::F16 => ("add.noftz", value(dtype)),
+            Some(op) => (op.name(), binary_type(op, dtype)),
+            None => (if op == AtomicOp::Exchange { "exch" } else { "cas" }, bits(dtype)),
+        };
+        let scope = if space == Space::Shared { "cta" } else { "gpu" };
+        statement!(
+            self,
+            "{guard}atom.{}.{scope}.{}.{name}.{ty} {old}, [{address}], {operands}",
+            ordering.name(),
+            space_name(space)
+        );
+    }
+
+    fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
+        let (guard, address, words) = self.guarded_read(inst);
         statement!(
             self,
             "{guard}ld.{}{} {words:#}, [{address}+{offset}]",
@@ -242,6 +273,9 @@ fn unary(op: UnaryOp, dtype: Dtype) -> String {
     match op {
         UnaryOp::Neg | UnaryOp::Abs => format!("{}.{}", op.name(), value(dtype)),
         UnaryOp::Not => format!("not.{}", bits(dtype)),
+        UnaryOp::CountOnes => format!("popc.{}", bits(dtype)),
+        UnaryOp::LeadingZeros => format!("clz.{}", bits(dtype)),
+        UnaryOp::ReverseBits => format!("brev.{}", bits(dtype)),
         UnaryOp::Sqrt => format!("sqrt.rn.{dtype}"),
         UnaryOp::Floor => round("rmi"),
         UnaryOp::Ceil => round("rpi"),

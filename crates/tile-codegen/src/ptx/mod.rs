@@ -20,11 +20,13 @@ pub(crate) fn print(
     target: Target,
     schedule: Schedule,
 ) -> GpuCode {
-    let mut slots = Vec::new();
-    program.body.walk(&mut |inst| {
-        if let Kind::Parameter(source) = inst.kind {
-            slots.push(Slot { source, bytes: program.regs[inst.results[0].index()].dtype.size() });
+    let (mut slots, mut tables) = (Vec::new(), Vec::new());
+    program.body.walk(&mut |inst| match inst.kind {
+        Kind::Parameter(source) => {
+            slots.push(Slot { source, bytes: program.regs[inst.results[0].index()].dtype.size() })
         }
+        Kind::TableAddress(table) => tables.push(table),
+        _ => {}
     });
     // The wide ones go first, so that none needs padding.
     slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
@@ -45,6 +47,16 @@ pub(crate) fn print(
     let mut text = format!(".version {major}.{minor}\n.target {target}\n.address_size 64\n\n");
     for (index, source) in kernel.sources().sources().iter().enumerate() {
         text += &format!(".file {} \"{}\"\n", index + 1, names::path(&source.file));
+    }
+    for id in tables {
+        let (table, name) = (&kernel[id], names::table(id));
+        let bytes = table
+            .bits
+            .iter()
+            .flat_map(|bits| bits.to_le_bytes().into_iter().take(table.dtype.size()));
+        let bytes: Vec<_> = bytes.map(|byte| byte.to_string()).collect();
+        text +=
+            &format!(".global .align 8 .b8 {name}[{}] = {{{}}};\n", bytes.len(), bytes.join(", "));
     }
     if shared_bytes > 0 {
         text += &format!(".extern .shared .align 128 .b8 {SHARED}[];\n");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tile_ir::{Dtype, Scalar};
+use tile_ir::{Dtype, Scalar, TableId};
 
 use crate::thread::{Program, Reg};
 
@@ -36,6 +36,11 @@ pub(super) fn value(dtype: Dtype) -> &'static str {
 /// The entry's name for a kernel's. The prefix keeps it clear of PTX's own words.
 pub(super) fn entry(kernel: &str) -> String {
     "tile_".to_string() + &escape(kernel, '$', |byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// The array that holds a table.
+pub(super) fn table(id: TableId) -> String {
+    format!("table_{}", id.index())
 }
 
 /// A path that can stand between quotes in PTX, which is ASCII.

@@ -15,6 +15,7 @@ use super::{Block, Buffer, Kind, Program, Resource, Use};
 enum Place {
     Shared(Range<usize>),
     Tensor(ParamId, Option<usize>),
+    AllTensors,
 }
 
 impl Place {
@@ -27,7 +28,8 @@ impl Place {
             (Place::Tensor(one, owner), Place::Tensor(other, rival)) => {
                 one == other && (owner.is_none() || owner != rival)
             }
-            _ => false,
+            (Place::Shared(_), _) | (_, Place::Shared(_)) => false,
+            (Place::AllTensors, _) | (_, Place::AllTensors) => true,
         }
     }
 }
@@ -95,6 +97,7 @@ fn place_of(resource: Resource, buffers: &[Buffer]) -> Place {
             let Buffer { offset, bytes, .. } = buffers[buffer.0];
             Place::Shared(offset..offset + bytes)
         }
+        Resource::AllTensors => Place::AllTensors,
         Resource::Tensor { tensor, owner } => Place::Tensor(tensor, owner),
     }
 }

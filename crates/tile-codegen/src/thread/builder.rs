@@ -89,7 +89,8 @@ impl Builder {
     }
 
     pub fn constant(&mut self, scalar: Scalar) -> Reg {
-        let scalar = scalar.cast(register_type(scalar.dtype()));
+        let held = register_type(scalar.dtype());
+        let scalar = if held.is_int() { Scalar::from_int(held, scalar.to_int()) } else { scalar };
         *self.constants.entry(scalar).or_insert_with(|| {
             let ty = RegType { dtype: scalar.dtype(), constant: Some(scalar) };
             self.regs.push(RegInfo {

@@ -33,7 +33,9 @@ impl Builder {
             Kind::Select => self.dtype(operands[1]),
             Kind::Convert(dtype) | Kind::Bitcast(dtype) => dtype,
             Kind::MulWide => Dtype::U64,
-            Kind::Pack(_) | Kind::PackConverted(_) => Dtype::U32,
+            Kind::Pack(_)
+            | Kind::PackConverted(_)
+            | Kind::Unary(UnaryOp::CountOnes | UnaryOp::LeadingZeros) => Dtype::U32,
             Kind::Unpack(element, _) => register_type(element),
             _ => from,
         };
@@ -64,7 +66,7 @@ impl Builder {
     fn fold(&mut self, kind: Kind, operands: &[Reg], dtype: Dtype, facts: IntFacts) -> Reg {
         let known = facts.value().map(|value| Scalar::from_int(dtype, value));
         if let Some(constant) = known.or_else(|| self.evaluate(kind, operands)) {
-            return self.constant(constant);
+            return self.constant(constant.cast(dtype));
         }
         let simpler = self.simplify(kind, operands).or_else(|| self.narrow(kind, operands, facts));
         simpler.unwrap_or_else(|| self.share(kind, operands, dtype, facts))
@@ -202,6 +204,17 @@ impl Builder {
             return None;
         };
         self.constant_of(addend).map(|_| (base, addend))
+    }
+
+    /// `base + index * scale`, with any constant term of `index` left where an immediate can take it.
+    pub fn scaled_address(&mut self, base: Reg, index: Reg, scale: u64) -> Reg {
+        let terms = self
+            .split_addend(index)
+            .map_or(vec![index], |(varying, constant)| vec![varying, constant]);
+        terms.into_iter().fold(base, |address, term| {
+            let bytes = self.with(BinaryOp::Mul, term, scale);
+            self.add(address, bytes)
+        })
     }
 
     /// An address as a register and the immediate offset that a memory instruction can add to it.

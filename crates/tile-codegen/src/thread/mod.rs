@@ -12,7 +12,9 @@ mod tidy;
 
 pub(crate) use builder::Builder;
 use smallvec::SmallVec;
-use tile_ir::{BinaryOp, CompareOp, Dtype, ParamId, Scalar, Span, UnaryOp};
+use tile_ir::{
+    AtomicOp, BinaryOp, CompareOp, Dtype, Ordering, ParamId, Scalar, Span, TableId, UnaryOp,
+};
 
 use crate::SlotSource;
 
@@ -50,10 +52,25 @@ pub(crate) enum Space {
     Shared,
 }
 
+/// An atomic update.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Update {
+    pub space: Space,
+    pub op: AtomicOp,
+    pub ordering: Ordering,
+}
+
+impl Update {
+    pub const SHARED_ADD: Update =
+        Update { space: Space::Shared, op: AtomicOp::Add, ordering: Ordering::Relaxed };
+}
+
 /// Memory that the threads of a block may disagree about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Resource {
     Shared(BufferId),
+    /// Every tensor that the kernel can write.
+    AllTensors,
     /// Accesses with the same `owner` reach each element from the same thread.
     Tensor {
         tensor: ParamId,
@@ -80,7 +97,8 @@ pub(crate) enum Kind {
     /// The block's number in the flat hardware grid.
     BlockId,
     SharedAddress(BufferId),
-    /// `[x]`
+    TableAddress(TableId),
+    /// `[x]`. A count of bits is a `u32`.
     Unary(UnaryOp),
     /// `[x, y]`. There is no `SaturatingSub` or float `Rem`, and no `Min` or `Max` of `bool`. The
     /// caller rules out integer division by zero, `MIN / -1`, and shifts by the width or more.
@@ -102,6 +120,8 @@ pub(crate) enum Kind {
     Convert(Dtype),
     /// `[x]`
     Bitcast(Dtype),
+    /// `[x]`: an `f32` rounded for a TF32 product. Its low 13 bits are junk.
+    RoundToTf32,
     /// `[element..]`: the `u32` whose low bits are these 8- or 16-bit elements. The rest is junk.
     Pack(Dtype),
     /// `[low, high]`: a [`Kind::Pack`] of two `f32` converted to this type.
@@ -137,6 +157,9 @@ pub(crate) enum Kind {
         to_offset: i32,
         from_offset: i32,
     },
+    /// `[predicate, address, operand..]`: the old value, or zero where the predicate is false. On
+    /// 32 or 64 bits, where floats are only added; or an addition of `f16`.
+    Atomic(Update),
     /// Closes a group of copies.
     Commit,
     /// Waits until at most this many groups are unfinished.
@@ -144,6 +167,8 @@ pub(crate) enum Kind {
     /// A note to the pass that places barriers, which removes it.
     Touch(Resource, Use),
     Barrier,
+    /// Ends the thread.
+    Exit,
 
     /// `[condition]`: the yields of the first block if it is true, else those of the second.
     If,
@@ -155,10 +180,19 @@ pub(crate) enum Kind {
 impl Kind {
     /// Whether it is needed even if no result is.
     pub fn has_effect(self) -> bool {
-        use Kind::{Barrier, Commit, CopyAsync, If, Loop, Store, Touch, Wait};
+        use Kind::{Atomic, Barrier, Commit, CopyAsync, Exit, If, Loop, Store, Touch, Wait};
         matches!(
             self,
-            Store { .. } | CopyAsync { .. } | Commit | Wait(_) | Touch(..) | Barrier | If | Loop
+            Store { .. }
+                | CopyAsync { .. }
+                | Commit
+                | Wait(_)
+                | Touch(..)
+                | Atomic(_)
+                | Barrier
+                | Exit
+                | If
+                | Loop
         )
     }
 }
@@ -223,11 +257,11 @@ impl Program {
     }
 }
 
-/// The type of the register that holds an element of `dtype`.
+/// The type of the register that holds an element of `dtype`. An 8-bit float is held as its bits.
 pub(crate) fn register_type(dtype: Dtype) -> Dtype {
     match dtype {
         Dtype::I8 | Dtype::I16 => Dtype::I32,
-        Dtype::U8 | Dtype::U16 => Dtype::U32,
+        Dtype::U8 | Dtype::U16 | Dtype::E4M3 | Dtype::E5M2 => Dtype::U32,
         _ => dtype,
     }
 }

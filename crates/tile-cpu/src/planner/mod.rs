@@ -98,7 +98,7 @@ impl<'k> Planner<'k> {
             OpKind::LanesBelow(lanes) => self.lanes_below(op, lanes),
             OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => self.rearrange(op),
             OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis),
-            OpKind::Mma => self.mma(op),
+            OpKind::Mma(tile_ir::Precision::Full) => self.mma(op),
             OpKind::Load(tensor, _) => self.load(op, tensor),
             _ => self.elementwise(op),
         };

@@ -8,7 +8,7 @@ fn check(dtype: Dtype, [m, n, k]: [usize; 3], layouts: [Layout; 2]) {
     let mut case = Case::new();
     let (a, b) = (case.input(dtype, &[m, k], layouts[0]), case.input(dtype, &[k, n], layouts[1]));
     let acc = case.input(dtype.accumulator().unwrap(), &[m, n], Layout::Padded);
-    let product = case.op(OpKind::Mma, &[a, b, acc]);
+    let product = case.op(OpKind::Mma(tile_ir::Precision::Full), &[a, b, acc]);
     case.output(product);
     case.check([1; 3], (dtype, [m, n, k], layouts));
 }
@@ -43,9 +43,9 @@ fn an_accumulator_that_is_also_a_factor_or_is_used_again() {
     let mut case = Case::new();
     let x = case.input(Dtype::F32, &[20, 20], Layout::Dense);
     let twos = case.splat(Scalar::from_int(Dtype::F32, 2), &[20, 20]);
-    let first = case.op(OpKind::Mma, &[x, twos, twos]);
-    let second = case.op(OpKind::Mma, &[twos, x, first]);
-    let third = case.op(OpKind::Mma, &[first, x, first]);
+    let first = case.op(OpKind::Mma(tile_ir::Precision::Full), &[x, twos, twos]);
+    let second = case.op(OpKind::Mma(tile_ir::Precision::Full), &[twos, x, first]);
+    let third = case.op(OpKind::Mma(tile_ir::Precision::Full), &[first, x, first]);
     case.output(second);
     case.output(third);
     case.check([1; 3], "shared");

@@ -79,7 +79,7 @@ impl Generator {
                 let totals = self.case.op(OpKind::Reduce(op, self.random.usize(..2)), &[x]);
                 self.spread(totals)
             }
-            7 if side < 20 => self.case.op(OpKind::Mma, &[x, y, z]),
+            7 if side < 20 => self.case.op(OpKind::Mma(tile_ir::Precision::Full), &[x, y, z]),
             8 | 9 => {
                 let mask = self.mask();
                 self.case.op(OpKind::Select, &[mask, x, y])

@@ -156,7 +156,7 @@ impl Block<'_> {
                 });
                 lanes.fold(reduce.identity(dtype), |sum, x| sum.binary(reduce.combiner(), x))
             }
-            OpKind::Mma => self.product(op, dtype, &place()),
+            OpKind::Mma(tile_ir::Precision::Full) => self.product(op, dtype, &place()),
             OpKind::Load(tensor, _) => {
                 let mut bytes = [0; 8];
                 if let Some(from) = self.address(tensor, &op.operands, &place()) {

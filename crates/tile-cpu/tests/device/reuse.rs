@@ -37,7 +37,7 @@ fn a_rescaled_accumulator_stays_in_one_buffer() {
     let types = [Type::scalar(Dtype::U64), case.builder.kernel().type_of(twos)];
     let acc = case.builder.open_region(&types)[1];
     let scaled = case.builder.binary(BinaryOp::Mul, acc, twos);
-    let next = case.op(OpKind::Mma, &[a, b, scaled]);
+    let next = case.op(OpKind::Mma(tile_ir::Precision::Full), &[a, b, scaled]);
     let body = case.builder.close_region(&[next]);
     let last = case.builder.op(OpKind::For, &[bounds[0], bounds[1], twos], &[body]).result();
     let totals = case.op(OpKind::Reduce(ReduceOp::Sum, 1), &[last]);

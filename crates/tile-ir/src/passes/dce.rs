@@ -94,7 +94,7 @@ impl<'k> Liveness<'k> {
 
     fn keeps(&self, op: &Op) -> bool {
         match op.kind.effect() {
-            Effect::Writes(_) => true,
+            Effect::Writes(_) | Effect::Synchronises(_) | Effect::Exits => true,
             Effect::Regions => self.regions[op.regions[0].index()],
             Effect::Pure | Effect::Reads(_) => self.values[op.result()],
         }

@@ -36,7 +36,7 @@ impl<'k> Pass<'k> for Placing<'k> {
         let movable = match op.kind.effect() {
             Effect::Pure => !matches!(op.kind, OpKind::Math(_)),
             Effect::Reads(tensor) => !old[tensor].is_writable(),
-            Effect::Writes(_) | Effect::Regions => false,
+            _ => false,
         };
         let single = |value: &Value| old.shape(*value).elements() == 1;
         if op.kind == OpKind::If {

@@ -138,7 +138,7 @@ impl Machine<'_> {
             (OpKind::Reshape(_), [x]) => x.reshape(shape),
             (OpKind::Permute(order), [x]) => x.permute(order),
             (OpKind::Reduce(reduce, axis), [x]) => x.reduce(reduce, axis),
-            (OpKind::Mma, [a, b, acc]) => Tile::mma(a, b, acc),
+            (OpKind::Mma(crate::Precision::Full), [a, b, acc]) => Tile::mma(a, b, acc),
             (OpKind::Load(tensor, _), _) => self.load(tensor, op),
             (OpKind::Valid, [x]) => Tile::new(shape, |lane| Scalar::from_bool(x.is_data(lane))),
             (OpKind::Fill, [x, fill]) => {

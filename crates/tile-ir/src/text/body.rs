@@ -71,7 +71,8 @@ fn plain_kind(name: &str) -> Option<OpKind> {
         .chain(MathFn::ALL.iter().map(|&function| OpKind::Math(function)))
         .chain(BinaryOp::ALL.iter().map(|&op| OpKind::Binary(op)))
         .chain(CompareOp::ALL.iter().map(|&op| OpKind::Compare(op)))
-        .chain([OpKind::MulAdd, OpKind::Select, OpKind::Mma, OpKind::Fill, OpKind::Valid])
+        .chain([OpKind::MulAdd, OpKind::Select, OpKind::Fill, OpKind::Valid])
+        .chain(crate::Precision::ALL.iter().map(|&precision| OpKind::Mma(precision)))
         .find(|kind| kind.name() == name)
 }
 

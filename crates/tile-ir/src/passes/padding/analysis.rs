@@ -112,7 +112,7 @@ impl<'k> Analysis<'k> {
                 set(tests.iter().map(|&test| self.terms.reshaped(test, from, to)))
             }
             OpKind::Reduce(_, axis) => self.contracted(op.operands[0], axis),
-            OpKind::Mma => {
+            OpKind::Mma(crate::Precision::Full) => {
                 let acc = operand(2);
                 let (rows, columns) =
                     (self.contracted(op.operands[0], 1), self.contracted(op.operands[1], 0));

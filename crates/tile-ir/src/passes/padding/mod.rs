@@ -58,7 +58,7 @@ impl<'k> Pass<'k> for Padding<'k> {
             OpKind::Fill => self.fill(op),
             OpKind::Valid => self.valid(op),
             OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis),
-            OpKind::Mma => self.mma(op),
+            OpKind::Mma(crate::Precision::Full) => self.mma(op),
             OpKind::Binary(operator) if let Some(&step) = self.analysis.steps.get(&op.result()) => {
                 self.accumulate(op, operator, step)
             }
@@ -138,7 +138,7 @@ impl Padding<'_> {
             self.skipping(op.operands[own], &grouped(tests, other), zero)
         });
         let acc = self.rewriter.image(op.operands[2]);
-        self.rewriter.new.value(OpKind::Mma, &[a, b, acc])
+        self.rewriter.new.value(OpKind::Mma(crate::Precision::Full), &[a, b, acc])
     }
 
     /// The tests that the step `op` skips by.

@@ -93,7 +93,7 @@ impl<'k> Tiling<'k> {
     fn refusal(&self, op: &Op, map: Span) -> Option<Diagnostic> {
         let varies = op.results.iter().any(|&result| self.levels[result] > 0);
         let memory = matches!(op.kind.effect(), Effect::Reads(_) | Effect::Writes(_));
-        if memory || (op.kind == OpKind::Mma && varies) {
+        if memory || (matches!(op.kind, OpKind::Mma(_)) && varies) {
             let message = format!("`{}` cannot be used inside `map`", op.kind.name());
             let mistake = Diagnostic::new(Mistake::Misplaced, op.span, message);
             let help = "do it on whole tiles, before or after the `map`";

@@ -127,7 +127,8 @@ impl Simplifier<'_> {
             }
             _ => self.matrix_load(x).unwrap_or(x),
         });
-        (direct != [a, b]).then(|| self.make(OpKind::Mma, &[direct[0], direct[1], acc]))
+        (direct != [a, b])
+            .then(|| self.make(OpKind::Mma(crate::Precision::Full), &[direct[0], direct[1], acc]))
     }
 
     fn matrix_load(&mut self, x: Value) -> Option<Value> {

@@ -54,7 +54,7 @@ impl Simplifier<'_> {
             (OpKind::Reshape(shape), &[x]) => self.simpler_reshape(x, shape),
             (OpKind::Permute(order), &[x]) => self.simpler_permute(x, order),
             (OpKind::Reduce(op, axis), &[x]) => self.select_after_reduce(op, axis, x),
-            (OpKind::Mma, &[a, b, acc]) => self.mma_of_loads(a, b, acc),
+            (OpKind::Mma(crate::Precision::Full), &[a, b, acc]) => self.mma_of_loads(a, b, acc),
             _ if kind.is_elementwise() => self
                 .simpler_arithmetic(kind, operands)
                 .or_else(|| self.before_broadcast(kind, operands)),
