@@ -111,7 +111,7 @@ fn float_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
         UnaryOp::Ceil => kernel!(simd |x: T| -> T { x.ceil() }),
         UnaryOp::Trunc => kernel!(simd |x: T| -> T { x.trunc() }),
         UnaryOp::RoundTiesEven => kernel!(simd |x: T| -> T { x.round_ties_even() }),
-        UnaryOp::Not => unreachable!("`not` is not defined for floats"),
+        _ => unreachable!("`not` is not defined for floats"),
     })
 }
 
