@@ -6,7 +6,7 @@ use tile_ir::{
     BinaryOp, Builder, CompareOp, Dtype, Kernel, OpKind, Param, ParamId, ParamKind, Scalar, Shape,
     UnaryOp, Value, Window,
 };
-use tile_runtime::{Argument, LaunchOptions, Tensor};
+use tile_runtime::{Argument, Device, LaunchOptions, Tensor};
 
 const TILE: usize = 256;
 
@@ -129,7 +129,11 @@ fn kernel(dtype: Dtype) -> Kernel {
 
 #[test]
 fn every_op_means_what_the_constant_folder_says() {
-    let (device, mut rng) = (crate::device_under_test(0), Rng::with_seed(1));
+    crate::devices(0).into_iter().for_each(check_every_op);
+}
+
+fn check_every_op(device: Device) {
+    let mut rng = Rng::with_seed(1);
     for &dtype in Dtype::ALL {
         let values = edge_values(dtype, &mut rng);
         let pairs = values.iter().flat_map(|&x| values.iter().map(move |&y| (x, y)));

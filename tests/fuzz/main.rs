@@ -1,6 +1,6 @@
-//! Kernels built straight as IR, to hold GPU code to the meaning that the CPU device gives them.
+//! Kernels built straight as IR, to hold every device to the meaning that the reference gives them.
 //!
-//! They run on the simulator, or on `TILE_DEVICE`. `TILE_FUZZ_SEED` is the first random kernel's
+//! They run on the CPU and the simulator, or on `TILE_DEVICE`. `TILE_FUZZ_SEED` is the first random kernel's
 //! seed, and `TILE_FUZZ_CASES` their number.
 
 mod elementwise;
@@ -10,15 +10,18 @@ mod tensors;
 use std::any::TypeId;
 
 use fastrand::Rng;
-use tile_ir::{Kernel, Mistake};
+use tile_ir::{Kernel, Mistake, Scalar, Stage, reference};
 use tile_runtime::{Argument, Call, Device, Error, KernelCache, LaunchOptions, Schedule, Target};
 
-use tensors::Tensors;
+use tensors::{Spec, Tensors};
 
-fn device_under_test(seed: u64) -> Device {
+/// The refusals that the language allows.
+const REFUSALS: [Mistake; 3] = [Mistake::Padding, Mistake::Limit, Mistake::SharedMemory];
+
+fn devices(seed: u64) -> Vec<Device> {
     match std::env::var_os("TILE_DEVICE") {
-        Some(_) => Device::best().unwrap(),
-        None => Device::simulated(Target::Sm80, seed).unwrap(),
+        Some(_) => vec![Device::best().unwrap()],
+        None => vec![Device::cpu(), Device::simulated(Target::Sm80, seed).unwrap()],
     }
 }
 
@@ -48,33 +51,45 @@ fn check_case(seed: u64) -> bool {
     schedule.warps = rng.bool().then(|| 1 << rng.usize(..5));
     schedule.stages = rng.bool().then(|| rng.usize(1..5));
 
-    let run = |device: &Device| {
-        let mut tensors = Tensors::new(device, &specs);
-        tensors.with_arguments(|arguments| {
-            launch(&kernel, arguments, &LaunchOptions::new([1]).schedule(schedule))
-        })?;
-        Ok(tensors.contents())
-    };
-    let failure = match (run(&Device::cpu()), run(&device_under_test(seed))) {
-        (Err(Error::Compile(refusal)), _) if refusal.items()[0].kind == Mistake::Padding => {
-            return false;
-        }
-        (_, Err(Error::Compile(refusal)))
-            if [Mistake::Limit, Mistake::SharedMemory].contains(&refusal.items()[0].kind) =>
+    let mut expected = None;
+    for device in devices(seed) {
+        let mut tensors = Tensors::new(&device, &specs);
+        let options = LaunchOptions::new([1]).schedule(schedule);
+        let failure = match tensors.with_arguments(|arguments| launch(&kernel, arguments, &options))
         {
-            return false;
+            Err(Error::Compile(refusal)) if REFUSALS.contains(&refusal.items()[0].kind) => {
+                return false;
+            }
+            Err(error) => Some(error.to_string()),
+            Ok(()) => tensors::first_difference(
+                expected.get_or_insert_with(|| interpret(&kernel, &specs)),
+                &tensors.contents(),
+            ),
+        };
+        if let Some(failure) = failure {
+            panic!(
+                "seed {seed} on {}: {failure}\n{schedule:?}\n{specs:?}\n{kernel}",
+                device.name()
+            );
         }
-        (Err(error), _) | (_, Err(error)) => error.to_string(),
-        (Ok(expected), Ok(got)) => match tensors::first_difference(&expected, &got) {
-            Some(difference) => difference,
-            None => return true,
-        },
+    }
+    true
+}
+
+fn interpret(kernel: &Kernel, specs: &[Spec]) -> Vec<Vec<f64>> {
+    let mut arguments: Vec<_> = specs.iter().map(Spec::for_reference).collect();
+    reference::run(kernel, Stage::Traced, [1; 3], &mut arguments);
+    let contents = |argument| match argument {
+        reference::Argument::Tensor(tensor) => {
+            tensor.elements.into_iter().map(Scalar::to_f64).collect()
+        }
+        reference::Argument::Scalar(_) => unreachable!("every argument is a tensor"),
     };
-    panic!("seed {seed}: {failure}\n{schedule:?}\n{specs:?}\n{kernel}");
+    arguments.into_iter().map(contents).collect()
 }
 
 #[test]
-fn random_kernels_agree_with_the_cpu() {
+fn random_kernels_agree_with_the_reference() {
     let (first, cases) = (setting("TILE_FUZZ_SEED", 0), setting("TILE_FUZZ_CASES", 200));
     let compared = (first..first + cases).filter(|&seed| check_case(seed)).count() as u64;
     assert!(compared >= cases * 3 / 4, "only {compared} of {cases} kernels were compared");

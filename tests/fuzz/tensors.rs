@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use half::{bf16, f16};
-use tile_ir::{Dtype, Scalar};
+use tile_ir::{Dtype, Scalar, reference};
 use tile_runtime::{Argument, Device, Element, Tensor, ViewMut};
 
 /// No element starts further from zero.
@@ -19,6 +19,39 @@ pub struct Spec {
     transposed: bool,
     flipped: Option<usize>,
     seed: u64,
+}
+
+impl Spec {
+    fn elements(&self) -> impl Iterator<Item = Scalar> {
+        let mut rng = Rng::with_seed(self.seed);
+        let least =
+            if self.dtype.is_float() || self.dtype.is_signed_int() { -MAGNITUDE } else { 0 };
+        (0..self.shape[0] * self.shape[1])
+            .map(move |_| Scalar::from_int(self.dtype, rng.i128(least..=MAGNITUDE)))
+    }
+
+    /// The view, worked out without the runtime's help.
+    pub fn for_reference(&self) -> reference::Argument {
+        let mut offset = (self.start[0] * self.shape[1] + self.start[1]) as i64;
+        let mut axes = [(0, self.shape[1] as i64), (1, 1)]
+            .map(|(axis, stride)| ((self.end[axis] - self.start[axis]) as u64, stride));
+        if self.transposed {
+            axes.reverse();
+        }
+        if let Some((extent, stride)) =
+            self.flipped.map(|axis| &mut axes[axis]).filter(|(extent, _)| *extent > 0)
+        {
+            offset += (*extent as i64 - 1) * *stride;
+            *stride = -*stride;
+        }
+        let (extents, strides) = axes.into_iter().unzip();
+        reference::Argument::Tensor(reference::Tensor {
+            elements: self.elements().collect(),
+            offset: offset as usize,
+            extents,
+            strides,
+        })
+    }
 }
 
 /// Two inputs of one type for products, another input, and two outputs.
@@ -98,15 +131,8 @@ numbers! {
 }
 
 fn filled<T: Number>(device: &Device, spec: &Spec) -> Tensor<T, 2> {
-    let mut rng = Rng::with_seed(spec.seed);
-    let least = if spec.dtype.is_float() || spec.dtype.is_signed_int() { -MAGNITUDE } else { 0 };
-    let element = |_| T::from_scalar(Scalar::from_int(spec.dtype, rng.i128(least..=MAGNITUDE)));
-    Tensor::from_slice(
-        device,
-        &(0..spec.shape[0] * spec.shape[1]).map(element).collect::<Vec<_>>(),
-        spec.shape,
-    )
-    .unwrap()
+    Tensor::from_slice(device, &spec.elements().map(T::from_scalar).collect::<Vec<_>>(), spec.shape)
+        .unwrap()
 }
 
 trait Stored {

@@ -3,10 +3,12 @@
 //! Every float is a whole number, with a known bound that is kept small enough for any order of
 //! summation to be exact. So two devices must agree to the last bit.
 
+mod across_lanes;
+
 use fastrand::Rng;
 use tile_ir::{
     BinaryOp, Builder, CompareOp, Dtype, Kernel, OpKind, Param, ParamId, ParamKind, Permutation,
-    ReduceOp, Scalar, Shape, Type, Value, Window,
+    Precision, ReduceOp, Scalar, Shape, Type, Value, Window,
 };
 
 use crate::tensors::{MAGNITUDE, Spec};
@@ -54,7 +56,8 @@ impl Generator<'_> {
     fn statements(&mut self, most: usize) {
         for _ in 0..self.rng.usize(1..=most) {
             let may_nest = self.b.open_regions().len() < 3;
-            let tile = match self.rng.u8(..14) {
+            let tile = match self.rng.u8(..19) {
+                14.. => self.across_lanes(),
                 0 | 1 => self.elementwise(),
                 2 | 3 => self.reduction(),
                 4 | 5 => self.product(None),
@@ -86,6 +89,12 @@ impl Generator<'_> {
 
     fn number(&mut self, dtype: Dtype, value: i128) -> Value {
         self.b.constant(Scalar::from_int(dtype, value))
+    }
+
+    /// Each lane's number along `axis`, in a tile that broadcasts to `shape`.
+    fn lanes(&mut self, shape: Shape, axis: usize) -> Value {
+        let lanes = self.b.value(OpKind::Iota(shape[axis]), &[]);
+        self.b.value(OpKind::Reshape(shape.with_extent(1 - axis, 1)), &[lanes])
     }
 
     fn window(&mut self, tensor: ParamId, shape: Shape) -> Vec<Value> {
@@ -149,10 +158,7 @@ impl Generator<'_> {
         let (axis, choice) = (self.rng.usize(..2), self.rng.u8(..8));
         let tile = match known {
             Some(tile) if choice < 4 => tile,
-            _ if choice == 4 => {
-                let lanes = self.b.value(OpKind::Iota(shape[axis]), &[]);
-                self.b.value(OpKind::Reshape(shape.with_extent(1 - axis, 1)), &[lanes])
-            }
+            _ if choice == 4 => self.lanes(shape, axis),
             _ => self.load(
                 self.tensors.len(),
                 if choice == 5 { shape.with_extent(axis, 1) } else { shape },
@@ -232,7 +238,23 @@ impl Generator<'_> {
             });
         let accumulator =
             accumulator.unwrap_or_else(|| self.fitting(dtype.accumulator().unwrap(), shape, true));
-        self.b.value(OpKind::Mma(tile_ir::Precision::Full), &[left, right, accumulator])
+        let precision =
+            if dtype == Dtype::F32 && self.rng.bool() { Precision::Tf32 } else { Precision::Full };
+        let batches = self.rng.choice([1, 1, 1, 2, 3]).unwrap();
+        if batches == 1 || !shape[0].is_multiple_of(batches) {
+            return self.b.value(OpKind::Mma(precision), &[left, right, accumulator]);
+        }
+        let [left, accumulator] =
+            [(left, depth), (accumulator, shape[1])].map(|(tile, columns)| {
+                let tile = self.filled(tile, 8);
+                self.b.value(
+                    OpKind::Reshape(Shape::new(&[batches, shape[0] / batches, columns]).unwrap()),
+                    &[tile],
+                )
+            });
+        let right = self.b.broadcast(right, Shape::new(&[batches, depth, shape[1]]).unwrap());
+        let products = self.b.value(OpKind::Mma(precision), &[left, right, accumulator]);
+        self.b.value(OpKind::Reshape(shape), &[products])
     }
 
     /// A shape with the rows of the latest tile, so that one product can feed the next.
@@ -300,9 +322,16 @@ impl Generator<'_> {
             self.b.binary(BinaryOp::Add, params[1], term)
         };
         let next = self.filled(next, 6);
-        let body = self.b.close_region(&[next]);
         self.counters.pop();
         self.tiles.truncate(outer);
+        if self.rng.u8(..4) == 0 {
+            let one = self.b.index(1);
+            let following = self.b.binary(BinaryOp::Add, params[0], one);
+            let again = self.b.value(OpKind::Compare(CompareOp::Lt), &[following, end]);
+            let body = self.b.close_region(&[again, following, next]);
+            return self.b.op(OpKind::Loop, &[start, initial], &[body]).results[1];
+        }
+        let body = self.b.close_region(&[next]);
         self.b.op(OpKind::For, &[start, end, initial], &[body]).result()
     }
 
@@ -315,6 +344,9 @@ impl Generator<'_> {
             let outer = self.tiles.len();
             self.b.open_region(&[]);
             self.statements(2);
+            if self.rng.u8(..16) == 0 {
+                self.b.op(OpKind::Exit, &[], &[]);
+            }
             let result = self.fitting(dtype, shape, true);
             let result = self.filled(result, 7);
             self.tiles.truncate(outer);
