@@ -101,6 +101,7 @@ impl Gpu {
         let launch = Launch { grid, block, shared_bytes, params, budget: self.budget };
         self.check(function, &launch).map_err(|reason| Error::InvalidLaunch { reason })?;
         function.check_shared(shared_bytes)?;
+        self.memory.start_launch(&function.program().variables);
         let counts = exec::run(function.program(), &launch, &mut self.memory, &mut self.rng);
         self.memory.end_launch();
         Ok(Counters { function: function.clone(), counts: counts.map_err(Error::Violation)? })

@@ -33,6 +33,7 @@
 mod arch;
 mod counters;
 mod decode;
+mod directed;
 mod error;
 mod exec;
 mod gpu;

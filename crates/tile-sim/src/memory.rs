@@ -9,7 +9,8 @@ use std::ops::Range;
 use bytemuck::allocation::try_zeroed_vec;
 use rustc_hash::FxHashMap;
 
-use crate::Error;
+use crate::program::Variable;
+use crate::{Error, Space};
 
 pub(crate) const GRANULE: usize = 16;
 
@@ -36,6 +37,24 @@ impl Region {
         Some(Region { base, len, granules, written, stored: Vec::new() })
     }
 
+    /// A module's variables in one space, with unwritten gaps between them.
+    pub fn of_variables(space: Space, variables: &[Variable]) -> Self {
+        let (base, _) = variable_space(space);
+        let own = variables.iter().filter(|variable| variable.space == space);
+        let end = own.clone().next_back().map_or(base, Variable::end);
+        let mut region = Region::new(base, (end - base) as usize).expect("a small allocation");
+        for variable in own {
+            let range = (variable.address - base) as usize..(variable.end() - base) as usize;
+            region.overwrite(range).copy_from_slice(&variable.bytes);
+        }
+        region
+    }
+
+    fn overwrite(&mut self, range: Range<usize>) -> &mut [u8] {
+        granules_of(range.clone()).for_each(|(index, mask)| self.written[index] |= mask);
+        &mut self.granules.as_flattened_mut()[range]
+    }
+
     /// The offsets of `bytes` bytes at `address`, if all lie inside.
     pub fn range(&self, address: u64, bytes: usize) -> Option<Range<usize>> {
         let start = usize::try_from(address.checked_sub(self.base)?).ok()?;
@@ -59,6 +78,16 @@ const SLOTS: u64 = 1 << (63 - SLOT_BITS);
 const MAX_ALLOCATION: u64 = 1 << (SLOT_BITS - 1);
 /// Aligned to no more than the driver promises, and close under a carry out of the low 32 bits.
 const START_IN_SLOT: u64 = (1 << (SLOT_BITS - 2)) - 256;
+
+/// Where a module's variables start, and how many bytes they may take. No allocation has slot 0.
+pub(crate) fn variable_space(space: Space) -> (u64, u64) {
+    if space == Space::Global { (START_IN_SLOT, 16 << 20) } else { (1 << 30, 64 << 10) }
+}
+
+/// Whether a global address lies among the module's variables.
+pub(crate) fn is_variable(address: u64) -> bool {
+    address >> SLOT_BITS == 0
+}
 
 /// The device's allocations.
 pub(crate) struct GlobalMemory {
@@ -115,8 +144,7 @@ impl GlobalMemory {
         let invalid = || Error::InvalidRange { address, bytes };
         let region = self.region(address).ok_or_else(invalid)?;
         let range = region.range(address, bytes).ok_or_else(invalid)?;
-        granules_of(range.clone()).for_each(|(index, mask)| region.written[index] |= mask);
-        Ok(&mut region.granules.as_flattened_mut()[range])
+        Ok(region.overwrite(range))
     }
 
     /// Lends a range to the host to read.
@@ -137,7 +165,12 @@ impl GlobalMemory {
         Ok(&region.granules.as_flattened()[range])
     }
 
+    pub fn start_launch(&mut self, variables: &[Variable]) {
+        self.regions.insert(0, Region::of_variables(Space::Global, variables));
+    }
+
     pub fn end_launch(&mut self) {
+        self.regions.remove(&0);
         self.regions.values_mut().for_each(|region| region.stored = Vec::new());
     }
 }

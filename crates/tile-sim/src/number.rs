@@ -21,6 +21,7 @@ pub(crate) struct Type {
 
 impl Type {
     pub const PRED: Type = Type { class: Class::Predicate, bits: 1 };
+    pub const B16: Type = Type { class: Class::Bits, bits: 16 };
     pub const B32: Type = Type { class: Class::Bits, bits: 32 };
     pub const U32: Type = Type { class: Class::Unsigned, bits: 32 };
     pub const U64: Type = Type { class: Class::Unsigned, bits: 64 };
@@ -127,7 +128,7 @@ impl Type {
     }
 
     /// The bits of this float type for `±magnitude * 2^scale`.
-    fn round(self, negative: bool, magnitude: u64, scale: i32, rounding: Rounding) -> u64 {
+    pub fn round(self, negative: bool, magnitude: u64, scale: i32, rounding: Rounding) -> u64 {
         let sign = u64::from(negative) << (self.bits - 1);
         let Some(top) = magnitude.checked_ilog2() else { return sign };
         let fraction_bits = self.fraction_bits();
@@ -156,6 +157,55 @@ pub(crate) enum Rounding {
     Zero,
     Down,
     Up,
+}
+
+impl Rounding {
+    /// In the order of their discriminants.
+    pub const ALL: [Rounding; 4] = [Self::Nearest, Self::Zero, Self::Down, Self::Up];
+
+    /// Reads a modifier such as `rz` or `rzi`.
+    pub fn parse(modifier: &str) -> Rounding {
+        match &modifier[..2] {
+            "rn" => Rounding::Nearest,
+            "rz" => Rounding::Zero,
+            "rm" => Rounding::Down,
+            _ => Rounding::Up,
+        }
+    }
+}
+
+/// The 8-bit floats.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fp8 {
+    E4m3,
+    E5m2,
+}
+
+impl Fp8 {
+    pub fn value(self, bits: u8) -> f32 {
+        let half = |bits| half::f16::from_bits(bits).to_f32_const();
+        let bits = u16::from(bits);
+        match self {
+            Fp8::E4m3 if bits & 0x7f == 0x7f => f32::NAN,
+            // The same fields in an f16 have a bias that is larger by 8.
+            Fp8::E4m3 => half((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256.0,
+            Fp8::E5m2 => half(bits << 8),
+        }
+    }
+
+    /// Rounds to the nearest finite value.
+    pub fn saturate(self, value: f32) -> u16 {
+        let (fraction_bits, least_exponent, largest) =
+            if self == Fp8::E4m3 { (3, -6, 448.0) } else { (2, -14, 57344.0) };
+        if value.is_nan() {
+            return 0x7f;
+        }
+        let magnitude = value.abs().min(largest);
+        let exponent = ((magnitude.to_bits() >> 23) as i32 - 127).max(least_exponent);
+        let units = (magnitude * 2_f32.powi(fraction_bits - exponent)).round_ties_even() as u16;
+        let field = ((exponent - least_exponent) as u16) << fraction_bits;
+        u16::from(value.is_sign_negative()) << 7 | (field + units)
+    }
 }
 
 /// Replaces a subnormal by the zero of its sign, as `.ftz` does.

@@ -4,7 +4,9 @@
 //! are immediates, parameters and special registers, which are filled before a warp starts. So an
 //! instruction never asks what kind of operand it has.
 
-use crate::number::{Conversion, Type};
+use std::sync::Arc;
+
+use crate::number::{Conversion, Fp8, Type};
 use crate::{Param, Site, Space};
 
 pub(crate) const WARP_SIZE: usize = 32;
@@ -29,6 +31,7 @@ pub(crate) struct Program {
     pub params: Vec<Param>,
     pub required_threads: Option<[u32; 3]>,
     pub max_threads: Option<[u32; 3]>,
+    pub variables: Vec<Variable>,
     /// Ends in an exit, so that no thread runs off the end.
     pub code: Vec<Instruction>,
     /// One for each instruction.
@@ -36,6 +39,21 @@ pub(crate) struct Program {
     /// One for each row; empty for an input.
     pub row_names: Vec<String>,
     pub inputs: Vec<(Reg, Input)>,
+}
+
+/// A read-only array of the module, in global or constant memory.
+#[derive(Clone)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub space: Space,
+    pub address: u64,
+    pub bytes: Arc<[u8]>,
+}
+
+impl Variable {
+    pub fn end(&self) -> u64 {
+        self.address + self.bytes.len() as u64
+    }
 }
 
 /// The contents of a row that no instruction writes.
@@ -90,12 +108,14 @@ pub(crate) enum Op {
         from: Address,
         element: Type,
         keep: u64,
-        coherent: bool,
+        mode: LoadMode,
     },
     Store {
         values: Vec<Reg>,
         to: Address,
         element: Type,
+        /// Whether it is atomic.
+        strong: bool,
     },
     Atomic(Atomic),
     CopyAsync(CopyAsync),
@@ -112,6 +132,13 @@ pub(crate) enum Op {
         transposed: bool,
     },
     Mma(Mma),
+    MmaF64 {
+        d: Vec<Reg>,
+        a: Reg,
+        b: Reg,
+        c: Vec<Reg>,
+    },
+    Poll(Poll),
     WarpBarrier {
         members: Reg,
     },
@@ -121,6 +148,27 @@ pub(crate) enum Op {
         uniform: bool,
     },
     Exit,
+    /// A hint, or a fence that orders nothing that is tracked.
+    Nothing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LoadMode {
+    Plain,
+    /// Through a cache that does not see this launch's stores.
+    NonCoherent,
+    /// Atomic.
+    Strong,
+}
+
+/// Gives every member one result, made from the values of all.
+pub(crate) struct Poll {
+    pub result: Reg,
+    pub value: Reg,
+    pub negated: bool,
+    pub members: Reg,
+    /// Takes each member's lane and value.
+    pub combine: fn(&[(usize, u64)]) -> u64,
 }
 
 /// Which lanes of a lanewise result PTX defines.
@@ -152,6 +200,8 @@ pub(crate) struct Atomic {
     pub operands: [Reg; 2],
     /// Gives the new value from the type, the old value and the operands.
     pub update: fn(Type, u64, [u64; 2]) -> u64,
+    /// Whether it is a compare-and-swap.
+    pub compares: bool,
 }
 
 pub(crate) struct CopyAsync {
@@ -189,6 +239,7 @@ pub(crate) enum MmaElement {
     Tf32,
     S8,
     U8,
+    Float8(Fp8),
 }
 
 /// `d = a * b + c` for a 16 by 8 result. The length of `b` gives the depth.
@@ -207,4 +258,20 @@ pub(crate) struct Barrier {
     pub threads: Option<Reg>,
     pub waits: bool,
     pub aligned: bool,
+    pub vote: Option<BarrierVote>,
+}
+
+/// What `bar.red` adds to a barrier.
+#[derive(Clone, Copy)]
+pub(crate) struct BarrierVote {
+    pub result: Reg,
+    pub tally: Tally,
+    pub condition: Guard,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tally {
+    Count,
+    All,
+    Any,
 }

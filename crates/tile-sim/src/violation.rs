@@ -26,13 +26,15 @@ pub struct Actor {
     pub site: Site,
 }
 
-/// A state space that threads can both read and write.
+/// A state space that threads can address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     /// Device memory.
     Global,
     /// A block's shared memory.
     Shared,
+    /// A module's `.const` variables.
+    Const,
 }
 
 /// The order in which two racing accesses happened to run.
@@ -153,6 +155,7 @@ impl fmt::Display for Space {
         f.write_str(match self {
             Space::Global => "global",
             Space::Shared => "shared",
+            Space::Const => "const",
         })
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::number::Type;
+use crate::number::{Fp8, Type};
 
 const LAUNCH_FILE: &str = "launch.json";
 
@@ -316,10 +316,8 @@ impl Dtype {
                 Dtype::F32 => Type::F32.float(bits),
                 Dtype::F16 => Type::F16.float(bits),
                 Dtype::Bf16 => Type::BF16.float(bits),
-                Dtype::E4m3 if bits & 0x7f == 0x7f => f64::NAN,
-                // The same fields in an f16 have a bias that is larger by 8.
-                Dtype::E4m3 => Type::F16.float((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256.0,
-                Dtype::E5m2 => Type::F16.float(bits << 8),
+                Dtype::E4m3 => Fp8::E4m3.value(bits as u8).into(),
+                Dtype::E5m2 => Fp8::E5m2.value(bits as u8).into(),
                 Dtype::I32 => (bits as i32).into(),
                 Dtype::I8 => (bits as i8).into(),
             }

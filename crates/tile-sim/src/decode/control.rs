@@ -1,8 +1,9 @@
-//! Branches and barriers.
+//! Branches, barriers and fences.
 
 use super::{Decoded, Decoder};
+use crate::arch::Version;
 use crate::number::Type;
-use crate::program::{BARRIERS, Barrier, Op};
+use crate::program::{BARRIERS, Barrier, BarrierVote, Op, Reg, Tally};
 use crate::ptx::Operand;
 
 impl Decoder<'_, '_> {
@@ -21,12 +22,40 @@ impl Decoder<'_, '_> {
             self.one_of(&["sync"])?;
             return Ok(Op::WarpBarrier { members: self.value(Type::B32)? });
         }
-        let waits = self.one_of(&["sync", "arrive"])? == "sync";
+        if self.flag("cta") {
+            self.since(0, Version(7, 8))?;
+        }
+        let action = self.one_of(&["sync", "arrive", "red"])?;
+        let (waits, reduces) = (action != "arrive", action == "red");
         let aligned = self.name == "bar" || self.flag("aligned");
+        let tally = reduces.then(|| self.tally()).transpose()?;
         self.limit_constant(0, BARRIERS as u64 - 1)?;
         let id = self.value(Type::U32)?;
-        let counted = !waits || self.operands.len() > 0;
+        let counted = !waits || self.operands.len() > usize::from(reduces);
         let threads = counted.then(|| self.value(Type::U32)).transpose()?;
-        Ok(Op::Barrier(Barrier { id, threads, waits, aligned }))
+        let vote = tally.map(|(tally, result)| {
+            self.condition().map(|condition| BarrierVote { result, tally, condition })
+        });
+        Ok(Op::Barrier(Barrier { id, threads, waits, aligned, vote: vote.transpose()? }))
+    }
+
+    fn tally(&mut self) -> Decoded<(Tally, Reg)> {
+        let (tally, ty) = match self.one_of(&["popc", "and", "or"])? {
+            "popc" => (Tally::Count, "u32"),
+            "and" => (Tally::All, "pred"),
+            _ => (Tally::Any, "pred"),
+        };
+        let ty = self.type_among(&[ty])?;
+        Ok((tally, self.result(ty)?))
+    }
+
+    pub(super) fn fence(&mut self) -> Decoded<Op> {
+        if self.name == "membar" {
+            self.one_of(&["cta", "gl", "sys"])?;
+        } else {
+            self.any_of(&["sc", "acq_rel"]);
+            self.one_of(&["cta", "gpu", "sys"])?;
+        }
+        Ok(Op::Nothing)
     }
 }

@@ -3,12 +3,14 @@
 use super::lanewise::{apply, lanes};
 use super::{Decoded, Decoder};
 use crate::arch::Version;
-use crate::number::{Class, Conversion, Rounding, Type};
+use crate::number::{Class, Conversion, Fp8, Rounding, Type};
 use crate::program::Op;
 use crate::ptx::Operand;
 
 const NUMBERS: &[&str] =
     &["u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "f16", "bf16", "f32", "f64"];
+
+const FP8_PAIRS: &[&str] = &["e4m3x2", "e5m2x2"];
 
 /// Where shared memory appears among generic addresses. No allocation lies there.
 const SHARED_WINDOW: u64 = 1 << 63 | 1 << 24;
@@ -50,6 +52,9 @@ impl Decoder<'_, '_> {
         if self.flag("tf32") {
             return self.round_to_tf32();
         }
+        if self.modifiers.iter().any(|modifier| FP8_PAIRS.contains(modifier)) {
+            return self.convert_fp8();
+        }
         if let Some(pair) = self.any_of(&["f16x2", "bf16x2"]) {
             return self.convert_pair(if pair == "f16x2" { Type::F16 } else { Type::BF16 });
         }
@@ -88,7 +93,7 @@ impl Decoder<'_, '_> {
         Ok(Conversion {
             from,
             to,
-            rounding: rounding.map_or(Rounding::Nearest, direction),
+            rounding: rounding.map_or(Rounding::Nearest, Rounding::parse),
             whole: rounding.is_some_and(|name| name.ends_with('i')),
             flush: has(Type::F32) && !has(Type::BF16) && self.flag("ftz"),
             saturate: can_saturate && self.flag("sat"),
@@ -97,12 +102,53 @@ impl Decoder<'_, '_> {
 
     fn convert_pair(&mut self, to: Type) -> Decoded<Op> {
         self.since(80, Version(7, 0))?;
-        let rounding = direction(self.one_of(&["rn", "rz"])?);
+        let rounding = Rounding::parse(self.one_of(&["rn", "rz"])?);
         let from = self.type_among(&["f32"])?;
         let conversion = Conversion::plain(from, to, rounding);
         let (result, upper, lower) =
             (self.result(Type::B32)?, self.value(from)?, self.value(from)?);
         Ok(Op::Convert { result, lower, upper: Some(upper), conversion, keep: Type::B32.mask() })
+    }
+
+    fn convert_fp8(&mut self) -> Decoded<Op> {
+        self.since(89, if self.module.dialect.sm == 89 { Version(8, 1) } else { Version(7, 8) })?;
+        self.one_of(&["rn"])?;
+        let widens = self.modifiers.last().is_some_and(|from| FP8_PAIRS.contains(from));
+        let e4m3 = self.one_of(FP8_PAIRS)? == "e4m3x2";
+        macro_rules! either {
+            (|$format:ident| $function:expr) => {
+                match e4m3 {
+                    true => {
+                        const $format: Fp8 = Fp8::E4m3;
+                        $function
+                    }
+                    false => {
+                        const $format: Fp8 = Fp8::E5m2;
+                        $function
+                    }
+                }
+            };
+        }
+        if widens {
+            self.one_of(&["f16x2"])?;
+            let function = either!(|FORMAT| lanes!(|a: u16| {
+                let half = |bits| Type::F16.encode(FORMAT.value(bits).into(), Rounding::Nearest);
+                half((a >> 8) as u8) << 16 | half(a as u8)
+            }));
+            return self.lanewise(Type::B32, &[Type::B16], function);
+        }
+        self.one_of(&["satfinite"])?;
+        if self.one_of(&["f32", "f16x2"])? == "f32" {
+            let function = either!(|FORMAT| lanes!(|a: f32, b: f32| {
+                FORMAT.saturate(a) << 8 | FORMAT.saturate(b)
+            }));
+            return self.lanewise(Type::B16, &[Type::F32; 2], function);
+        }
+        let function = either!(|FORMAT| lanes!(|a: u64| {
+            let byte = |bits| FORMAT.saturate(Type::F16.float(bits) as f32);
+            byte(a >> 16) << 8 | byte(a)
+        }));
+        self.lanewise(Type::B16, &[Type::B32], function)
     }
 
     fn round_to_tf32(&mut self) -> Decoded<Op> {
@@ -137,14 +183,5 @@ fn part_of(ty: Type, count: usize) -> Decoded<Type> {
             Ok(Type { bits: ty.bits / count as u32, ..ty })
         }
         _ => Err(format!("cannot be split into {count} parts")),
-    }
-}
-
-fn direction(modifier: &str) -> Rounding {
-    match &modifier[..2] {
-        "rn" => Rounding::Nearest,
-        "rz" => Rounding::Zero,
-        "rm" => Rounding::Down,
-        _ => Rounding::Up,
     }
 }

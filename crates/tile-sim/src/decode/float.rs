@@ -5,10 +5,11 @@
 
 use std::cmp::Ordering;
 
-use super::lanewise::lanes;
+use super::lanewise::{apply, lanes};
 use super::{Decoded, Decoder};
 use crate::arch::Version;
-use crate::number::{Type, flush};
+use crate::directed;
+use crate::number::{Rounding, Type, flush};
 use crate::program::Op;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +18,22 @@ enum Precision {
     /// f32 with `.ftz`.
     Flushed,
     Double,
+}
+
+impl Precision {
+    /// In the order of their discriminants.
+    const ALL: [Precision; 3] = [Self::Single, Self::Flushed, Self::Double];
+
+    fn ty(self) -> Type {
+        if self == Precision::Double { Type::F64 } else { Type::F32 }
+    }
+
+    fn flushed(self, bits: u64) -> u64 {
+        match self {
+            Precision::Flushed => flush(f32::from_bits(bits as u32)).to_bits().into(),
+            _ => bits,
+        }
+    }
 }
 
 /// A lane function for any precision, from one expression.
@@ -72,10 +89,14 @@ impl Decoder<'_, '_> {
             return self.approximation();
         }
         let (ty, precision) = self.precision()?;
-        match self.name {
-            "add" | "sub" | "mul" => _ = self.flag("rn"),
-            "fma" | "mad" | "div" | "rcp" | "sqrt" => _ = self.one_of(&["rn"])?,
-            _ => {}
+        let roundings = ["rn", "rz", "rm", "rp"];
+        let rounding = match self.name {
+            "add" | "sub" | "mul" => self.any_of(&roundings),
+            "fma" | "mad" | "div" | "rcp" | "sqrt" => Some(self.one_of(&roundings)?),
+            _ => None,
+        };
+        if let Some(rounding) = rounding.filter(|&rounding| rounding != "rn") {
+            return self.directed(ty, precision, Rounding::parse(rounding));
         }
         let (arity, function) = match self.name {
             "add" => (2, floats!(precision, |a, b| a + b)),
@@ -94,6 +115,40 @@ impl Decoder<'_, '_> {
             _ => return self.extremum(ty, precision),
         };
         self.lanewise(ty, &[ty; 3][..arity], function)
+    }
+
+    /// The precision and the rounding go to the lane function as its fourth operand.
+    fn directed(&mut self, ty: Type, precision: Precision, rounding: Rounding) -> Decoded<Op> {
+        macro_rules! exactly {
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $function:path, $operands:expr) => {
+                lanes!(|a: u64, b: u64, c: u64, mode: u64| {
+                    let precision = Precision::ALL[mode as usize / 4];
+                    let [$a, $b, $c] = [a, b, c]
+                        .map(|bits| precision.flushed(bits))
+                        .map(|bits| precision.ty().float(bits));
+                    precision.flushed($function(
+                        precision.ty(),
+                        Rounding::ALL[mode as usize % 4],
+                        $operands,
+                    ))
+                })
+            };
+        }
+        let (arity, function) = match self.name {
+            "add" => (2, exactly!(|a, b, _| directed::multiply_add, [a, 1.0, b])),
+            "sub" => (2, exactly!(|a, b, _| directed::multiply_add, [a, 1.0, -b])),
+            "mul" => (2, exactly!(|a, b, _| directed::multiply, [a, b])),
+            "div" => (2, exactly!(|a, b, _| directed::divide, [a, b])),
+            "rcp" => (1, exactly!(|a, _, _| directed::divide, [1.0, a])),
+            "sqrt" => (1, exactly!(|a, _, _| directed::square_root, a)),
+            _ => (3, exactly!(|a, b, c| directed::multiply_add, [a, b, c])),
+        };
+        let result = self.result(ty)?;
+        let mut operands = [self.rows.constant(4 * precision as u64 + rounding as u64); 4];
+        for operand in &mut operands[..arity] {
+            *operand = self.value(ty)?;
+        }
+        Ok(apply(result, &operands, function))
     }
 
     /// `min` and `max` skip a NaN unless `.NaN` is given, and put -0 below +0.

@@ -94,6 +94,22 @@ impl Decoder<'_, '_> {
         self.lanewise(ty, &[ty, Type::U32], function)
     }
 
+    pub(super) fn funnel_shift(&mut self) -> Decoded<Op> {
+        let ty = self.type_among(&["b32"])?;
+        macro_rules! funnel {
+            (|$count:ident| $right:expr) => {
+                lanes!(|low: u64, high: u64, $count: u32| ((high << 32 | low) >> $right) as u32)
+            };
+        }
+        let function = match (self.one_of(&["l", "r"])?, self.one_of(&["wrap", "clamp"])?) {
+            ("l", "wrap") => funnel!(|count| 32 - count % 32),
+            ("l", _) => funnel!(|count| 32 - count.min(32)),
+            (_, "wrap") => funnel!(|count| count % 32),
+            _ => funnel!(|count| count.min(32)),
+        };
+        self.lanewise(ty, &[ty, ty, Type::U32], function)
+    }
+
     pub(super) fn bit_field(&mut self) -> Decoded<Op> {
         let ty = self.type_among(match self.name {
             "bfe" => &["u32", "u64", "s32", "s64"],

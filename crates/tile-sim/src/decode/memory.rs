@@ -5,7 +5,7 @@ use crate::Space;
 use crate::arch::Version;
 use crate::memory::GRANULE;
 use crate::number::{Class, Conversion, Rounding, Type, flush};
-use crate::program::{Atomic, CopyAsync, Input, Op};
+use crate::program::{Atomic, CopyAsync, Input, LoadMode, Op};
 use crate::ptx::Operand;
 
 const ELEMENTS: &[&str] = &[
@@ -28,6 +28,19 @@ impl<'a> Decoder<'a, '_> {
             self.since(0, Version(7, 8))?;
         }
         Ok(Space::Shared)
+    }
+
+    /// Whether a load or store is one that does not race with atomics.
+    fn strong(&mut self, ordering: &str) -> Decoded<bool> {
+        match self.any_of(&["weak", "volatile", "relaxed", ordering]) {
+            None | Some("weak") => Ok(false),
+            Some("volatile") => Ok(true),
+            Some(_) => self.one_of(self.scopes()).map(|_| true),
+        }
+    }
+
+    pub(super) fn scopes(&self) -> &'static [&'static str] {
+        &["cta", "gpu", "sys", "cluster"][..if self.module.dialect.sm >= 90 { 4 } else { 3 }]
     }
 
     fn hint(&mut self, names: &[&str]) -> Decoded<()> {
@@ -67,8 +80,12 @@ impl<'a> Decoder<'a, '_> {
         if self.flag("param") {
             return self.load_param();
         }
-        let space = self.space()?;
-        let coherent = !(space == Space::Global && self.flag("nc"));
+        let space = if self.flag("const") { Space::Const } else { self.space()? };
+        let mode = match space {
+            Space::Global if self.flag("nc") => LoadMode::NonCoherent,
+            Space::Global | Space::Shared if self.strong("acquire")? => LoadMode::Strong,
+            _ => LoadMode::Plain,
+        };
         if space == Space::Global {
             if self.any_of(&["ca", "cg", "cs"]).is_none() {
                 self.hint(EVICTION_HINTS)?;
@@ -80,13 +97,7 @@ impl<'a> Decoder<'a, '_> {
         let register = self.register_type(targets, element);
         let results = targets.iter().map(|target| self.element_result(target, register));
         let results = results.collect::<Decoded<_>>()?;
-        Ok(Op::Load {
-            results,
-            from: self.address(space)?,
-            element,
-            keep: register.mask(),
-            coherent,
-        })
+        Ok(Op::Load { results, from: self.address(space)?, element, keep: register.mask(), mode })
     }
 
     /// A parameter is a row, so loading it only extends it to the register's width.
@@ -118,7 +129,7 @@ impl<'a> Decoder<'a, '_> {
     }
 
     pub(super) fn store(&mut self) -> Decoded<Op> {
-        let space = self.space()?;
+        let (space, strong) = (self.space()?, self.strong("release")?);
         if space == Space::Global && self.any_of(&["wb", "cg", "cs", "wt"]).is_none() {
             self.hint(EVICTION_HINTS)?;
         }
@@ -130,32 +141,39 @@ impl<'a> Decoder<'a, '_> {
             Operand::Name(_) => self.readable(value, register),
             _ => self.readable(value, element),
         });
-        Ok(Op::Store { values: values.collect::<Decoded<_>>()?, to, element })
+        Ok(Op::Store { values: values.collect::<Decoded<_>>()?, to, element, strong })
     }
 
     pub(super) fn atomic(&mut self) -> Decoded<Op> {
         let returns = self.name == "atom";
         let space = self.space()?;
         self.any_of(&["relaxed", "release", "acquire", "acq_rel"][..if returns { 4 } else { 2 }]);
-        self.any_of(&["cta", "gpu", "sys"]);
+        self.any_of(self.scopes());
         let operations = ["add", "min", "max", "and", "or", "xor", "exch", "cas"];
         let operation = self.one_of(&operations[..if returns { 8 } else { 6 }])?;
-        let element = self.type_among(match operation {
-            "add" if self.modifiers.contains(&"noftz") => &["f16"],
+        let halves = operation == "add" && self.flag("noftz");
+        let name = self.one_of(match operation {
+            "add" if halves => &["f16", "f16x2", "bf16", "bf16x2"],
             "add" => &["u32", "s32", "u64", "f32", "f64"],
             "min" | "max" => &["u32", "s32", "u64", "s64"],
             "cas" => &["b16", "b32", "b64"],
             _ => &["b32", "b64"],
         })?;
-        if element == Type::F16 {
-            self.flag("noftz");
+        if name.starts_with("bf16") {
+            self.since(90, Version(7, 8))?;
         }
+        let element = Type::parse(name).unwrap_or(Type::B32);
         let target = if returns { self.operand()? } else { &Operand::Name("_") };
         let result = self.element_result(target, element)?;
         let (at, first) = (self.address(space)?, self.value(element)?);
         let second = if operation == "cas" { self.value(element)? } else { first };
-        let update = atomic_update(operation, element, space);
-        Ok(Op::Atomic(Atomic { result, at, element, operands: [first, second], update }))
+        let update: fn(Type, u64, [u64; 2]) -> u64 = match name {
+            "f16x2" => |_, old, [value, _]| add_pairs(Type::F16, old, value),
+            "bf16x2" => |_, old, [value, _]| add_pairs(Type::BF16, old, value),
+            _ => atomic_update(operation, element, space),
+        };
+        let (operands, compares) = ([first, second], operation == "cas");
+        Ok(Op::Atomic(Atomic { result, at, element, operands, update, compares }))
     }
 
     pub(super) fn copy_async(&mut self) -> Decoded<Op> {
@@ -205,10 +223,7 @@ fn atomic_update(operation: &str, element: Type, space: Space) -> fn(Type, u64, 
             let [old, value] = [old, value].map(|bits| flush(f32::from_bits(bits as u32)));
             flush(old + value).to_bits().into()
         },
-        // An f64 sum is precise enough that rounding it again changes nothing.
-        "add" if element.is_float() => {
-            |ty, old, [value, _]| ty.encode(ty.float(old) + ty.float(value), Rounding::Nearest)
-        }
+        "add" if element.is_float() => |ty, old, [value, _]| add_floats(ty, old, value),
         "add" => |ty, old, [value, _]| old.wrapping_add(value) & ty.mask(),
         "min" => |ty, old, [value, _]| std::cmp::min_by_key(old, value, |&bits| ty.integer(bits)),
         "max" => |ty, old, [value, _]| std::cmp::max_by_key(old, value, |&bits| ty.integer(bits)),
@@ -218,4 +233,13 @@ fn atomic_update(operation: &str, element: Type, space: Space) -> fn(Type, u64, 
         "exch" => |_, _, [value, _]| value,
         _ => |_, old, [expected, value]| if old == expected { value } else { old },
     }
+}
+
+/// An f64 sum is precise enough that rounding it again changes nothing.
+fn add_floats(ty: Type, a: u64, b: u64) -> u64 {
+    ty.encode(ty.float(a) + ty.float(b), Rounding::Nearest)
+}
+
+fn add_pairs(ty: Type, a: u64, b: u64) -> u64 {
+    add_floats(ty, a >> 16, b >> 16) << 16 | add_floats(ty, a & 0xffff, b & 0xffff)
 }

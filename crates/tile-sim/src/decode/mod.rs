@@ -48,6 +48,7 @@ pub(crate) fn entry<'a>(module: &'a Module<'a>, entry: &'a Entry<'a>) -> Result<
         params: entry.params.clone(),
         required_threads: entry.required_threads,
         max_threads: entry.max_threads,
+        variables: module.variables.clone(),
         code,
         sites,
         row_names: rows.names,
@@ -116,6 +117,7 @@ impl<'a> Decoder<'a, '_> {
             "and" | "or" | "xor" | "not" => self.logic(),
             "shl" | "shr" => self.shift(),
             "bfe" | "bfi" | "prmt" | "lop3" | "popc" | "clz" | "brev" => self.bit_field(),
+            "shf" => self.funnel_shift(),
             "setp" if on_floats => self.compare_floats(),
             "setp" => self.compare_integers(),
             "selp" => self.select(),
@@ -127,6 +129,9 @@ impl<'a> Decoder<'a, '_> {
             "atom" | "red" => self.atomic(),
             "cp" => self.copy_async(),
             "shfl" => self.shuffle(),
+            "vote" => self.vote(),
+            "redux" => self.reduce_warp(),
+            "fence" | "membar" => self.fence(),
             "ldmatrix" => self.load_matrix(),
             "mma" => self.mma(),
             "bar" | "barrier" => self.barrier(),
@@ -149,6 +154,10 @@ impl<'a> Decoder<'a, '_> {
 
     fn one_of(&mut self, names: &[&str]) -> Decoded<&'a str> {
         self.any_of(names).ok_or_else(|| format!("needs `.{}`", names.join("` or `.")))
+    }
+
+    fn all_of(&mut self, names: &[&str]) -> Decoded<()> {
+        names.iter().try_for_each(|name| self.one_of(&[name]).map(drop))
     }
 
     /// Takes the first modifier that is one of the types in `names`.

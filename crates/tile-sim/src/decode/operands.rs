@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Decoded, Decoder};
 use crate::Space;
 use crate::number::{Class, Rounding, Type};
-use crate::program::{Address, Input, Reg, SHARED_BASE, WARP_SIZE};
+use crate::program::{Address, Guard, Input, Reg, SHARED_BASE, WARP_SIZE};
 use crate::ptx::Operand;
 
 /// The rows of an entry. Only names that are used get one.
@@ -55,6 +55,16 @@ impl<'a> Decoder<'a, '_> {
     pub(super) fn value(&mut self, ty: Type) -> Decoded<Reg> {
         let operand = self.operand()?;
         self.readable(operand, ty)
+    }
+
+    /// The next operand, as a predicate that `!` may negate.
+    pub(super) fn condition(&mut self) -> Decoded<Guard> {
+        Ok(match self.operand()? {
+            Operand::Not(name) => {
+                Guard { predicate: self.register(name, Type::PRED)?, negated: true }
+            }
+            plain => Guard { predicate: self.readable(plain, Type::PRED)?, negated: false },
+        })
     }
 
     pub(super) fn immediate(&mut self) -> Decoded<u64> {
@@ -141,7 +151,7 @@ impl<'a> Decoder<'a, '_> {
         scopes.find_map(|(index, scope)| Some((index, scope.register(name)?)))
     }
 
-    /// The next operand, as an address. Only a shared one may have a 32-bit base.
+    /// The next operand, as an address. A global one needs a 64-bit base.
     pub(super) fn address(&mut self, space: Space) -> Decoded<Address> {
         let &Operand::Address(name, offset) = self.operand()? else {
             return Err("expected an address".into());
@@ -149,13 +159,11 @@ impl<'a> Decoder<'a, '_> {
         if i32::try_from(offset as i64).is_err() {
             return Err("an address's offset must fit in 32 signed bits".into());
         }
-        let shared = space == Space::Shared;
-        let narrow = shared && self.declaration(name).is_some_and(|(_, ty)| ty.bits == 32);
-        let ty = if narrow { Type::U32 } else { Type::U64 };
-        let base = if shared && self.module.shared_symbols.contains(&name) {
-            self.rows.constant(SHARED_BASE)
-        } else {
-            self.register(name, ty)?
+        let narrow = self.declaration(name).is_some_and(|(_, ty)| ty.bits == 32);
+        let ty = if narrow && space != Space::Global { Type::U32 } else { Type::U64 };
+        let base = match self.variable(name) {
+            Some((own, input)) if own == space => self.rows.input(input),
+            _ => self.register(name, ty)?,
         };
         Ok(Address { space, base, offset, wrap: ty.mask() })
     }
@@ -167,11 +175,20 @@ impl<'a> Decoder<'a, '_> {
         Some(self.rows.input(input))
     }
 
-    /// The row of a shared array's address, if `operand` names one and `ty` can hold it.
+    /// The row of a variable's address, if `operand` names one and `ty` can hold it.
     pub(super) fn symbol(&mut self, operand: &Operand, ty: Type) -> Option<Reg> {
         let Operand::Name(name) = operand else { return None };
-        let fits = ty.bits >= 32 && !ty.is_float();
-        (fits && self.module.shared_symbols.contains(name)).then(|| self.rows.constant(SHARED_BASE))
+        let (space, input) = self.variable(name)?;
+        let bits = if space == Space::Global { 64 } else { 32 };
+        (ty.bits >= bits && !ty.is_float()).then(|| self.rows.input(input))
+    }
+
+    fn variable(&self, name: &str) -> Option<(Space, Input)> {
+        if self.module.shared_symbols.contains(&name) {
+            return Some((Space::Shared, Input::Constant(SHARED_BASE)));
+        }
+        let variable = self.module.variables.iter().find(|variable| variable.name == name)?;
+        Some((variable.space, Input::Constant(variable.address)))
     }
 
     /// Refuses the operand `ahead` places on if it is a constant above `limit`.

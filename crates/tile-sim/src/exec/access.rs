@@ -2,8 +2,8 @@
 
 use super::history::{Accessor, History, Kind};
 use super::{Outcome, Place};
-use crate::memory::{GRANULE, GlobalMemory, Region, byte_mask};
-use crate::program::SHARED_BASE;
+use crate::memory::{GRANULE, GlobalMemory, Region, byte_mask, is_variable};
+use crate::program::{SHARED_BASE, Variable};
 use crate::{Space, ViolationKind};
 
 /// Up to 16 bytes within one granule.
@@ -59,6 +59,7 @@ struct Flight {
 struct Spaces<'a> {
     global: &'a mut GlobalMemory,
     shared: Region,
+    constants: Region,
 }
 
 impl Spaces<'_> {
@@ -69,6 +70,7 @@ impl Spaces<'_> {
         let region = match space {
             Space::Global => self.global.region(address),
             Space::Shared => Some(&mut self.shared),
+            Space::Const => Some(&mut self.constants),
         };
         let found = region.and_then(|region| {
             let granule = region.range(address, bytes)?.start / GRANULE;
@@ -87,10 +89,15 @@ pub(super) struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(global: &'a mut GlobalMemory, shared_bytes: u32) -> Self {
+    pub fn new(global: &'a mut GlobalMemory, shared_bytes: u32, variables: &[Variable]) -> Self {
+        let constants = Region::of_variables(Space::Const, variables);
         let shared = Region::new(SHARED_BASE, shared_bytes as usize).expect("a small allocation");
         let flights = shared.written.iter().map(|_| Vec::new()).collect();
-        Memory { spaces: Spaces { global, shared }, history: History::default(), flights }
+        Memory {
+            spaces: Spaces { global, shared, constants },
+            history: History::default(),
+            flights,
+        }
     }
 
     pub fn start_block(&mut self) {
@@ -112,10 +119,10 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn write(&mut self, by: Accessor, span: Span, value: u128) -> Outcome {
+    pub fn write(&mut self, by: Accessor, kind: Kind, span: Span, value: u128) -> Outcome {
         let (region, granule) = self.spaces.locate(span, by.place)?;
         check_landed(&self.flights, granule, span, by.place, |_| true)?;
-        overwrite(&mut self.history, by, Kind::Write, (region, granule), span, value)
+        overwrite(&mut self.history, by, kind, (region, granule), span, value)
     }
 
     /// Updates a value atomically, and gives the old one.
@@ -125,6 +132,30 @@ impl<'a> Memory<'a> {
         check_written(region, granule, span, by.place)?;
         let old = span.extract(region.granules[granule]) as u64;
         overwrite(&mut self.history, by, Kind::Atomic, (region, granule), span, new(old).into())?;
+        Ok(old)
+    }
+
+    /// Reads atomically. A word may stand for a byte or half-word within it, so the rest of it may
+    /// be unwritten, or past the end of the allocation.
+    pub fn probe(&mut self, by: Accessor, span: Span) -> Outcome<u128> {
+        let needed = if span.bytes > 4 { span } else { Span { bytes: 1, ..span } };
+        let (region, granule) = self.spaces.locate(needed, by.place)?;
+        check_landed(&self.flights, granule, span, by.place, |_| true)?;
+        record(&mut self.history, by, Kind::Probe, span, || 0)?;
+        if span.bytes > 4 || region.written[granule] & span.mask() == 0 {
+            check_written(region, granule, span, by.place)?;
+        }
+        Ok(span.extract(region.granules[granule]))
+    }
+
+    /// A compare-and-swap of up to a word, which writes only the bytes that it changes.
+    pub fn swap(&mut self, by: Accessor, span: Span, new: impl Fn(u64) -> u64) -> Outcome<u64> {
+        let old = self.probe(by, span)? as u64;
+        let bytes = old.to_le_bytes().into_iter().zip(new(old).to_le_bytes());
+        for (address, (_, byte)) in (span.address..).zip(bytes).filter(|(_, (old, new))| old != new)
+        {
+            self.update(by, Span { address, bytes: 1, ..span }, |_| byte.into())?;
+        }
         Ok(old)
     }
 
@@ -221,6 +252,10 @@ fn overwrite(
     region.written[granule] |= span.mask();
     if span.space == Space::Global {
         if region.stored.is_empty() {
+            if is_variable(span.address) {
+                let reason = "writes to a module's variables are not simulated";
+                return Err(by.place.fault(ViolationKind::InvalidOperand { reason }));
+            }
             region.stored = vec![0; region.written.len()];
         }
         region.stored[granule] |= span.mask();

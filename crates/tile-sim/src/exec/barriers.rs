@@ -1,9 +1,9 @@
 //! A block's 16 barriers: who has arrived at each, and what they know.
 
 use super::clock::Knowledge;
-use super::{Outcome, Place};
+use super::{Lanes, Outcome, Place};
 use crate::ViolationKind;
-use crate::program::BARRIERS;
+use crate::program::{BARRIERS, BarrierVote, Tally};
 
 /// A warp at a barrier.
 #[derive(Clone, Copy)]
@@ -14,6 +14,15 @@ pub(super) struct Arrival {
     pub warps: Option<usize>,
     pub waits: bool,
     pub aligned: bool,
+    pub ballot: Option<Ballot>,
+}
+
+/// A warp's part in a `bar.red`.
+#[derive(Clone, Copy)]
+pub(super) struct Ballot {
+    pub vote: BarrierVote,
+    pub voters: Lanes,
+    pub ayes: Lanes,
 }
 
 impl Arrival {
@@ -30,6 +39,17 @@ pub(super) struct Meeting {
     pub knowledge: Knowledge,
 }
 
+impl Meeting {
+    pub fn tally(&self, tally: Tally) -> u64 {
+        let mut ballots = self.arrivals.iter().filter_map(|arrival| arrival.ballot);
+        match tally {
+            Tally::Count => ballots.map(|ballot| u64::from(ballot.ayes.count_ones())).sum(),
+            Tally::All => ballots.all(|ballot| ballot.ayes == ballot.voters).into(),
+            Tally::Any => ballots.any(|ballot| ballot.ayes != 0).into(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Barriers {
     meetings: [Meeting; BARRIERS],
@@ -44,6 +64,11 @@ impl Barriers {
             let refuse = |kind| Err(arrival.at.fault_against(earlier.at, kind));
             if earlier.warps != arrival.warps {
                 let reason = "warps give one barrier different thread counts";
+                return refuse(ViolationKind::InvalidOperand { reason });
+            }
+            let tally = |arrival: &Arrival| arrival.ballot.map(|ballot| ballot.vote.tally);
+            if tally(earlier) != tally(&arrival) {
+                let reason = "warps give one barrier different reductions";
                 return refuse(ViolationKind::InvalidOperand { reason });
             }
             if earlier.at.pc != arrival.at.pc && (earlier.binds_block() || arrival.binds_block()) {

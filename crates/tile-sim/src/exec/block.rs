@@ -1,7 +1,7 @@
 //! Schedules the warps of one block. Its storage is reused by every block of the launch.
 
 use super::access::Memory;
-use super::barriers::Barriers;
+use super::barriers::{Ballot, Barriers};
 use super::clock::Clock;
 use super::copies::Copies;
 use super::flow::Flow;
@@ -43,7 +43,7 @@ impl<'a> Block<'a> {
         Block {
             program,
             launch,
-            memory: Memory::new(global, launch.shared_bytes),
+            memory: Memory::new(global, launch.shared_bytes, &program.variables),
             warps: warps.collect(),
             runnable: Vec::new(),
             barriers: Barriers::default(),
@@ -136,6 +136,10 @@ impl<'a> Block<'a> {
             for arrival in meeting.arrivals.iter().filter(|arrival| arrival.waits) {
                 self.warps[arrival.at.warp].clock.knowledge.join(&meeting.knowledge);
                 self.runnable.push(arrival.at.warp);
+                if let Some(Ballot { vote, voters, .. }) = arrival.ballot {
+                    let result = [meeting.tally(vote.tally); WARP_SIZE];
+                    self.warps[arrival.at.warp].registers.write(vote.result, voters, &result);
+                }
             }
             if self.runnable.len() - before == self.warps.len() {
                 self.memory.history.clear();

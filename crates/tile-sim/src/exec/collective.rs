@@ -11,7 +11,7 @@ use super::step::Step;
 use super::transfer::Direction;
 use super::{ALL_LANES, Lanes, Outcome, each, lanes_where};
 use crate::memory::GRANULE;
-use crate::program::{Address, Mma, MmaElement, Reg, Row, Shuffle, ShuffleMode, WARP_SIZE};
+use crate::program::{Address, Mma, MmaElement, Poll, Reg, Row, Shuffle, ShuffleMode, WARP_SIZE};
 
 impl Step<'_, '_> {
     /// Checks that the active lanes agree on their member masks, and gives each distinct one.
@@ -63,6 +63,34 @@ impl Step<'_, '_> {
         registers.write(shuffle.result, self.active, &values);
         registers.undefine(shuffle.result, from_undefined, origin);
         registers.undefine(shuffle.result, from_outside, Origin::Unspecified(self.pc));
+        Ok(())
+    }
+
+    pub fn poll(&mut self, poll: &Poll) -> Outcome {
+        for group in self.groups(poll.members)? {
+            let registers = &mut self.warp.registers;
+            let value = |lane: usize| (lane, registers[poll.value][lane] ^ u64::from(poll.negated));
+            let result = (poll.combine)(&each(group).map(value).collect::<Vec<_>>());
+            let (defined, origin) = (registers.defined(poll.value), registers.origin(poll.value));
+            registers.write(poll.result, group, &[result; WARP_SIZE]);
+            registers.undefine(poll.result, if group & !defined == 0 { 0 } else { group }, origin);
+        }
+        Ok(())
+    }
+
+    pub fn mma_f64(&mut self, d: &[Reg], [a, b]: [Reg; 2], c: &[Reg]) -> Outcome {
+        self.require_whole_warp()?;
+        self.require_defined(&[a, b, c[0], c[1]], ALL_LANES)?;
+        let registers = &mut self.warp.registers;
+        let at = |reg: Reg, lane: usize| f64::from_bits(registers[reg][lane]);
+        let results: [Row; 2] = [0, 1].map(|index| {
+            std::array::from_fn(|lane| {
+                let (row, column) = (lane / 4, 2 * (lane % 4) + index);
+                let step = |sum, k| at(a, 4 * row + k).mul_add(at(b, 4 * column + k), sum);
+                (0..4).fold(at(c[index], lane), step).to_bits()
+            })
+        });
+        d.iter().zip(&results).for_each(|(&d, row)| registers.write(d, ALL_LANES, row));
         Ok(())
     }
 
@@ -171,6 +199,9 @@ impl Fragment {
             MmaElement::Tf32 => fill(&mut elements, &words, |bits| f32::from_bits(bits & !0x1fff)),
             MmaElement::S8 => fill(&mut elements, bytes().as_flattened(), |b| (b as i8).into()),
             MmaElement::U8 => fill(&mut elements, bytes().as_flattened(), f32::from),
+            MmaElement::Float8(format) => {
+                fill(&mut elements, bytes().as_flattened(), |b| format.value(b))
+            }
         };
         Fragment { elements, depth }
     }

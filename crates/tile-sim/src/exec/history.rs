@@ -16,7 +16,22 @@ use crate::program::Pc;
 pub(super) enum Kind {
     Read,
     Write,
+    /// An atomic write.
     Atomic,
+    /// An atomic read. Up to a word, it may be after only some of its bytes, so it races only
+    /// with a plain write of them all.
+    Probe,
+}
+
+impl Kind {
+    pub fn reads(self) -> bool {
+        matches!(self, Kind::Read | Kind::Probe)
+    }
+}
+
+/// Whether a plain write races with an atomic read that it overlaps.
+fn spoils(written: u16, probed: u16) -> bool {
+    probed.count_ones() > 4 || probed & !written == 0
 }
 
 /// Who makes an access. Several lanes do so at once in an `ldmatrix`.
@@ -76,23 +91,25 @@ impl History {
         let empty = Lists { reads: Link::MAX, writes: Link::MAX };
         let lists = self.granules.entry(address / GRANULE as u64).or_insert(empty);
         let conflicts = |earlier: &Record| match (earlier.kind, kind) {
-            (Kind::Atomic, Kind::Atomic) => false,
+            (Kind::Atomic | Kind::Probe, Kind::Atomic | Kind::Probe) => false,
+            (Kind::Write, Kind::Probe) => spoils(earlier.bytes, bytes),
+            (Kind::Probe, Kind::Write) => spoils(bytes, earlier.bytes),
             (Kind::Write, Kind::Write) => earlier.bytes & bytes & changes() != 0,
             _ => true,
         };
         if let Some(other) = racing(&self.records, lists.writes, by, bytes, conflicts) {
-            let reads = kind == Kind::Read;
+            let reads = kind.reads();
             return Err((
                 if reads { Hazard::ReadAfterWrite } else { Hazard::WriteAfterWrite },
                 other,
             ));
         }
-        if kind != Kind::Read
-            && let Some(other) = racing(&self.records, lists.reads, by, bytes, |_| true)
+        if !kind.reads()
+            && let Some(other) = racing(&self.records, lists.reads, by, bytes, conflicts)
         {
             return Err((Hazard::WriteAfterRead, other));
         }
-        let head = if kind == Kind::Read { &mut lists.reads } else { &mut lists.writes };
+        let head = if kind.reads() { &mut lists.reads } else { &mut lists.writes };
         remember(&mut self.records, head, by, kind, bytes);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Runs one instruction for one path of a warp.
 
 use super::access::Memory;
-use super::barriers::Arrival;
+use super::barriers::{Arrival, Ballot};
 use super::clock::Clock;
 use super::copies::Copies;
 use super::flow::{Flow, Path};
@@ -85,10 +85,12 @@ impl Step<'_, '_> {
                 self.convert(result, lower, upper, conversion, keep);
             }
             Op::Unpack { ref results, packed, part } => self.unpack(results, packed, part),
-            Op::Load { ref results, from, element, keep, coherent } => {
-                self.load(results, from, element, keep, coherent)?;
+            Op::Load { ref results, from, element, keep, mode } => {
+                self.load(results, from, element, keep, mode)?;
             }
-            Op::Store { ref values, to, element } => self.store(values, to, element)?,
+            Op::Store { ref values, to, element, strong } => {
+                self.store(values, to, element, strong)?
+            }
             Op::Atomic(ref atomic) => self.atomic(atomic)?,
             Op::CopyAsync(ref copy) => self.start_copies(copy)?,
             Op::CommitCopies => self.warp.copies.commit(self.active),
@@ -98,6 +100,9 @@ impl Step<'_, '_> {
                 self.load_matrix(results, rows, transposed)?;
             }
             Op::Mma(ref mma) => self.mma(mma)?,
+            Op::MmaF64 { ref d, a, b, ref c } => self.mma_f64(d, [a, b], c)?,
+            Op::Poll(ref poll) => self.poll(poll)?,
+            Op::Nothing => {}
             Op::WarpBarrier { members } => self.warp_barrier(members)?,
             Op::Barrier(_) | Op::Branch { .. } | Op::Exit => unreachable!("`run` handles control"),
         }
@@ -113,8 +118,11 @@ impl Step<'_, '_> {
     /// The lanes that must run `op` together with the active ones.
     fn needed(&self, op: &Op) -> Outcome<Lanes> {
         let members = match op {
-            Op::LoadMatrix { .. } | Op::Mma(_) | Op::Barrier(_) => return Ok(ALL_LANES),
+            Op::LoadMatrix { .. } | Op::Mma(_) | Op::MmaF64 { .. } | Op::Barrier(_) => {
+                return Ok(ALL_LANES);
+            }
             Op::Shuffle(shuffle) => shuffle.members,
+            Op::Poll(poll) => poll.members,
             Op::WarpBarrier { members } => *members,
             _ => return Ok(0),
         };
@@ -162,7 +170,12 @@ impl Step<'_, '_> {
         }
         self.warp.clock.synchronise_warp();
         let warps = threads.map(|count| count as usize / WARP_SIZE);
-        Ok(Arrival { at, id, warps, waits: barrier.waits, aligned: barrier.aligned })
+        let ballot = barrier.vote.map(|vote| {
+            let ayes = self.passing(vote.condition)? & self.active;
+            Outcome::Ok(Ballot { vote, voters: self.active, ayes })
+        });
+        let Barrier { waits, aligned, .. } = *barrier;
+        Ok(Arrival { at, id, warps, waits, aligned, ballot: ballot.transpose()? })
     }
 
     fn uniform(&self, reg: Reg) -> Outcome<u64> {

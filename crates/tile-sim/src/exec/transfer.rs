@@ -2,12 +2,12 @@
 
 use super::access::Span;
 use super::clock::Clock;
-use super::history::Accessor;
+use super::history::{Accessor, Kind};
 use super::step::Step;
 use super::{Lanes, Outcome, Place, each, traffic};
 use crate::Space;
 use crate::number::Type;
-use crate::program::{Address, Atomic, Pc, Reg, Row, WARP_SIZE};
+use crate::program::{Address, Atomic, LoadMode, Pc, Reg, Row, WARP_SIZE};
 
 /// The addresses that a warp gives to one instruction.
 pub(super) struct Request {
@@ -48,7 +48,7 @@ impl Step<'_, '_> {
         let addresses = self.warp.registers[base].map(|base| base.wrapping_add(offset) & wrap);
         if space == Space::Shared {
             traffic::count_shared(self.counts, &addresses, lanes, bytes);
-        } else {
+        } else if space == Space::Global {
             let sectors = traffic::sectors(&addresses, lanes);
             self.counts.sectors_loaded += if direction == Direction::Store { 0 } else { sectors };
             self.counts.sectors_stored += if direction == Direction::Load { 0 } else { sectors };
@@ -62,14 +62,18 @@ impl Step<'_, '_> {
         from: Address,
         element: Type,
         keep: u64,
-        coherent: bool,
+        mode: LoadMode,
     ) -> Outcome {
         let bytes = results.len() * element.bytes();
         let request = self.request(from, self.active, bytes, Direction::Load)?;
         let mut loaded = [0_u128; WARP_SIZE];
         for lane in each(self.active) {
             let by = thread(&self.warp.clock, lane, self.pc);
-            loaded[lane] = self.memory.read(by, request.span(by.place)?, coherent)?;
+            let span = request.span(by.place)?;
+            loaded[lane] = match mode {
+                LoadMode::Strong => self.memory.probe(by, span)?,
+                _ => self.memory.read(by, span, mode == LoadMode::Plain)?,
+            };
         }
         for (index, &result) in (0..).zip(results) {
             let values =
@@ -79,7 +83,8 @@ impl Step<'_, '_> {
         Ok(())
     }
 
-    pub fn store(&mut self, values: &[Reg], to: Address, element: Type) -> Outcome {
+    pub fn store(&mut self, values: &[Reg], to: Address, element: Type, strong: bool) -> Outcome {
+        let kind = if strong { Kind::Atomic } else { Kind::Write };
         let bytes = values.len() * element.bytes();
         let request = self.request(to, self.active, bytes, Direction::Store)?;
         self.require_defined(values, self.active)?;
@@ -89,13 +94,13 @@ impl Step<'_, '_> {
                     | u128::from(self.warp.registers[value][lane] & element.mask())
             });
             let by = thread(&self.warp.clock, lane, self.pc);
-            self.memory.write(by, request.span(by.place)?, packed)?;
+            self.memory.write(by, kind, request.span(by.place)?, packed)?;
         }
         Ok(())
     }
 
     pub fn atomic(&mut self, atomic: &Atomic) -> Outcome {
-        let Atomic { result, at, element, operands, update } = *atomic;
+        let Atomic { result, at, element, operands, update, compares } = *atomic;
         let request = self.request(at, self.active, element.bytes(), Direction::Both)?;
         self.require_defined(&operands, self.active)?;
         let mut old = [0; WARP_SIZE];
@@ -103,7 +108,11 @@ impl Step<'_, '_> {
             let operands = operands.map(|operand| self.warp.registers[operand][lane]);
             let by = thread(&self.warp.clock, lane, self.pc);
             let new = |old| update(element, old, operands);
-            old[lane] = self.memory.update(by, request.span(by.place)?, new)?;
+            let span = request.span(by.place)?;
+            old[lane] = match compares && span.bytes <= 4 {
+                true => self.memory.swap(by, span, new)?,
+                false => self.memory.update(by, span, new)?,
+            };
         }
         self.warp.registers.write(result, self.active, &old);
         Ok(())

@@ -98,6 +98,9 @@ fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
         tokens.expect("}")?;
         return Ok(Operand::Vector(elements));
     }
+    if tokens.eat("!") {
+        return tokens.name().map(Operand::Not);
+    }
     if tokens.eat("[") {
         let base = tokens.name()?;
         let offset = match tokens.eat("+").then(|| number(tokens)).transpose()? {
@@ -114,7 +117,7 @@ fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     }
 }
 
-fn scalar<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
+pub(super) fn scalar<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     let token = tokens.peek();
     if lexer::is_name(token) {
         return Ok(Operand::Name(tokens.advance()));

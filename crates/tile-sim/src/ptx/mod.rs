@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::Param;
 use crate::arch::Dialect;
 use crate::number::Type;
-use crate::program::Pc;
+use crate::program::{Pc, Variable};
 
 pub(crate) use parser::parse;
 
@@ -20,6 +20,7 @@ pub(crate) struct Module<'a> {
     pub files: FxHashMap<u32, Arc<str>>,
     /// The `.extern .shared` arrays, which all name the start of dynamic shared memory.
     pub shared_symbols: Vec<&'a str>,
+    pub variables: Vec<Variable>,
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -84,6 +85,8 @@ pub(crate) struct Loc {
 #[derive(Debug)]
 pub(crate) enum Operand<'a> {
     Name(&'a str),
+    /// `!predicate`.
+    Not(&'a str),
     Integer(u64),
     /// The bits of an f32 or an f64.
     Float(Type, u64),

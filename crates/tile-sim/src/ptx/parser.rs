@@ -3,11 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::lexer::Tokens;
-use super::{Entry, Module, body};
+use super::{Entry, Module, Operand, body};
 use crate::arch::{Dialect, Version};
-use crate::number::Type;
-use crate::program::SHARED_BASE;
-use crate::{Arch, Error, Param};
+use crate::memory::variable_space;
+use crate::number::{Rounding, Type};
+use crate::program::{SHARED_BASE, Variable};
+use crate::{Arch, Error, Param, Space};
 
 pub(crate) fn parse(text: &str, arch: Arch) -> Result<Module<'_>, Error> {
     let tokens = &mut Tokens::new(text)?;
@@ -15,6 +16,7 @@ pub(crate) fn parse(text: &str, arch: Arch) -> Result<Module<'_>, Error> {
         dialect: header(tokens, arch)?,
         files: FxHashMap::default(),
         shared_symbols: Vec::new(),
+        variables: Vec::new(),
         entries: Vec::new(),
     };
     while !tokens.peek().is_empty() {
@@ -48,8 +50,8 @@ fn directive<'a>(tokens: &mut Tokens<'a>, module: &mut Module<'a>) -> Result<(),
             }
         }
         ".extern" => module.shared_symbols.push(dynamic_shared(tokens)?),
-        // Neither is given an address, so an instruction that names one is refused.
-        ".global" => tokens.skip_past(";")?,
+        ".global" => variable(tokens, Space::Global, &mut module.variables)?,
+        ".const" => variable(tokens, Space::Const, &mut module.variables)?,
         ".section" => tokens.skip_past("}")?,
         ".entry" => {
             let entry = entry(tokens, module.dialect)?;
@@ -73,6 +75,56 @@ fn dynamic_shared<'a>(tokens: &mut Tokens<'a>) -> Result<&'a str, Error> {
     let name = tokens.name()?;
     ["[", "]", ";"].into_iter().try_for_each(|token| tokens.expect(token))?;
     Ok(name)
+}
+
+fn variable(tokens: &mut Tokens, space: Space, variables: &mut Vec<Variable>) -> Result<(), Error> {
+    let line = tokens.line();
+    let (align, ty, name) = (alignment(tokens)?, data_type(tokens)?, tokens.name()?.to_owned());
+    let (mut length, array) = (Some(1), tokens.eat("["));
+    if array {
+        length = (tokens.peek() != "]").then(|| tokens.count()).transpose()?;
+        tokens.expect("]")?;
+    }
+    let mut bytes = if tokens.eat("=") { initialiser(tokens, ty, array)? } else { Vec::new() };
+    tokens.expect(";")?;
+    let size = length.map_or(bytes.len() as u64, |length| u64::from(length) * ty.bytes() as u64);
+    let (base, limit) = variable_space(space);
+    let earlier = || variables.iter().filter(|other| other.space == space);
+    let taken: u64 = earlier().map(|other| other.bytes.len() as u64).sum();
+    let refuse = |why: &str| Err(Error::at_line(line, format!("`{name}` {why}")));
+    if variables.iter().any(|other| other.name == name) {
+        return refuse("is declared twice");
+    } else if bytes.len() as u64 > size {
+        return refuse("has more initial values than elements");
+    } else if taken + size > limit || align.is_some_and(|align| align as u64 > limit) {
+        return refuse(&format!("takes the module past {limit} bytes of {space} variables"));
+    }
+    bytes.resize(size as usize, 0);
+    // A gap catches overruns, and the address is aligned to no more than was asked.
+    let align = align.unwrap_or(1).max(ty.bytes()) as u64;
+    let start = earlier().next_back().map_or(base, Variable::end) + 64;
+    let address = start.next_multiple_of(2 * align) + align;
+    variables.push(Variable { name, space, address, bytes: bytes.into() });
+    Ok(())
+}
+
+fn initialiser(tokens: &mut Tokens, ty: Type, array: bool) -> Result<Vec<u8>, Error> {
+    let element = |tokens: &mut Tokens| match body::scalar(tokens)? {
+        Operand::Integer(bits) if !ty.is_float() => Ok(bits),
+        Operand::Float(own, bits) if ty.is_float() => {
+            Ok(ty.encode(own.float(bits), Rounding::Nearest))
+        }
+        _ => Err(Error::at_line(tokens.line(), "an initial value must be a number of its type")),
+    };
+    let values = if array {
+        tokens.expect("{")?;
+        let values = tokens.list(element)?;
+        tokens.expect("}")?;
+        values
+    } else {
+        vec![element(tokens)?]
+    };
+    Ok(values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(ty.bytes())).collect())
 }
 
 fn alignment(tokens: &mut Tokens) -> Result<Option<usize>, Error> {

@@ -15,8 +15,8 @@ fn refusal(arch: Arch, ptx: &str) -> (u32, String) {
 fn a_bad_statement_is_refused_at_its_line() {
     for (statement, why) in [
         ("wgmma.fence.sync.aligned;", "unsupported instruction"),
-        ("add.rz.f32 %r0, %r1, %r2;", "unsupported modifier `.rz`"),
-        ("ld.volatile.global.u32 %r0, [%in];", "unsupported modifier `.volatile`"),
+        ("add.rna.f32 %r0, %r1, %r2;", "unsupported modifier `.rna`"),
+        ("ld.relaxed.global.u32 %r0, [%in];", "needs `.cta`"),
         ("ld.u32 %r0, [%in];", "needs `.shared`"),
         ("div.f32 %r0, %r1, %r2;", "needs `.rn`"),
         ("cvt.f32.s32 %r0, %r1;", "needs `.rn`"),

@@ -1,6 +1,7 @@
 //! The simulator, driven through its public API with small kernels.
 
 mod arithmetic;
+mod atomics;
 mod conversions;
 mod counters;
 mod driver;
