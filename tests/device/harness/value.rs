@@ -1,0 +1,103 @@
+//! Plain Rust's conversions between the element types, through a form that holds any of them.
+
+use tile_kernel::{Element, bf16, f16};
+
+/// The value of an element, with nothing lost.
+#[derive(Clone, Copy, Debug)]
+pub enum Exact {
+    Int(i128),
+    Float(f64),
+}
+
+/// Equal numbers, with one sign if they are zeros, or both NaN.
+impl PartialEq for Exact {
+    fn eq(&self, other: &Exact) -> bool {
+        match (*self, *other) {
+            (Exact::Int(a), Exact::Int(b)) => a == b,
+            (Exact::Float(a), Exact::Float(b)) => {
+                a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan())
+            }
+            _ => false,
+        }
+    }
+}
+
+/// An element type, as the host knows it without the compiler's help.
+pub trait Value: Element {
+    fn exact(self) -> Exact;
+
+    /// Converts as `as` does, rounding once.
+    fn nearest(value: Exact) -> Self;
+
+    fn of(value: f64) -> Self {
+        Self::nearest(Exact::Float(value))
+    }
+
+    fn as_f64(self) -> f64 {
+        f64::nearest(self.exact())
+    }
+
+    fn is_float() -> bool {
+        matches!(Self::default().exact(), Exact::Float(_))
+    }
+}
+
+macro_rules! native {
+    ($kind:ident $($ty:ident)*) => {$(
+        impl Value for $ty {
+            fn exact(self) -> Exact {
+                Exact::$kind(self as _)
+            }
+
+            fn nearest(value: Exact) -> $ty {
+                match value {
+                    Exact::Int(int) => int as $ty,
+                    Exact::Float(float) => float as $ty,
+                }
+            }
+        }
+    )*};
+}
+
+native!(Int i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+native!(Float f32 f64);
+
+macro_rules! narrow {
+    ($($ty:ident)*) => {$(
+        impl Value for $ty {
+            fn exact(self) -> Exact {
+                Exact::Float(self.to_f64())
+            }
+
+            fn nearest(value: Exact) -> $ty {
+                $ty::from_f32(rounded_to_odd(value))
+            }
+        }
+    )*};
+}
+
+narrow!(f16 bf16);
+
+impl Value for bool {
+    fn exact(self) -> Exact {
+        Exact::Int(self.into())
+    }
+
+    fn nearest(value: Exact) -> bool {
+        f64::nearest(value) != 0.0
+    }
+}
+
+/// `value` itself, or else its odd neighbour in `f32`. Rounding that again is rounding once.
+fn rounded_to_odd(value: Exact) -> f32 {
+    let near = f32::nearest(value);
+    let side = match value {
+        Exact::Int(int) => int.partial_cmp(&(near as i128)),
+        Exact::Float(float) => float.partial_cmp(&near.into()),
+    };
+    match side.filter(|_| near.to_bits().is_multiple_of(2)) {
+        Some(std::cmp::Ordering::Less) => near.next_down(),
+        Some(std::cmp::Ordering::Greater) => near.next_up(),
+        _ => near,
+    }
+}

@@ -1,0 +1,24 @@
+//! Kernels run on devices, and compared with plain Rust.
+//!
+//! Each test runs on the CPU and on a simulated sm_80, or on the one device that `TILE_DEVICE`
+//! names. Modules are numbered simplest first, so that on new hardware the first failure in name
+//! order is the easiest to understand.
+
+mod examples;
+mod harness;
+
+mod t01_access;
+mod t02_grids;
+mod t03_views;
+mod t04_elements;
+mod t05_shapes;
+mod t06_reductions;
+mod t07_control;
+mod t08_order;
+mod t09_padding;
+mod t10_streaming;
+mod t11_mma;
+mod t12_matmul;
+mod t13_attention;
+mod t14_large;
+mod t15_errors;
