@@ -99,9 +99,10 @@ impl<'a> Lowering<'a> {
         [b.select(wraps, zero, following), read]
     }
 
-    /// After the loop. No copy is in flight, but the groups must end before the rings' memory is reused.
+    /// After the loop. It needs no wait: each iteration has waited for its own copies, and the
+    /// groups of iterations past the last are empty.
     pub(super) fn finish_pipeline(&mut self, pipeline: &Pipeline<'_>) {
-        self.wait_for(&pipeline.rings, 0);
+        pipeline.rings.iter().for_each(|ring| ring.touch(&mut self.b, Use::Landed));
     }
 
     fn wait_for(&mut self, tiles: &[SharedTile], unfinished: usize) {
