@@ -40,8 +40,8 @@ pub const F16: Benchmark = Benchmark {
         ],
         peers: GPU_PEERS,
     },
-    // NumPy has no fast product of 16-bit floats.
-    cpu: Lineup { tilings: CPU_TILINGS, peers: &["PyTorch"] },
+    // On most processors NumPy and PyTorch multiply f16 in a scalar loop, which is no baseline.
+    cpu: Lineup { tilings: CPU_TILINGS, peers: &[] },
     run: run::<f16>,
 };
 
@@ -49,6 +49,7 @@ pub const BF16: Benchmark = Benchmark {
     name: "matmul_bf16",
     python: ("matmul", "bfloat16"),
     tolerance: tolerance::<bf16>,
+    cpu: Lineup { tilings: CPU_TILINGS, peers: &["PyTorch"] },
     run: run::<bf16>,
     ..F16
 };
