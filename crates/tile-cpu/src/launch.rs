@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::machine::{Machine, Scratch};
 use crate::{Argument, OutOfMemory, Program};
 
-/// The [`cost`](crate::plan::cost) of a launch that takes about as long as waking a thread.
+/// About how many cycles it takes to wake a thread and wait for it.
 const WORTH_A_THREAD: u64 = 100_000;
 
 struct Launch<'a> {
@@ -36,7 +36,8 @@ pub unsafe fn run(
     if blocks == 0 {
         return Ok(());
     }
-    let threads = match blocks.min(blocks.saturating_mul(program.cost) / WORTH_A_THREAD) {
+    let cycles = blocks.saturating_mul(program.estimate.cycles_with_memory());
+    let threads = match blocks.min(cycles / WORTH_A_THREAD) {
         0 | 1 => 1,
         useful => useful.min(rayon::current_num_threads() as u64),
     };
@@ -69,8 +70,7 @@ impl Launch<'_> {
     fn work(&self, mut scratch: Scratch, runs: impl Iterator<Item = Range<u64>>) {
         let Launch { program, grid, arguments, .. } = *self;
         // SAFETY: the scratch is for this plan, and only `run` makes a launch, on its caller's promise.
-        let machine =
-            unsafe { Machine::new(program.level.0, &program.plan, &mut scratch, grid, arguments) };
+        let machine = unsafe { Machine::new(program, &mut scratch, grid, arguments) };
         for run in runs {
             let row = run.start / grid[2];
             let mut id = [row / grid[1], row % grid[1], run.start % grid[2]];

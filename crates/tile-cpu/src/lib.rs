@@ -7,6 +7,7 @@
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("tile-cpu needs a 64-bit, little-endian target");
 
+mod estimate;
 mod kernels;
 mod launch;
 mod machine;
@@ -14,6 +15,7 @@ mod plan;
 mod planner;
 mod simd;
 
+use estimate::Estimate;
 pub use planner::MAX_SCRATCH_BYTES;
 pub use simd::SimdLevel;
 use tile_ir::{Diagnostics, Lowered};
@@ -47,8 +49,7 @@ pub struct OutOfMemory {
 pub struct Program {
     plan: plan::Plan,
     level: SimdLevel,
-    /// An estimate of one block's work.
-    cost: u64,
+    estimate: Estimate,
 }
 
 impl Program {
@@ -60,7 +61,7 @@ impl Program {
     /// Like [`Program::new`], with a choice of instruction set.
     pub fn with_level(kernel: &Lowered, level: SimdLevel) -> Result<Program, Diagnostics> {
         let plan = planner::plan(kernel)?;
-        Ok(Program { cost: plan::cost(&plan.body), plan, level })
+        Ok(Program { estimate: Estimate::of(&plan.body), plan, level })
     }
 
     /// The memory that each thread needs for the kernel's tiles.

@@ -4,7 +4,7 @@
 //! whether a tile is in a tensor or in scratch memory can be decided as each block runs.
 
 use smallvec::SmallVec;
-use tile_ir::ParamId;
+use tile_ir::{MAX_RANK, ParamId};
 
 use crate::kernels::{FoldFn, ProductFn, ScalarFn, StripFn};
 
@@ -110,13 +110,19 @@ pub struct View {
 pub struct Access {
     pub tensor: Reg,
     pub offset: Reg,
-    pub axes: SmallVec<[Axis; 2]>,
+    pub axes: Vec<Axis>,
     /// Bytes of one element.
     pub size: usize,
+    /// Bytes of the whole tile.
+    pub bytes: usize,
     /// Room for the whole tile.
     pub buffer: Reg,
     /// Receives the view's address.
     pub view: Reg,
+    /// Receives the address in the tensor of the window's first lane.
+    pub first: Reg,
+    /// Its number among the kernel's accesses.
+    pub stream: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +140,7 @@ pub struct Axis {
 #[derive(Debug)]
 pub struct Sweep {
     /// Two or more. Strips are cut from the last two.
-    pub extents: SmallVec<[usize; 4]>,
+    pub extents: Vec<usize>,
     pub ports: Vec<Port>,
     pub calls: Vec<Call>,
     pub reduction: Option<Reduction>,
@@ -143,7 +149,9 @@ pub struct Sweep {
 /// A tile that a sweep reads or writes.
 #[derive(Debug)]
 pub struct Port {
-    pub view: View,
+    pub address: Reg,
+    /// In bytes, for each of the sweep's axes.
+    pub strides: [Reg; MAX_RANK],
     pub size: usize,
     pub role: Role,
     /// A [`Cursor`](crate::machine::Cursor), which begins with the operand that calls name.
@@ -165,6 +173,8 @@ pub enum Role {
 pub struct Call {
     pub kernel: StripFn,
     pub operands: [Reg; 4],
+    /// For each chunk, roughly.
+    pub cycles: usize,
 }
 
 /// Combines each strip of `source` into the cursor `totals`.
@@ -190,21 +200,4 @@ pub struct Mma {
     pub extents: [usize; 3],
     pub size: usize,
     pub scratch: Reg,
-}
-
-/// Roughly how many vector instructions `steps` take, for deciding whether threads will pay.
-pub fn cost(steps: &[Step]) -> u64 {
-    /// A loop's trip count is not known here; wasting threads costs less than wanting them.
-    const TRIPS: u64 = 64;
-    let one = |step: &Step| match step {
-        Step::Sweep(sweep) => {
-            let chunks = sweep.extents.iter().product::<usize>() / crate::kernels::LANES;
-            ((chunks + 16) * 2 * (sweep.ports.len() + sweep.calls.len())) as u64
-        }
-        Step::Mma(mma) => mma.extents.iter().map(|&extent| extent as u64).product::<u64>() / 32,
-        Step::If { then, otherwise, .. } => cost(then).max(cost(otherwise)),
-        Step::While { body, .. } => cost(body).saturating_mul(TRIPS),
-        _ => 8,
-    };
-    steps.iter().map(one).fold(1, u64::saturating_add)
 }

@@ -94,8 +94,8 @@ fn math(function: MathFn, dtype: Dtype) -> Kernel {
     macro_rules! each {
         ($($name:ident),*) => {
             match (function, dtype) {$(
-                (MathFn::$name, Dtype::F64) => kernel!(simd |x: f64| -> f64 { MathFn::$name.of_f64(x) }),
-                (MathFn::$name, _) => kernel!(simd |x: f32| -> f32 { MathFn::$name.of_f32(x) }),
+                (MathFn::$name, Dtype::F64) => kernel!(long |x: f64| -> f64 { MathFn::$name.of_f64(x) }),
+                (MathFn::$name, _) => kernel!(long |x: f32| -> f32 { MathFn::$name.of_f32(x) }),
             )*}
         };
     }
@@ -106,7 +106,7 @@ fn float_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
     by_float!(dtype, T => match op {
         UnaryOp::Neg => kernel!(simd |x: T| -> T { -x }),
         UnaryOp::Abs => kernel!(simd |x: T| -> T { x.abs() }),
-        UnaryOp::Sqrt => kernel!(simd |x: T| -> T { x.sqrt() }),
+        UnaryOp::Sqrt => kernel!(long |x: T| -> T { x.sqrt() }),
         UnaryOp::Floor => kernel!(simd |x: T| -> T { x.floor() }),
         UnaryOp::Ceil => kernel!(simd |x: T| -> T { x.ceil() }),
         UnaryOp::Trunc => kernel!(simd |x: T| -> T { x.trunc() }),

@@ -105,13 +105,16 @@ fn combine<K: Combine>(mut x: Chunk<K>, y: Chunk<K>) -> Chunk<K> {
 #[inline(always)]
 fn fold_lanes<K: Combine>(chunk: Chunk<K>) -> K::Element {
     // Seen through, the narrowing tree would make LLVM keep the loops before it narrow too.
-    let mut chunk = std::hint::black_box(chunk);
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            chunk[lane] = K::combine(chunk[lane], chunk[lane + half]);
-        }
+    let chunk = std::hint::black_box(chunk);
+    halve::<K, 1>(halve::<K, 2>(halve::<K, 4>(halve::<K, 8>(chunk))))[0]
+}
+
+#[inline(always)]
+fn halve<K: Combine, const HALF: usize>(mut chunk: Chunk<K>) -> Chunk<K> {
+    for lane in 0..HALF {
+        chunk[lane] = K::combine(chunk[lane], chunk[lane + HALF]);
     }
-    chunk[0]
+    chunk
 }
 
 #[inline(never)]

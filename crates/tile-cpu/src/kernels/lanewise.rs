@@ -48,6 +48,8 @@ pub struct Kernel {
     pub fold: Option<FoldFn>,
     /// Bytes of one result.
     pub size: usize,
+    /// For each chunk, roughly.
+    pub cycles: usize,
 }
 
 /// A function of one lane. An operand that it does not need has the type `()`.
@@ -86,16 +88,21 @@ pub(super) use kernel;
 
 impl Kernel {
     pub(super) fn simd<K: Lanewise>() -> Kernel {
-        Kernel::with::<K>(simd_strip::<K>)
+        Kernel::with::<K>(simd_strip::<K>, 1)
+    }
+
+    /// For ops that take several times as long as an addition.
+    pub(super) fn long<K: Lanewise>() -> Kernel {
+        Kernel::with::<K>(simd_strip::<K>, 8)
     }
 
     /// For ops that have no vector instruction, and so need compiling only once.
     pub(super) fn serial<K: Lanewise>() -> Kernel {
-        Kernel::with::<K>(strip::<K>)
+        Kernel::with::<K>(strip::<K>, 100)
     }
 
-    fn with<K: Lanewise>(strip: StripFn) -> Kernel {
-        Kernel { strip, scalar: scalar::<K>, fold: None, size: size_of::<K::Out>() }
+    fn with<K: Lanewise>(strip: StripFn, cycles: usize) -> Kernel {
+        Kernel { strip, scalar: scalar::<K>, fold: None, size: size_of::<K::Out>(), cycles }
     }
 }
 

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 use tile_ir::Dtype;
 
-use super::{LINE, Plane, copy, read, write};
+use super::{LINE, Plane, Prefetcher, copy, read, write};
 
 /// The most rows of a panel.
 const DEPTH: usize = 128;
@@ -22,7 +22,7 @@ pub const MMA_SCRATCH_BYTES: usize = PANEL_BYTES + ROWS * LINE;
 
 /// An `m` by `k` matrix, a `k` by `n` one, and a dense `m` by `n` accumulator, all of one type.
 #[derive(Clone, Copy)]
-pub struct Product {
+pub struct Product<'a> {
     pub a: Plane,
     pub b: Plane,
     pub c: Plane,
@@ -30,6 +30,7 @@ pub struct Product {
     pub n: usize,
     pub k: usize,
     pub scratch: *mut u8,
+    pub prefetcher: &'a Prefetcher,
 }
 
 pub type ProductFn = unsafe fn(Arch, &Product);
@@ -77,7 +78,7 @@ rings! {
 }
 
 unsafe fn multiply<T: Ring>(arch: Arch, product: &Product) {
-    struct Job<'a, T>(&'a Product, std::marker::PhantomData<T>);
+    struct Job<'a, T>(&'a Product<'a>, std::marker::PhantomData<T>);
 
     impl<T: Ring> WithSimd for Job<'_, T> {
         type Output = ();
@@ -143,6 +144,7 @@ unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(simd: S, part: Product) ->
             if ragged {
                 copy(edge, c, rows, n, size);
             }
+            part.prefetcher.during(rows * WIDTH * k / 2);
             match rows {
                 1 => block::<T, S, 1, WIDTH>(simd, a, b, sums, k),
                 4 => block::<T, S, 4, WIDTH>(simd, a, b, sums, k),

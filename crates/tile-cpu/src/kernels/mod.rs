@@ -9,6 +9,7 @@ mod elementwise;
 mod fold;
 mod lanewise;
 mod mma;
+mod prefetch;
 mod transpose;
 
 pub use cast::cast;
@@ -17,6 +18,7 @@ pub use elementwise::{binary, identity, recipe};
 pub use fold::FoldFn;
 pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
 pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, product};
+pub use prefetch::{Prefetcher, Rows};
 
 /// Elementwise work is done on this many lanes at once: a *chunk*.
 pub const LANES: usize = 16;

@@ -13,29 +13,30 @@ use pulp::Arch;
 pub use scratch::Scratch;
 pub use sweep::Cursor;
 
-use crate::Argument;
-use crate::kernels::{self, Plane, Product};
+use crate::kernels::{self, Plane, Prefetcher, Product};
 use crate::plan::{Input, Mma, Plan, Reg, Step, View};
+use crate::{Argument, Program};
 
 /// One thread's registers, set up for a launch.
 pub struct Machine<'a> {
     arch: Arch,
     plan: &'a Plan,
     registers: *mut u64,
+    prefetcher: Prefetcher,
 }
 
 impl<'a> Machine<'a> {
     /// Sets the registers from the launch, and runs the prologue.
     ///
     /// # Safety
-    /// `scratch` was made for `plan`, and the promises of `Program::run` hold while the machine lives.
+    /// `scratch` was made for its plan, and the promises of `Program::run` hold while the machine lives.
     pub unsafe fn new(
-        arch: Arch,
-        plan: &'a Plan,
+        program: &'a Program,
         scratch: &'a mut Scratch,
         grid: [u64; 3],
         arguments: &[Argument],
     ) -> Machine<'a> {
+        let (plan, arch) = (&program.plan, program.level.0);
         let (registers, memory) = scratch.parts(plan);
         registers.copy_from_slice(&plan.registers);
         for address in &plan.addresses {
@@ -44,7 +45,9 @@ impl<'a> Machine<'a> {
         for &(register, input) in &plan.inputs {
             registers[register.0 as usize] = value_of(input, grid, arguments);
         }
-        let machine = Machine { arch, plan, registers: registers.as_mut_ptr() };
+        let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
+        let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
+        let machine = Machine { arch, plan, registers, prefetcher };
         machine.run(&plan.prologue);
         machine
     }
@@ -104,12 +107,14 @@ impl<'a> Machine<'a> {
         self.set(to, bits);
     }
 
+    #[inline(never)]
     fn count(&self, address: Reg, count: usize) {
         // SAFETY: the planner made room for them in this thread's scratch memory.
         let lanes = unsafe { std::slice::from_raw_parts_mut(self.address(address).cast(), count) };
         lanes.iter_mut().zip(0_u64..).for_each(|(lane, index)| *lane = index);
     }
 
+    #[inline(never)]
     fn mma(&self, mma: &Mma) {
         let matrix = |view: &View| Plane {
             address: self.address(view.address),
@@ -119,8 +124,9 @@ impl<'a> Machine<'a> {
         let [m, n, k] = mma.extents;
         let (a, b, scratch) = (matrix(&mma.a), matrix(&mma.b), self.address(mma.scratch));
         let c = Plane::dense(self.address(mma.c), n, mma.size);
+        let product = Product { a, b, c, m, n, k, scratch, prefetcher: &self.prefetcher };
         // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
-        unsafe { (mma.routine)(self.arch, &Product { a, b, c, m, n, k, scratch }) };
+        unsafe { (mma.routine)(self.arch, &product) };
     }
 
     /// The structure that starts at `register`.
@@ -150,6 +156,12 @@ impl<'a> Machine<'a> {
     fn stride(&self, register: Reg) -> isize {
         self.get(register) as isize
     }
+}
+
+/// Whether it is unlikely to be in the second-level cache already.
+fn is_large(argument: &Argument) -> bool {
+    let Argument::Tensor { extents, .. } = argument else { return false };
+    extents.iter().copied().fold(1, u64::saturating_mul) > 1 << 17
 }
 
 fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {

@@ -39,20 +39,59 @@ struct Strip {
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn sweep(&self, sweep: &Sweep) {
+        if let [1, cols] = *sweep.extents
+            && cols % LANES == 0
+            && sweep.ports.iter().all(|port| self.is_plain_row(port))
+        {
+            return self.plain_row(sweep, cols);
+        }
+        self.any_layout(sweep);
+    }
+
+    #[inline(always)]
+    fn is_plain_row(&self, port: &Port) -> bool {
+        let stride = self.stride(port.strides[1]);
+        stride == if port.role == Role::Accumulate { 0 } else { port.size as isize }
+    }
+
+    /// The commonest case, and the one in which setting up would cost the most: one row of whole
+    /// chunks that needs no staging.
+    #[inline(always)]
+    fn plain_row(&self, sweep: &Sweep, cols: usize) {
+        let mut col = 0;
+        while col < cols {
+            // SAFETY: the ports' registers hold cursors, and their tiles have these lanes.
+            unsafe {
+                for port in &sweep.ports {
+                    let address = self.address(port.address);
+                    let plane = Plane { address, row: 0, col: self.stride(port.strides[1]) };
+                    let operand = Operand { skip: 0, ..operand(plane.from(0, col), 1) };
+                    *self.place(port.cursor) = Cursor { operand, plane };
+                }
+                self.compute(sweep, Strip { row: 0, col, rows: 1, cols: STRIP.min(cols - col) });
+            }
+            col += STRIP;
+        }
+    }
+
+    #[inline(never)]
+    fn any_layout(&self, sweep: &Sweep) {
         let walk = self.walk(sweep);
         let outer = &sweep.extents[..walk.outer];
         for index in 0..outer.iter().product() {
             let mut widest = STRIP;
             for port in &sweep.ports {
-                let strides = &*port.view.strides;
-                let axes = outer.iter().zip(strides).map(|(&n, &stride)| (n, self.stride(stride)));
-                let address = self.address(port.view.address);
-                let plane = Plane {
-                    address: address.wrapping_offset(plane_offset(index, axes)),
-                    row: self.stride(strides[walk.row_axis]),
-                    col: self.stride(strides[walk.col_axis]),
+                let mut plane = Plane {
+                    address: self.address(port.address),
+                    row: self.stride(port.strides[walk.row_axis]),
+                    col: self.stride(port.strides[walk.col_axis]),
                 };
+                if index != 0 {
+                    let axes = outer.iter().copied().zip(port.strides.map(|at| self.stride(at)));
+                    plane.address = plane.address.wrapping_offset(plane_offset(index, axes));
+                }
                 if walk.rows > 1 && runs_down(plane.row, plane.col, port) {
                     widest = TRANSPOSING_WIDTH;
                 }
@@ -66,7 +105,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn walk(&self, sweep: &Sweep) -> Walk {
         let (extents, ports) = (&*sweep.extents, &sweep.ports);
-        let stride = |port: &Port, axis: usize| self.stride(port.view.strides[axis]);
+        let stride = |port: &Port, axis: usize| self.stride(port.strides[axis]);
         let (mut row_axis, col_axis) = (extents.len() - 2, extents.len() - 1);
         let (mut rows, mut cols) = (extents[row_axis], extents[col_axis]);
 
@@ -135,15 +174,26 @@ impl Machine<'_> {
                     self.stage(port, part, strip)
                 };
             }
+            self.compute(sweep, strip);
+            if to_write_back {
+                sweep.ports.iter().for_each(|port| self.write_back(port, strip));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn compute(&self, sweep: &Sweep, strip: Strip) {
+        let chunks = strip.cols.div_ceil(LANES);
+        // SAFETY: the caller has made each operand of the sweep cover the strip.
+        unsafe {
             for call in &sweep.calls {
+                self.prefetcher.during(strip.rows * chunks * call.cycles);
                 let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
                 (call.kernel)(self.arch, strip.rows, chunks, &operands);
             }
             if let Some(reduction) = &sweep.reduction {
+                self.prefetcher.during(strip.rows * chunks);
                 self.reduce(reduction, strip);
-            }
-            if to_write_back {
-                sweep.ports.iter().for_each(|port| self.write_back(port, strip));
             }
         }
     }

@@ -4,15 +4,17 @@
 use tile_ir::MAX_RANK;
 
 use super::{Machine, plane_offset};
-use crate::kernels::{self, Plane};
+use crate::kernels::{self, LINE, Plane, Rows};
 use crate::plan::{Access, Axis};
+
+/// A larger tile would leave the second-level cache before it was used.
+const MOST_BYTES_AHEAD: usize = 256 << 10;
 
 impl Machine<'_> {
     pub(super) fn load(&self, access: &Access) {
         if !self.open(access) {
-            let lanes: usize = access.axes.iter().map(|axis| axis.lanes).product();
             // SAFETY: the buffer holds the whole tile.
-            unsafe { self.address(access.buffer).write_bytes(0, lanes * access.size) };
+            unsafe { self.address(access.buffer).write_bytes(0, access.bytes) };
             self.copy_clipped(access, |tensor, buffer| (buffer, tensor));
         }
     }
@@ -26,14 +28,22 @@ impl Machine<'_> {
     /// Points the view at the tensor and returns true, or else at the buffer.
     #[inline(always)]
     pub(super) fn open(&self, access: &Access) -> bool {
-        let mut inside = true;
+        let (mut inside, mut offset) =
+            (true, self.get(access.offset).wrapping_mul(access.size as _));
         for axis in &access.axes {
-            inside &= self.lanes_inside(axis) == axis.lanes;
-            self.set(axis.view_stride, self.tensor_stride(access, axis) as u64);
+            let (origin, stride) = (self.get(axis.origin), self.tensor_stride(access, axis) as u64);
+            inside &= self.get(axis.extent).saturating_sub(origin) >= axis.lanes as u64;
+            offset = offset.wrapping_add(origin.wrapping_mul(stride));
+            self.set(axis.view_stride, stride);
         }
-        if inside {
-            self.set(access.view, self.first_lane(access) as u64);
-        } else {
+        let first = self.get(access.tensor).wrapping_add(offset);
+        self.set(access.view, first);
+        let previous = self.get(access.first);
+        self.set(access.first, first);
+        if self.prefetcher.is_on() && first != previous {
+            self.expect(access, first.wrapping_add(first.wrapping_sub(previous)) as usize);
+        }
+        if !inside {
             self.set(access.view, self.get(access.buffer));
             access.axes.iter().rfold(access.size, |stride, axis| {
                 self.set(axis.view_stride, stride as u64);
@@ -41,6 +51,23 @@ impl Machine<'_> {
             });
         }
         inside
+    }
+
+    /// Has the window's last two axes prefetched from `address`, if one of them has adjacent lanes.
+    fn expect(&self, access: &Access, address: usize) {
+        let mut axes = access
+            .axes
+            .iter()
+            .rev()
+            .filter(|axis| axis.lanes > 1)
+            .map(|axis| (self.lanes_inside(axis), self.stride(axis.view_stride)));
+        let [x, y] = [(); 2].map(|()| axes.next().unwrap_or((1, 0)));
+        let ((lanes, step), (count, stride)) =
+            if y.1 == access.size as isize { (y, x) } else { (x, y) };
+        if step == access.size as isize && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD {
+            let bytes = lanes * access.size + address % LINE;
+            self.prefetcher.expect(access.stream, Rows { address, stride, count, bytes });
+        }
     }
 
     #[inline(always)]
@@ -51,14 +78,6 @@ impl Machine<'_> {
     #[inline(always)]
     fn tensor_stride(&self, access: &Access, axis: &Axis) -> isize {
         self.stride(axis.stride).wrapping_mul(access.size as isize)
-    }
-
-    #[inline(always)]
-    fn first_lane(&self, access: &Access) -> *mut u8 {
-        let element = access.axes.iter().fold(self.get(access.offset), |element, axis| {
-            element.wrapping_add(self.get(axis.origin).wrapping_mul(self.get(axis.stride)))
-        });
-        self.address(access.tensor).wrapping_add((element as usize).wrapping_mul(access.size))
     }
 
     /// Copies the lanes in bounds. `direct` orders the tensor and the buffer as `(to, from)`.
@@ -83,7 +102,7 @@ impl Machine<'_> {
                 let address = address.wrapping_offset(plane_offset(index, axes));
                 Plane { address, row: strides[outer], col: strides[outer + 1] }
             };
-            let tensor = plane(self.first_lane(access), &in_tensor);
+            let tensor = plane(self.address(access.first), &in_tensor);
             let (to, from) = direct(tensor, plane(self.address(access.buffer), &in_buffer));
             // SAFETY: these lanes are in the window's bounds, and the buffer holds the whole tile.
             unsafe { kernels::copy(to, from, rows, cols, access.size) };

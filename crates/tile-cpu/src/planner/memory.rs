@@ -79,9 +79,13 @@ impl<'k> Planner<'k> {
             offset: self.register(window.offset),
             axes,
             size: ty.dtype.size(),
+            bytes: ty.shape.elements() * ty.dtype.size(),
+            first: self.frame.variable(),
+            stream: self.accesses,
             buffer: buffer.address,
             view: view.address,
         };
+        self.accesses += 1;
         (Box::new(access), view, buffer)
     }
 }

@@ -37,6 +37,7 @@ pub fn plan(kernel: &Lowered) -> Result<Plan, Diagnostics> {
         uses: values::count_uses(kernel),
         full: kernel.value_map(None),
         loads: Vec::new(),
+        accesses: 0,
         borrowed: Vec::new(),
         tables: FxHashMap::default(),
         too_large: None,
@@ -62,6 +63,8 @@ struct Planner<'k> {
     full: ValueMap<Option<Reg>>,
     /// The loads that may still be views of a writable tensor.
     loads: Vec<&'k Op>,
+    /// How many loads and stores there have been.
+    accesses: usize,
     /// For each open region, the deferred masks from outside it that it uses.
     borrowed: Vec<Vec<&'k Op>>,
     /// The constant tiles behind `Iota` and `LanesBelow`.

@@ -137,10 +137,11 @@ impl Draft {
     /// Adds a port, and returns its operand.
     fn port(&mut self, frame: &mut Frame, view: &View, size: usize, role: Role) -> Reg {
         let zero = frame.constant(0);
-        let strides = self.axes.iter().map(|axis| axis.map_or(zero, |axis| view.strides[axis]));
-        let view = View { address: view.address, strides: strides.collect() };
+        let axis = |index: usize| self.axes.get(index).copied().flatten();
+        let strides = std::array::from_fn(|index| axis(index).map_or(zero, |at| view.strides[at]));
         let slot = frame.slot(self.ports.len());
-        self.ports.push(Port { view, size, role, cursor: slot.cursor, staging: slot.address });
+        let (address, cursor, staging) = (view.address, slot.cursor, slot.address);
+        self.ports.push(Port { address, strides, size, role, cursor, staging });
         slot.cursor
     }
 
@@ -204,7 +205,8 @@ impl Draft {
                 frame.slot(self.ports.len() + slot).operands[kernel.size.ilog2() as usize]
             });
             let [x, y, z] = inputs.map(|node| operand(&calls, node));
-            calls.push(Call { kernel: kernel.strip, operands: [result, x, y, z] });
+            let operands = [result, x, y, z];
+            calls.push(Call { kernel: kernel.strip, operands, cycles: kernel.cycles });
         }
 
         let extents =
