@@ -64,7 +64,9 @@ impl Machine<'_> {
         let [x, y] = [(); 2].map(|()| axes.next().unwrap_or((1, 0)));
         let ((lanes, step), (count, stride)) =
             if y.1 == access.size as isize { (y, x) } else { (x, y) };
-        if step == access.size as isize && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD {
+        // The processor follows one long run better by itself.
+        let scattered = count > 1 && stride.unsigned_abs() > lanes * access.size;
+        if step == access.size as isize && scattered && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD {
             let bytes = lanes * access.size + address % LINE;
             self.prefetcher.expect(access.stream, Rows { address, stride, count, bytes });
         }
