@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 use tile_ir::{MAX_RANK, ParamId};
 
-use crate::kernels::{FoldFn, ProductFn, ScalarFn, StripFn};
+use crate::kernels::{FoldFn, Link, ProductFn, ScalarFn, StripFn};
 
 /// The most elements of a strip. A sweep's live strips should fit the first-level cache.
 pub const STRIP: usize = 1024;
@@ -175,6 +175,18 @@ pub struct Call {
     pub operands: [Reg; 4],
     /// For each chunk, roughly.
     pub cycles: usize,
+    /// A quicker way, on strips that suit it, to do this call and some after it.
+    pub chain: Option<Box<Chain>>,
+}
+
+/// Calls that pass their results to one another in vector registers.
+#[derive(Debug)]
+pub struct Chain {
+    pub links: Vec<Link>,
+    /// How many calls it stands for.
+    pub calls: usize,
+    /// For each chunk, roughly.
+    pub cycles: usize,
 }
 
 /// Combines each strip of `source` into the cursor `totals`.
@@ -184,7 +196,9 @@ pub struct Reduction {
     pub totals: Reg,
     /// For when the reduced axis runs along the strip's rows.
     pub fold: FoldFn,
-    /// For when it does not.
+    /// What `fold` falls back on.
+    pub general: FoldFn,
+    /// For when the reduced axis is any other.
     pub combine: StripFn,
     pub identity: u64,
 }

@@ -6,7 +6,7 @@ use tile_ir::math::MathFn;
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, UnaryOp};
 
 use super::lanewise::kernel;
-use super::{Kernel, cast};
+use super::{Action, Kernel, cast};
 
 /// Evaluates `$body` with `$T` as the Rust type that the list gives for `$key`.
 macro_rules! with_type {
@@ -62,7 +62,7 @@ impl Recipe {
 
 /// How to compute the elementwise op `kind` whose last operand has the type `dtype`.
 pub fn recipe(kind: OpKind, dtype: Dtype) -> Recipe {
-    let kernels = match kind {
+    let mut kernels: SmallVec<[Kernel; 3]> = match kind {
         OpKind::Unary(op) if dtype.is_float() => smallvec![float_unary(op, dtype)],
         OpKind::Unary(op) => smallvec![integer_unary(op, dtype)],
         OpKind::Math(function) => smallvec![math(function, dtype)],
@@ -74,7 +74,22 @@ pub fn recipe(kind: OpKind, dtype: Dtype) -> Recipe {
         OpKind::Bitcast(_) => smallvec![],
         _ => unreachable!("`{}` is not elementwise", kind.name()),
     };
+    if let (Some(action), Dtype::F32) = (action(kind), dtype) {
+        kernels[0].action = Some(action);
+    }
     Recipe { kernels, swapped: matches!(kind, OpKind::Compare(CompareOp::Gt | CompareOp::Ge)) }
+}
+
+fn action(kind: OpKind) -> Option<Action> {
+    Some(match kind {
+        OpKind::Binary(BinaryOp::Add) => Action::Add,
+        OpKind::Binary(BinaryOp::Sub) => Action::Sub,
+        OpKind::Binary(BinaryOp::Mul) => Action::Mul,
+        OpKind::Binary(BinaryOp::Div) => Action::Div,
+        OpKind::Unary(UnaryOp::Neg) => Action::Neg,
+        OpKind::Math(function) => Action::Math(function),
+        _ => return None,
+    })
 }
 
 /// Copies elements of `size` bytes.
@@ -139,17 +154,17 @@ pub fn binary(op: BinaryOp, dtype: Dtype) -> Kernel {
 
 fn float_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
     by_float!(dtype, T => match op {
-        BinaryOp::Add => kernel!(slow_fold |x: T, y: T| -> T { x + y }),
+        BinaryOp::Add => kernel!(folding |x: T, y: T| -> T { x + y }),
         BinaryOp::Sub => kernel!(simd |x: T, y: T| -> T { x - y }),
-        BinaryOp::Mul => kernel!(slow_fold |x: T, y: T| -> T { x * y }),
+        BinaryOp::Mul => kernel!(folding |x: T, y: T| -> T { x * y }),
         BinaryOp::Div => kernel!(simd |x: T, y: T| -> T { x / y }),
         BinaryOp::Rem => kernel!(serial |x: T, y: T| -> T { x % y }),
         // Equal operands differ at most in the sign of zero, which `|` and `&` settle.
-        BinaryOp::Min => kernel!(slow_fold |x: T, y: T| -> T {
+        BinaryOp::Min => kernel!(folding |x: T, y: T| -> T {
             let least = if x.is_nan() | (y < x) { y } else { x };
             T::from_bits(least.to_bits() | if x == y { y.to_bits() } else { 0 })
         }),
-        BinaryOp::Max => kernel!(slow_fold |x: T, y: T| -> T {
+        BinaryOp::Max => kernel!(folding |x: T, y: T| -> T {
             let greatest = if x.is_nan() | (y > x) { y } else { x };
             T::from_bits(greatest.to_bits() & if x == y { y.to_bits() } else { !0 })
         }),
@@ -162,8 +177,8 @@ fn signed_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
     by_integer!(dtype, T => match op {
         BinaryOp::Div => kernel!(serial |x: T, y: T| -> T { if y == 0 { 0 } else { x.wrapping_div(y) } }),
         BinaryOp::Rem => kernel!(serial |x: T, y: T| -> T { if y == 0 { x } else { x.wrapping_rem(y) } }),
-        BinaryOp::Min => kernel!(quick_fold |x: T, y: T| -> T { x.min(y) }),
-        BinaryOp::Max => kernel!(quick_fold |x: T, y: T| -> T { x.max(y) }),
+        BinaryOp::Min => kernel!(folding |x: T, y: T| -> T { x.min(y) }),
+        BinaryOp::Max => kernel!(folding |x: T, y: T| -> T { x.max(y) }),
         BinaryOp::Shr => kernel!(simd |x: T, y: T| -> T { x.wrapping_shr(y as _) }),
         _ => unreachable!("`{}` ignores signs", op.name()),
     })
@@ -171,9 +186,9 @@ fn signed_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
 
 fn signless_binary(op: BinaryOp, size: usize) -> Kernel {
     by_size!(size, T => match op {
-        BinaryOp::Add => kernel!(quick_fold |x: T, y: T| -> T { x.wrapping_add(y) }),
+        BinaryOp::Add => kernel!(folding |x: T, y: T| -> T { x.wrapping_add(y) }),
         BinaryOp::Sub => kernel!(simd |x: T, y: T| -> T { x.wrapping_sub(y) }),
-        BinaryOp::Mul => kernel!(quick_fold |x: T, y: T| -> T { x.wrapping_mul(y) }),
+        BinaryOp::Mul => kernel!(folding |x: T, y: T| -> T { x.wrapping_mul(y) }),
         BinaryOp::And => kernel!(simd |x: T, y: T| -> T { x & y }),
         BinaryOp::Or => kernel!(simd |x: T, y: T| -> T { x | y }),
         BinaryOp::Xor => kernel!(simd |x: T, y: T| -> T { x ^ y }),

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 use pulp::Arch;
 
-use super::{FoldFn, LANES, read, vectorised, write};
+use super::{Action, FoldFn, LANES, read, vectorised, write};
 
 /// Where the chunks of a strip are. A step of zero repeats one chunk, which is how broadcasts work.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,8 @@ pub struct Kernel {
     pub scalar: ScalarFn,
     /// Present if reductions combine with this op.
     pub fold: Option<FoldFn>,
+    /// Present if it can be a link of a chain.
+    pub action: Option<Action>,
     /// Bytes of one result.
     pub size: usize,
     /// For each chunk, roughly.
@@ -102,7 +104,14 @@ impl Kernel {
     }
 
     fn with<K: Lanewise>(strip: StripFn, cycles: usize) -> Kernel {
-        Kernel { strip, scalar: scalar::<K>, fold: None, size: size_of::<K::Out>(), cycles }
+        Kernel {
+            strip,
+            scalar: scalar::<K>,
+            fold: None,
+            action: None,
+            size: size_of::<K::Out>(),
+            cycles,
+        }
     }
 }
 

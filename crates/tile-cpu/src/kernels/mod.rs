@@ -3,7 +3,9 @@
 //! They reach memory only through raw pointers, because another block may be writing it, and they
 //! are total: any bits in give some bits out. So a lane that holds rubbish does no harm.
 
+mod arithmetic;
 mod cast;
+mod chain;
 mod copy;
 mod elementwise;
 mod fold;
@@ -13,9 +15,10 @@ mod prefetch;
 mod transpose;
 
 pub use cast::cast;
+pub use chain::{Action, ChainCall, Link, run_chain};
 pub use copy::{copy, fill, splat_rows};
 pub use elementwise::{binary, identity, recipe};
-pub use fold::FoldFn;
+pub use fold::{FoldFn, Folding, fold};
 pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
 pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, product};
 pub use prefetch::{Prefetcher, Rows};

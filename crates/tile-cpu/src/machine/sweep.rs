@@ -4,8 +4,8 @@
 //! there. Other strides, and the ragged ends of rows, pass through the port's staging buffer.
 
 use super::{Machine, plane_offset};
-use crate::kernels::{self, LANES, Operand, Plane};
-use crate::plan::{Port, Reduction, Role, STRIP, Sweep};
+use crate::kernels::{self, ChainCall, Folding, LANES, Operand, Plane};
+use crate::plan::{Chain, Port, Reduction, Role, STRIP, Sweep};
 
 /// The width of strips when a tile is being transposed, so that both sides use whole cache lines.
 const TRANSPOSING_WIDTH: usize = 32;
@@ -186,7 +186,15 @@ impl Machine<'_> {
         let chunks = strip.cols.div_ceil(LANES);
         // SAFETY: the caller has made each operand of the sweep cover the strip.
         unsafe {
-            for call in &sweep.calls {
+            let mut next = 0;
+            while let Some(call) = sweep.calls.get(next) {
+                if let Some(chain) = &call.chain
+                    && self.chain(chain, strip.rows, chunks)
+                {
+                    next += chain.calls;
+                    continue;
+                }
+                next += 1;
                 self.prefetcher.during(strip.rows * chunks * call.cycles);
                 let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
                 (call.kernel)(self.arch, strip.rows, chunks, &operands);
@@ -196,6 +204,16 @@ impl Machine<'_> {
                 self.reduce(reduction, strip);
             }
         }
+    }
+
+    /// Runs the chain if it suits the strip, and says whether it did.
+    #[inline(always)]
+    unsafe fn chain(&self, chain: &Chain, rows: usize, chunks: usize) -> bool {
+        let (links, cycles) = (&*chain.links, chain.cycles);
+        let (table, prefetcher) = (self.registers, &self.prefetcher);
+        let call = ChainCall { links, table, rows, chunks, prefetcher, cycles };
+        // SAFETY: the chain names the operands of its calls, which cover the strip.
+        unsafe { kernels::run_chain(self.arch, &call) }
     }
 
     /// Gives kernels a stand-in for `part` in the port's staging buffer.
@@ -235,13 +253,14 @@ impl Machine<'_> {
 
     #[inline(always)]
     unsafe fn reduce(&self, reduction: &Reduction, strip: Strip) {
-        let Reduction { fold, combine, identity, .. } = *reduction;
+        let Reduction { fold, general, combine, identity, .. } = *reduction;
         // SAFETY: the source and the totals cover the strip.
         unsafe {
             let source = &*self.place::<Operand>(reduction.source);
             let Cursor { operand: totals, plane } = &*self.place::<Cursor>(reduction.totals);
             if plane.col == 0 {
-                fold(self.arch, strip.rows, strip.cols, source, plane.from(strip.row, 0), identity);
+                let (rows, lanes, totals) = (strip.rows, strip.cols, plane.from(strip.row, 0));
+                fold(self.arch, &Folding { source, rows, lanes, totals, identity, general });
             } else {
                 let chunks = strip.cols.div_ceil(LANES);
                 combine(self.arch, strip.rows, chunks, &[totals, totals, source, source]);

@@ -66,7 +66,11 @@ impl Machine<'_> {
             if y.1 == access.size as isize { (y, x) } else { (x, y) };
         // The processor follows one long run better by itself.
         let scattered = count > 1 && stride.unsigned_abs() > lanes * access.size;
-        if step == access.size as isize && scattered && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD {
+        if step == access.size as isize
+            && scattered
+            && lanes != 0
+            && access.bytes <= MOST_BYTES_AHEAD
+        {
             let bytes = lanes * access.size + address % LINE;
             self.prefetcher.expect(access.stream, Rows { address, stride, count, bytes });
         }

@@ -5,6 +5,7 @@
 //! that leads to it becomes one sweep. Counts of each value's remaining uses say what that sweep
 //! must also save, when a buffer is free, and when it may be overwritten in place.
 
+mod chain;
 mod control;
 mod frame;
 mod fusion;

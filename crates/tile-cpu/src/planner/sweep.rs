@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use tile_ir::{Shape, Value};
 
 use super::Planner;
+use super::chain::find_chains;
 use super::frame::{Buffer, Frame};
 use super::fusion::{Fusion, Sink};
 use super::layout::long_axes;
@@ -67,9 +68,10 @@ impl<'k> Planner<'k> {
                 let totals = draft.port(&mut self.frame, view, ty.dtype.size(), Role::Accumulate);
                 let (sweep, source) = draft.finish(&mut self.frame, root);
                 let kernel = kernels::binary(op.combiner(), ty.dtype);
-                let fold = kernel.fold.expect("a reduction's combiner can fold");
+                let general = kernel.fold.expect("a reduction's combiner can fold");
+                let fold = kernels::fold(op, ty.dtype, general);
                 let (combine, identity) = (kernel.strip, op.identity(ty.dtype).bits());
-                let reduction = Reduction { source, totals, fold, combine, identity };
+                let reduction = Reduction { source, totals, fold, general, combine, identity };
                 Sweep { reduction: Some(reduction), ..sweep }
             }
         };
@@ -189,6 +191,10 @@ impl Draft {
             }
         }
 
+        for (reader, call) in last_reader.iter_mut().zip(&self.calls) {
+            *reader = call.port.map_or(*reader, |_| usize::MAX);
+        }
+
         let mut calls: Vec<Call> = Vec::new();
         let operand = |calls: &[Call], node| match node {
             Node::Ready(operand) => operand,
@@ -196,7 +202,7 @@ impl Draft {
         };
         // For each slot after the ports', the last call that reads it.
         let mut busy_until: Vec<usize> = Vec::new();
-        for (index, Pending { kernel, inputs, port }) in self.calls.into_iter().enumerate() {
+        for (index, &Pending { kernel, inputs, port }) in self.calls.iter().enumerate() {
             let result = port.unwrap_or_else(|| {
                 let free = busy_until.iter().position(|&reader| reader < index);
                 let slot = free.unwrap_or(busy_until.len());
@@ -206,11 +212,13 @@ impl Draft {
             });
             let [x, y, z] = inputs.map(|node| operand(&calls, node));
             let operands = [result, x, y, z];
-            calls.push(Call { kernel: kernel.strip, operands, cycles: kernel.cycles });
+            calls.push(Call { kernel: kernel.strip, operands, cycles: kernel.cycles, chain: None });
         }
 
         let extents =
             self.axes.iter().map(|axis| axis.map_or(1, |axis| self.shape[axis])).collect();
+        let actions: Vec<_> = self.calls.iter().map(|call| call.kernel.action).collect();
+        find_chains(&mut calls, &actions, &last_reader);
         let kept = operand(&calls, kept);
         (Sweep { extents, ports: self.ports, calls, reduction: None }, kept)
     }
