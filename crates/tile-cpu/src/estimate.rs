@@ -12,6 +12,8 @@ pub struct Estimate {
     pub cycles: u64,
     /// The cache lines that it loads and stores.
     lines: u64,
+    /// Whether it reduces, and so leaves memory idle while it passes over its tiles again.
+    pub reduces: bool,
 }
 
 impl Estimate {
@@ -19,29 +21,34 @@ impl Estimate {
         steps.iter().map(Estimate::of_step).fold(Estimate::default(), |sum, step| Estimate {
             cycles: sum.cycles.saturating_add(step.cycles),
             lines: sum.lines.saturating_add(step.lines),
+            reduces: sum.reduces || step.reduces,
         })
     }
 
     fn of_step(step: &Step) -> Estimate {
-        let work = |cycles: usize| Estimate { cycles: cycles as u64, lines: 0 };
+        let work = |cycles: usize| Estimate { cycles: cycles as u64, ..Estimate::default() };
         match step {
             Step::Load(access) | Step::BeginStore(access) => {
-                Estimate { cycles: 8, lines: access.bytes.div_ceil(LINE) as u64 }
+                Estimate { lines: access.bytes.div_ceil(LINE) as u64, ..work(8) }
             }
-            Step::Sweep(sweep) => work(sweep_cycles(sweep)),
+            Step::Sweep(sweep) => {
+                Estimate { reduces: sweep.reduction.is_some(), ..work(sweep_cycles(sweep)) }
+            }
             Step::Mma(mma) => work(mma.extents.iter().product::<usize>() * mma.size / (2 * LINE)),
             Step::If { then, otherwise, .. } => {
                 let [then, otherwise] = [then, otherwise].map(|arm| Estimate::of(arm));
                 Estimate {
                     cycles: then.cycles.midpoint(otherwise.cycles),
                     lines: then.lines.midpoint(otherwise.lines),
+                    reduces: then.reduces || otherwise.reduces,
                 }
             }
             Step::While { body, .. } => {
-                let Estimate { cycles, lines } = Estimate::of(body);
+                let Estimate { cycles, lines, reduces } = Estimate::of(body);
                 Estimate {
                     cycles: cycles.saturating_mul(TRIPS),
                     lines: lines.saturating_mul(TRIPS),
+                    reduces,
                 }
             }
             _ => work(4),

@@ -49,6 +49,7 @@ pub enum Input {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub enum Step {
     Scalar {
         function: ScalarFn,

@@ -110,8 +110,9 @@ fn narrow(to: Dtype) -> Kernel {
     match to {
         Dtype::F16 => kernel!(simd |x: u32| -> u16 { f32_to_f16(x) }),
         _ => kernel!(simd |x: u32| -> u16 {
-            (if f32::from_bits(x).is_nan() { x >> 16 | 0x40 } else { round_off(x, 16) }) as u16
-        }),
+                   let (nan, number) = (x >> 16 | 0x40, round_off(x, 16));
+        (if x & 0x7fff_ffff > 0x7f80_0000 { nan } else { number }) as u16
+               }),
     }
 }
 

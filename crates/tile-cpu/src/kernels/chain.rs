@@ -16,6 +16,7 @@ type Batch<S> = [<S as Simd>::f32s; BATCH];
 
 /// What a link does to the accumulator `a`, given its operand `x`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Action {
     Load,
     Store,
@@ -87,7 +88,7 @@ pub unsafe fn run_chain(arch: Arch, call: &ChainCall) -> bool {
 unsafe fn by_batches<S: Simd>(simd: S, call: &ChainCall) -> bool {
     let ChainCall { links, table, rows, chunks, prefetcher, cycles } = *call;
     let batch_chunks = size_of::<Batch<S>>() / (4 * LANES);
-    if chunks % batch_chunks != 0 {
+    if !chunks.is_multiple_of(batch_chunks) {
         return false;
     }
 

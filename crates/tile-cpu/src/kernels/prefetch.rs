@@ -62,9 +62,8 @@ impl Prefetcher {
             let stream = self.active.get().trailing_zeros() as usize % self.streams.len();
             let (mut rows, mut done) = self.streams[stream].get();
             while lines != 0 && rows.count != 0 {
-                let now = lines.min((rows.bytes - done).div_ceil(LINE));
-                (0..now).for_each(|line| prefetch(rows.address.wrapping_add(done + line * LINE)));
-                (lines, done) = (lines - now, done + now * LINE);
+                prefetch(rows.address.wrapping_add(done));
+                (lines, done) = (lines - 1, done + LINE);
                 if done >= rows.bytes {
                     rows.address = rows.address.wrapping_add_signed(rows.stride);
                     (rows.count, done) = (rows.count - 1, 0);

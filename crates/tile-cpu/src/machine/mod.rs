@@ -23,6 +23,8 @@ pub struct Machine<'a> {
     plan: &'a Plan,
     registers: *mut u64,
     prefetcher: Prefetcher,
+    /// Whether to prefetch contiguous windows too. The processor follows a steady run better alone.
+    prefetches_runs: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -47,7 +49,8 @@ impl<'a> Machine<'a> {
         }
         let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
         let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
-        let machine = Machine { arch, plan, registers, prefetcher };
+        let prefetches_runs = program.estimate.reduces;
+        let machine = Machine { arch, plan, registers, prefetcher, prefetches_runs };
         machine.run(&plan.prologue);
         machine
     }

@@ -13,15 +13,14 @@ const MOST_BYTES_AHEAD: usize = 256 << 10;
 impl Machine<'_> {
     pub(super) fn load(&self, access: &Access) {
         if !self.open(access) {
-            // SAFETY: the buffer holds the whole tile.
-            unsafe { self.address(access.buffer).write_bytes(0, access.bytes) };
-            self.copy_clipped(access, |tensor, buffer| (buffer, tensor));
+            self.clear_padding(access);
+            self.copy_clipped::<false>(access);
         }
     }
 
     pub(super) fn end_store(&self, access: &Access) {
         if self.get(access.view) == self.get(access.buffer) {
-            self.copy_clipped(access, |tensor, buffer| (tensor, buffer));
+            self.copy_clipped::<true>(access);
         }
     }
 
@@ -40,7 +39,7 @@ impl Machine<'_> {
         self.set(access.view, first);
         let previous = self.get(access.first);
         self.set(access.first, first);
-        if self.prefetcher.is_on() && first != previous {
+        if self.prefetcher.is_on() && first != previous && previous != 0 {
             self.expect(access, first.wrapping_add(first.wrapping_sub(previous)) as usize);
         }
         if !inside {
@@ -64,12 +63,8 @@ impl Machine<'_> {
         let [x, y] = [(); 2].map(|()| axes.next().unwrap_or((1, 0)));
         let ((lanes, step), (count, stride)) =
             if y.1 == access.size as isize { (y, x) } else { (x, y) };
-        // The processor follows one long run better by itself.
-        let scattered = count > 1 && stride.unsigned_abs() > lanes * access.size;
-        if step == access.size as isize
-            && scattered
-            && lanes != 0
-            && access.bytes <= MOST_BYTES_AHEAD
+        let wanted = self.prefetches_runs || stride.unsigned_abs() > lanes * access.size;
+        if wanted && step == access.size as isize && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD
         {
             let bytes = lanes * access.size + address % LINE;
             self.prefetcher.expect(access.stream, Rows { address, stride, count, bytes });
@@ -86,9 +81,19 @@ impl Machine<'_> {
         self.stride(axis.stride).wrapping_mul(access.size as isize)
     }
 
-    /// Copies the lanes in bounds. `direct` orders the tensor and the buffer as `(to, from)`.
+    /// Zeroes the buffer from its first lane that is out of bounds.
+    fn clear_padding(&self, access: &Access) {
+        let clipped = access.axes.iter().filter(|axis| self.lanes_inside(axis) < axis.lanes);
+        let starts =
+            clipped.map(|axis| self.lanes_inside(axis) * self.get(axis.view_stride) as usize);
+        let start = starts.fold(access.bytes, usize::min);
+        // SAFETY: the buffer holds the whole tile.
+        unsafe { self.address(access.buffer).add(start).write_bytes(0, access.bytes - start) };
+    }
+
+    /// Copies the lanes in bounds between the tensor and the buffer.
     #[inline(never)]
-    fn copy_clipped(&self, access: &Access, direct: fn(Plane, Plane) -> (Plane, Plane)) {
+    fn copy_clipped<const TO_TENSOR: bool>(&self, access: &Access) {
         let (mut extents, mut in_tensor, mut in_buffer) =
             ([1; MAX_RANK], [0; MAX_RANK], [0; MAX_RANK]);
         let rank = access.axes.len().max(2);
@@ -109,7 +114,8 @@ impl Machine<'_> {
                 Plane { address, row: strides[outer], col: strides[outer + 1] }
             };
             let tensor = plane(self.address(access.first), &in_tensor);
-            let (to, from) = direct(tensor, plane(self.address(access.buffer), &in_buffer));
+            let buffer = plane(self.address(access.buffer), &in_buffer);
+            let (to, from) = if TO_TENSOR { (tensor, buffer) } else { (buffer, tensor) };
             // SAFETY: these lanes are in the window's bounds, and the buffer holds the whole tile.
             unsafe { kernels::copy(to, from, rows, cols, access.size) };
         }

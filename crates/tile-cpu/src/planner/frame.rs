@@ -79,6 +79,10 @@ impl Frame {
         self.register(0, false)
     }
 
+    pub fn is_uniform(&self, register: Reg) -> bool {
+        self.uniform[register.0 as usize]
+    }
+
     pub fn constant(&mut self, bits: u64) -> Reg {
         let known = self.constants.get(&bits).copied();
         let register = known.unwrap_or_else(|| self.register(bits, true));
@@ -98,7 +102,7 @@ impl Frame {
     /// Computes an elementwise op on scalars, in the prologue if they are uniform.
     pub fn compute(&mut self, kind: OpKind, dtype: Dtype, operands: &[Reg]) -> Reg {
         let recipe = kernels::recipe(kind, dtype);
-        let uniform = operands.iter().all(|operand| self.uniform[operand.0 as usize]);
+        let uniform = operands.iter().all(|&operand| self.is_uniform(operand));
         let mut operands = recipe.arrange(operands);
         for kernel in recipe.kernels {
             let to = self.register(0, uniform);
@@ -187,8 +191,7 @@ impl Frame {
 
     /// An operand with `value` in every lane. Its first register is the address of one chunk.
     pub fn splat(&mut self, value: Reg, size: usize) -> Reg {
-        let (known, uniform) =
-            (self.splats.get(&(value, size)).copied(), self.uniform[value.0 as usize]);
+        let (known, uniform) = (self.splats.get(&(value, size)).copied(), self.is_uniform(value));
         let address = known.unwrap_or_else(|| {
             let address = self.permanent(LANES * size);
             self.complete_operand(0);

@@ -6,20 +6,30 @@
 use tile_ir::{Effect, Op, ParamId, Type, Value, Window};
 
 use super::Planner;
-use super::frame::Buffer;
 use super::fusion::Sink;
 use super::values::Place;
-use crate::plan::{Access, Axis, Input, Step, View};
+use crate::plan::{Access, Axis, Input, Reg, Step, View};
 
 impl<'k> Planner<'k> {
     pub(super) fn load(&mut self, op: &'k Op, tensor: ParamId) -> Place<'k> {
-        let (access, view, buffer) =
-            self.access(tensor, &op.operands, self.kernel.type_of(op.result()));
+        let ty = self.kernel.type_of(op.result());
+        let is_uniform = |&value| self.frame.is_uniform(self.register(value));
+        let same_in_every_block = !self.kernel[tensor].is_writable()
+            && self.borrowed.is_empty()
+            && op.operands.iter().all(is_uniform);
+        if same_in_every_block {
+            let buffer = self.frame.permanent(ty.shape.elements() * ty.dtype.size());
+            let (access, view) = self.access(tensor, &op.operands, ty, buffer);
+            self.frame.emit_once(Step::Load(access));
+            return Place::Loaded(view, None);
+        }
+        let buffer = self.frame.buffer_for(ty);
+        let (access, view) = self.access(tensor, &op.operands, ty, buffer.address);
         self.frame.emit(Step::Load(access));
         if self.kernel[tensor].is_writable() {
             self.loads.push(op);
         }
-        Place::Loaded(view, buffer)
+        Place::Loaded(view, Some(buffer))
     }
 
     pub(super) fn store(&mut self, op: &Op, tensor: ParamId) {
@@ -32,7 +42,8 @@ impl<'k> Planner<'k> {
                 && fusion.reads(load.result()) == planner.uses[load.result()]
         });
         let ty = self.kernel.type_of(value);
-        let (access, view, buffer) = self.access(tensor, window, ty);
+        let buffer = self.frame.buffer_for(ty);
+        let (access, view) = self.access(tensor, window, ty, buffer.address);
         self.frame.emit(Step::BeginStore(access.clone()));
         self.consume(value, Sink::Write(view, ty.dtype));
         self.frame.emit(Step::EndStore(access));
@@ -59,7 +70,8 @@ impl<'k> Planner<'k> {
         tensor: ParamId,
         window: &[Value],
         ty: Type,
-    ) -> (Box<Access>, View, Buffer) {
+        buffer: Reg,
+    ) -> (Box<Access>, View) {
         let window = Window::of(window);
         let view = View {
             address: self.frame.variable(),
@@ -73,7 +85,6 @@ impl<'k> Planner<'k> {
             view_stride: view.strides[axis],
         };
         let axes = (0..ty.shape.rank()).map(axis).collect();
-        let buffer = self.frame.buffer_for(ty);
         let access = Access {
             tensor: self.frame.input(Input::Address(tensor)),
             offset: self.register(window.offset),
@@ -82,10 +93,10 @@ impl<'k> Planner<'k> {
             bytes: ty.shape.elements() * ty.dtype.size(),
             first: self.frame.variable(),
             stream: self.accesses,
-            buffer: buffer.address,
+            buffer,
             view: view.address,
         };
         self.accesses += 1;
-        (Box::new(access), view, buffer)
+        (Box::new(access), view)
     }
 }

@@ -21,8 +21,8 @@ pub enum Place<'k> {
     Buffer(Buffer),
     /// Row-major, in read-only memory at this address.
     Table(Reg),
-    /// In a tensor, or at an edge in the buffer.
-    Loaded(View, Buffer),
+    /// In a tensor, or at an edge in a buffer, which is this one unless the prologue fills it.
+    Loaded(View, Option<Buffer>),
 }
 
 pub fn count_uses(kernel: &Kernel) -> ValueMap<u32> {
@@ -56,11 +56,11 @@ impl<'k> Planner<'k> {
         let mut vacated = vec![std::mem::replace(&mut self.places[value], place)];
         while let Some(place) = vacated.pop() {
             match place {
-                Place::Buffer(buffer) | Place::Loaded(_, buffer) => self.frame.free(buffer),
+                Place::Buffer(buffer) | Place::Loaded(_, Some(buffer)) => self.frame.free(buffer),
                 Place::Deferred(op) | Place::Rearranged(op) => {
                     vacated.extend(op.operands.iter().filter_map(|&x| self.spend_use(x)));
                 }
-                Place::Nowhere | Place::Register(_) | Place::Table(_) => {}
+                Place::Nowhere | Place::Register(_) | Place::Table(_) | Place::Loaded(..) => {}
             }
         }
     }

@@ -60,6 +60,25 @@ fn three_axes_in_every_order() {
 }
 
 #[test]
+fn tensors_large_enough_to_be_prefetched() {
+    for layout in [Layout::Dense, Layout::Reversed, Layout::ColumnMajor] {
+        check_copy(Dtype::U8, &[363, 363], &[50, 70], &[1, 0], [layout, Layout::Padded]);
+    }
+}
+
+#[test]
+fn a_ragged_window_that_every_block_shares() {
+    let mut case = Case::new();
+    let shared = case.tensor(Dtype::F32, &[50], Layout::Repeated);
+    let tensor = case.tensor(Dtype::F32, &[500], Layout::Dense);
+    let (start, origins) = (case.origins(&[0]), case.block_origins(&[64]));
+    let (bias, old) = (case.load(shared, &start, &[64]), case.load(tensor, &origins, &[64]));
+    let new = case.builder.binary(BinaryOp::Add, bias, old);
+    case.store(tensor, &origins, new);
+    case.check([8, 1, 1], "shared");
+}
+
+#[test]
 fn the_greatest_rank() {
     for layout in Layout::WRITABLE {
         let mut case = Case::new();
