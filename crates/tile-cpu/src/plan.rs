@@ -4,9 +4,9 @@
 //! whether a tile is in a tensor or in scratch memory can be decided as each block runs.
 
 use smallvec::SmallVec;
-use tile_ir::ParamId;
+use tile_ir::{MAX_RANK, ParamId};
 
-use crate::kernels::{FoldFn, ProductFn, ScalarFn, StripFn};
+use crate::kernels::{FoldFn, Link, ProductFn, ScalarFn, StripFn};
 
 /// The most elements of a strip. A sweep's live strips should fit the first-level cache.
 pub const STRIP: usize = 1024;
@@ -49,6 +49,7 @@ pub enum Input {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub enum Step {
     Scalar {
         function: ScalarFn,
@@ -110,13 +111,19 @@ pub struct View {
 pub struct Access {
     pub tensor: Reg,
     pub offset: Reg,
-    pub axes: SmallVec<[Axis; 2]>,
+    pub axes: Vec<Axis>,
     /// Bytes of one element.
     pub size: usize,
+    /// Bytes of the whole tile.
+    pub bytes: usize,
     /// Room for the whole tile.
     pub buffer: Reg,
     /// Receives the view's address.
     pub view: Reg,
+    /// Receives the address in the tensor of the window's first lane.
+    pub first: Reg,
+    /// Its number among the kernel's accesses.
+    pub stream: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +141,7 @@ pub struct Axis {
 #[derive(Debug)]
 pub struct Sweep {
     /// Two or more. Strips are cut from the last two.
-    pub extents: SmallVec<[usize; 4]>,
+    pub extents: Vec<usize>,
     pub ports: Vec<Port>,
     pub calls: Vec<Call>,
     pub reduction: Option<Reduction>,
@@ -143,7 +150,9 @@ pub struct Sweep {
 /// A tile that a sweep reads or writes.
 #[derive(Debug)]
 pub struct Port {
-    pub view: View,
+    pub address: Reg,
+    /// In bytes, for each of the sweep's axes.
+    pub strides: [Reg; MAX_RANK],
     pub size: usize,
     pub role: Role,
     /// A [`Cursor`](crate::machine::Cursor), which begins with the operand that calls name.
@@ -165,6 +174,20 @@ pub enum Role {
 pub struct Call {
     pub kernel: StripFn,
     pub operands: [Reg; 4],
+    /// For each chunk, roughly.
+    pub cycles: usize,
+    /// A quicker way, on strips that suit it, to do this call and some after it.
+    pub chain: Option<Box<Chain>>,
+}
+
+/// Calls that pass their results to one another in vector registers.
+#[derive(Debug)]
+pub struct Chain {
+    pub links: Vec<Link>,
+    /// How many calls it stands for.
+    pub calls: usize,
+    /// For each chunk, roughly.
+    pub cycles: usize,
 }
 
 /// Combines each strip of `source` into the cursor `totals`.
@@ -174,7 +197,9 @@ pub struct Reduction {
     pub totals: Reg,
     /// For when the reduced axis runs along the strip's rows.
     pub fold: FoldFn,
-    /// For when it does not.
+    /// What `fold` falls back on.
+    pub general: FoldFn,
+    /// For when the reduced axis is any other.
     pub combine: StripFn,
     pub identity: u64,
 }
@@ -190,21 +215,4 @@ pub struct Mma {
     pub extents: [usize; 3],
     pub size: usize,
     pub scratch: Reg,
-}
-
-/// Roughly how many vector instructions `steps` take, for deciding whether threads will pay.
-pub fn cost(steps: &[Step]) -> u64 {
-    /// A loop's trip count is not known here; wasting threads costs less than wanting them.
-    const TRIPS: u64 = 64;
-    let one = |step: &Step| match step {
-        Step::Sweep(sweep) => {
-            let chunks = sweep.extents.iter().product::<usize>() / crate::kernels::LANES;
-            ((chunks + 16) * 2 * (sweep.ports.len() + sweep.calls.len())) as u64
-        }
-        Step::Mma(mma) => mma.extents.iter().map(|&extent| extent as u64).product::<u64>() / 32,
-        Step::If { then, otherwise, .. } => cost(then).max(cost(otherwise)),
-        Step::While { body, .. } => cost(body).saturating_mul(TRIPS),
-        _ => 8,
-    };
-    steps.iter().map(one).fold(1, u64::saturating_add)
 }

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 use pulp::Arch;
 
-use super::{FoldFn, LANES, read, vectorised, write};
+use super::{Action, FoldFn, LANES, read, vectorised, write};
 
 /// Where the chunks of a strip are. A step of zero repeats one chunk, which is how broadcasts work.
 #[derive(Clone, Copy, Debug)]
@@ -46,8 +46,12 @@ pub struct Kernel {
     pub scalar: ScalarFn,
     /// Present if reductions combine with this op.
     pub fold: Option<FoldFn>,
+    /// Present if it can be a link of a chain.
+    pub action: Option<Action>,
     /// Bytes of one result.
     pub size: usize,
+    /// For each chunk, roughly.
+    pub cycles: usize,
 }
 
 /// A function of one lane. An operand that it does not need has the type `()`.
@@ -86,16 +90,28 @@ pub(super) use kernel;
 
 impl Kernel {
     pub(super) fn simd<K: Lanewise>() -> Kernel {
-        Kernel::with::<K>(simd_strip::<K>)
+        Kernel::with::<K>(simd_strip::<K>, 1)
+    }
+
+    /// For ops that take several times as long as an addition.
+    pub(super) fn long<K: Lanewise>() -> Kernel {
+        Kernel::with::<K>(simd_strip::<K>, 8)
     }
 
     /// For ops that have no vector instruction, and so need compiling only once.
     pub(super) fn serial<K: Lanewise>() -> Kernel {
-        Kernel::with::<K>(strip::<K>)
+        Kernel::with::<K>(strip::<K>, 100)
     }
 
-    fn with<K: Lanewise>(strip: StripFn) -> Kernel {
-        Kernel { strip, scalar: scalar::<K>, fold: None, size: size_of::<K::Out>() }
+    fn with<K: Lanewise>(strip: StripFn, cycles: usize) -> Kernel {
+        Kernel {
+            strip,
+            scalar: scalar::<K>,
+            fold: None,
+            action: None,
+            size: size_of::<K::Out>(),
+            cycles,
+        }
     }
 }
 

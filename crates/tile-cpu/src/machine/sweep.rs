@@ -4,8 +4,8 @@
 //! there. Other strides, and the ragged ends of rows, pass through the port's staging buffer.
 
 use super::{Machine, plane_offset};
-use crate::kernels::{self, LANES, Operand, Plane};
-use crate::plan::{Port, Reduction, Role, STRIP, Sweep};
+use crate::kernels::{self, ChainCall, Folding, LANES, Operand, Plane};
+use crate::plan::{Chain, Port, Reduction, Role, STRIP, Sweep};
 
 /// The width of strips when a tile is being transposed, so that both sides use whole cache lines.
 const TRANSPOSING_WIDTH: usize = 32;
@@ -39,20 +39,59 @@ struct Strip {
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn sweep(&self, sweep: &Sweep) {
+        if let [1, cols] = *sweep.extents
+            && cols % LANES == 0
+            && sweep.ports.iter().all(|port| self.is_plain_row(port))
+        {
+            return self.plain_row(sweep, cols);
+        }
+        self.any_layout(sweep);
+    }
+
+    #[inline(always)]
+    fn is_plain_row(&self, port: &Port) -> bool {
+        let stride = self.stride(port.strides[1]);
+        stride == if port.role == Role::Accumulate { 0 } else { port.size as isize }
+    }
+
+    /// The commonest case, and the one in which setting up would cost the most: one row of whole
+    /// chunks that needs no staging.
+    #[inline(always)]
+    fn plain_row(&self, sweep: &Sweep, cols: usize) {
+        let mut col = 0;
+        while col < cols {
+            // SAFETY: the ports' registers hold cursors, and their tiles have these lanes.
+            unsafe {
+                for port in &sweep.ports {
+                    let address = self.address(port.address);
+                    let plane = Plane { address, row: 0, col: self.stride(port.strides[1]) };
+                    let operand = Operand { skip: 0, ..operand(plane.from(0, col), 1) };
+                    *self.place(port.cursor) = Cursor { operand, plane };
+                }
+                self.compute(sweep, Strip { row: 0, col, rows: 1, cols: STRIP.min(cols - col) });
+            }
+            col += STRIP;
+        }
+    }
+
+    #[inline(never)]
+    fn any_layout(&self, sweep: &Sweep) {
         let walk = self.walk(sweep);
         let outer = &sweep.extents[..walk.outer];
         for index in 0..outer.iter().product() {
             let mut widest = STRIP;
             for port in &sweep.ports {
-                let strides = &*port.view.strides;
-                let axes = outer.iter().zip(strides).map(|(&n, &stride)| (n, self.stride(stride)));
-                let address = self.address(port.view.address);
-                let plane = Plane {
-                    address: address.wrapping_offset(plane_offset(index, axes)),
-                    row: self.stride(strides[walk.row_axis]),
-                    col: self.stride(strides[walk.col_axis]),
+                let mut plane = Plane {
+                    address: self.address(port.address),
+                    row: self.stride(port.strides[walk.row_axis]),
+                    col: self.stride(port.strides[walk.col_axis]),
                 };
+                if index != 0 {
+                    let axes = outer.iter().copied().zip(port.strides.map(|at| self.stride(at)));
+                    plane.address = plane.address.wrapping_offset(plane_offset(index, axes));
+                }
                 if walk.rows > 1 && runs_down(plane.row, plane.col, port) {
                     widest = TRANSPOSING_WIDTH;
                 }
@@ -66,7 +105,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn walk(&self, sweep: &Sweep) -> Walk {
         let (extents, ports) = (&*sweep.extents, &sweep.ports);
-        let stride = |port: &Port, axis: usize| self.stride(port.view.strides[axis]);
+        let stride = |port: &Port, axis: usize| self.stride(port.strides[axis]);
         let (mut row_axis, col_axis) = (extents.len() - 2, extents.len() - 1);
         let (mut rows, mut cols) = (extents[row_axis], extents[col_axis]);
 
@@ -135,17 +174,46 @@ impl Machine<'_> {
                     self.stage(port, part, strip)
                 };
             }
-            for call in &sweep.calls {
-                let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
-                (call.kernel)(self.arch, strip.rows, chunks, &operands);
-            }
-            if let Some(reduction) = &sweep.reduction {
-                self.reduce(reduction, strip);
-            }
+            self.compute(sweep, strip);
             if to_write_back {
                 sweep.ports.iter().for_each(|port| self.write_back(port, strip));
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn compute(&self, sweep: &Sweep, strip: Strip) {
+        let chunks = strip.cols.div_ceil(LANES);
+        // SAFETY: the caller has made each operand of the sweep cover the strip.
+        unsafe {
+            let mut next = 0;
+            while let Some(call) = sweep.calls.get(next) {
+                if let Some(chain) = &call.chain
+                    && self.chain(chain, strip.rows, chunks)
+                {
+                    next += chain.calls;
+                    continue;
+                }
+                next += 1;
+                self.prefetcher.during(strip.rows * chunks * call.cycles);
+                let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
+                (call.kernel)(self.arch, strip.rows, chunks, &operands);
+            }
+            if let Some(reduction) = &sweep.reduction {
+                self.prefetcher.during(strip.rows * chunks);
+                self.reduce(reduction, strip);
+            }
+        }
+    }
+
+    /// Runs the chain if it suits the strip, and says whether it did.
+    #[inline(always)]
+    unsafe fn chain(&self, chain: &Chain, rows: usize, chunks: usize) -> bool {
+        let (links, cycles) = (&*chain.links, chain.cycles);
+        let (table, prefetcher) = (self.registers, &self.prefetcher);
+        let call = ChainCall { links, table, rows, chunks, prefetcher, cycles };
+        // SAFETY: the chain names the operands of its calls, which cover the strip.
+        unsafe { kernels::run_chain(self.arch, &call) }
     }
 
     /// Gives kernels a stand-in for `part` in the port's staging buffer.
@@ -185,13 +253,14 @@ impl Machine<'_> {
 
     #[inline(always)]
     unsafe fn reduce(&self, reduction: &Reduction, strip: Strip) {
-        let Reduction { fold, combine, identity, .. } = *reduction;
+        let Reduction { fold, general, combine, identity, .. } = *reduction;
         // SAFETY: the source and the totals cover the strip.
         unsafe {
             let source = &*self.place::<Operand>(reduction.source);
             let Cursor { operand: totals, plane } = &*self.place::<Cursor>(reduction.totals);
             if plane.col == 0 {
-                fold(self.arch, strip.rows, strip.cols, source, plane.from(strip.row, 0), identity);
+                let (rows, lanes, totals) = (strip.rows, strip.cols, plane.from(strip.row, 0));
+                fold(self.arch, &Folding { source, rows, lanes, totals, identity, general });
             } else {
                 let chunks = strip.cols.div_ceil(LANES);
                 combine(self.arch, strip.rows, chunks, &[totals, totals, source, source]);

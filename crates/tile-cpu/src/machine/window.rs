@@ -4,36 +4,45 @@
 use tile_ir::MAX_RANK;
 
 use super::{Machine, plane_offset};
-use crate::kernels::{self, Plane};
+use crate::kernels::{self, LINE, Plane, Rows};
 use crate::plan::{Access, Axis};
+
+/// A larger tile would leave the second-level cache before it was used.
+const MOST_BYTES_AHEAD: usize = 256 << 10;
 
 impl Machine<'_> {
     pub(super) fn load(&self, access: &Access) {
         if !self.open(access) {
-            let lanes: usize = access.axes.iter().map(|axis| axis.lanes).product();
-            // SAFETY: the buffer holds the whole tile.
-            unsafe { self.address(access.buffer).write_bytes(0, lanes * access.size) };
-            self.copy_clipped(access, |tensor, buffer| (buffer, tensor));
+            self.clear_padding(access);
+            self.copy_clipped::<false>(access);
         }
     }
 
     pub(super) fn end_store(&self, access: &Access) {
         if self.get(access.view) == self.get(access.buffer) {
-            self.copy_clipped(access, |tensor, buffer| (tensor, buffer));
+            self.copy_clipped::<true>(access);
         }
     }
 
     /// Points the view at the tensor and returns true, or else at the buffer.
     #[inline(always)]
     pub(super) fn open(&self, access: &Access) -> bool {
-        let mut inside = true;
+        let (mut inside, mut offset) =
+            (true, self.get(access.offset).wrapping_mul(access.size as _));
         for axis in &access.axes {
-            inside &= self.lanes_inside(axis) == axis.lanes;
-            self.set(axis.view_stride, self.tensor_stride(access, axis) as u64);
+            let (origin, stride) = (self.get(axis.origin), self.tensor_stride(access, axis) as u64);
+            inside &= self.get(axis.extent).saturating_sub(origin) >= axis.lanes as u64;
+            offset = offset.wrapping_add(origin.wrapping_mul(stride));
+            self.set(axis.view_stride, stride);
         }
-        if inside {
-            self.set(access.view, self.first_lane(access) as u64);
-        } else {
+        let first = self.get(access.tensor).wrapping_add(offset);
+        self.set(access.view, first);
+        let previous = self.get(access.first);
+        self.set(access.first, first);
+        if self.prefetcher.is_on() && first != previous && previous != 0 {
+            self.expect(access, first.wrapping_add(first.wrapping_sub(previous)) as usize);
+        }
+        if !inside {
             self.set(access.view, self.get(access.buffer));
             access.axes.iter().rfold(access.size, |stride, axis| {
                 self.set(axis.view_stride, stride as u64);
@@ -41,6 +50,25 @@ impl Machine<'_> {
             });
         }
         inside
+    }
+
+    /// Has the window's last two axes prefetched from `address`, if one of them has adjacent lanes.
+    fn expect(&self, access: &Access, address: usize) {
+        let mut axes = access
+            .axes
+            .iter()
+            .rev()
+            .filter(|axis| axis.lanes > 1)
+            .map(|axis| (self.lanes_inside(axis), self.stride(axis.view_stride)));
+        let [x, y] = [(); 2].map(|()| axes.next().unwrap_or((1, 0)));
+        let ((lanes, step), (count, stride)) =
+            if y.1 == access.size as isize { (y, x) } else { (x, y) };
+        let wanted = self.prefetches_runs || stride.unsigned_abs() > lanes * access.size;
+        if wanted && step == access.size as isize && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD
+        {
+            let bytes = lanes * access.size + address % LINE;
+            self.prefetcher.expect(access.stream, Rows { address, stride, count, bytes });
+        }
     }
 
     #[inline(always)]
@@ -53,17 +81,19 @@ impl Machine<'_> {
         self.stride(axis.stride).wrapping_mul(access.size as isize)
     }
 
-    #[inline(always)]
-    fn first_lane(&self, access: &Access) -> *mut u8 {
-        let element = access.axes.iter().fold(self.get(access.offset), |element, axis| {
-            element.wrapping_add(self.get(axis.origin).wrapping_mul(self.get(axis.stride)))
-        });
-        self.address(access.tensor).wrapping_add((element as usize).wrapping_mul(access.size))
+    /// Zeroes the buffer from its first lane that is out of bounds.
+    fn clear_padding(&self, access: &Access) {
+        let clipped = access.axes.iter().filter(|axis| self.lanes_inside(axis) < axis.lanes);
+        let starts =
+            clipped.map(|axis| self.lanes_inside(axis) * self.get(axis.view_stride) as usize);
+        let start = starts.fold(access.bytes, usize::min);
+        // SAFETY: the buffer holds the whole tile.
+        unsafe { self.address(access.buffer).add(start).write_bytes(0, access.bytes - start) };
     }
 
-    /// Copies the lanes in bounds. `direct` orders the tensor and the buffer as `(to, from)`.
+    /// Copies the lanes in bounds between the tensor and the buffer.
     #[inline(never)]
-    fn copy_clipped(&self, access: &Access, direct: fn(Plane, Plane) -> (Plane, Plane)) {
+    fn copy_clipped<const TO_TENSOR: bool>(&self, access: &Access) {
         let (mut extents, mut in_tensor, mut in_buffer) =
             ([1; MAX_RANK], [0; MAX_RANK], [0; MAX_RANK]);
         let rank = access.axes.len().max(2);
@@ -83,8 +113,9 @@ impl Machine<'_> {
                 let address = address.wrapping_offset(plane_offset(index, axes));
                 Plane { address, row: strides[outer], col: strides[outer + 1] }
             };
-            let tensor = plane(self.first_lane(access), &in_tensor);
-            let (to, from) = direct(tensor, plane(self.address(access.buffer), &in_buffer));
+            let tensor = plane(self.address(access.first), &in_tensor);
+            let buffer = plane(self.address(access.buffer), &in_buffer);
+            let (to, from) = if TO_TENSOR { (tensor, buffer) } else { (buffer, tensor) };
             // SAFETY: these lanes are in the window's bounds, and the buffer holds the whole tile.
             unsafe { kernels::copy(to, from, rows, cols, access.size) };
         }

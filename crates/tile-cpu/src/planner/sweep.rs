@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use tile_ir::{Shape, Value};
 
 use super::Planner;
+use super::chain::find_chains;
 use super::frame::{Buffer, Frame};
 use super::fusion::{Fusion, Sink};
 use super::layout::long_axes;
@@ -67,9 +68,10 @@ impl<'k> Planner<'k> {
                 let totals = draft.port(&mut self.frame, view, ty.dtype.size(), Role::Accumulate);
                 let (sweep, source) = draft.finish(&mut self.frame, root);
                 let kernel = kernels::binary(op.combiner(), ty.dtype);
-                let fold = kernel.fold.expect("a reduction's combiner can fold");
+                let general = kernel.fold.expect("a reduction's combiner can fold");
+                let fold = kernels::fold(op, ty.dtype, general);
                 let (combine, identity) = (kernel.strip, op.identity(ty.dtype).bits());
-                let reduction = Reduction { source, totals, fold, combine, identity };
+                let reduction = Reduction { source, totals, fold, general, combine, identity };
                 Sweep { reduction: Some(reduction), ..sweep }
             }
         };
@@ -137,10 +139,11 @@ impl Draft {
     /// Adds a port, and returns its operand.
     fn port(&mut self, frame: &mut Frame, view: &View, size: usize, role: Role) -> Reg {
         let zero = frame.constant(0);
-        let strides = self.axes.iter().map(|axis| axis.map_or(zero, |axis| view.strides[axis]));
-        let view = View { address: view.address, strides: strides.collect() };
+        let axis = |index: usize| self.axes.get(index).copied().flatten();
+        let strides = std::array::from_fn(|index| axis(index).map_or(zero, |at| view.strides[at]));
         let slot = frame.slot(self.ports.len());
-        self.ports.push(Port { view, size, role, cursor: slot.cursor, staging: slot.address });
+        let (address, cursor, staging) = (view.address, slot.cursor, slot.address);
+        self.ports.push(Port { address, strides, size, role, cursor, staging });
         slot.cursor
     }
 
@@ -188,6 +191,10 @@ impl Draft {
             }
         }
 
+        for (reader, call) in last_reader.iter_mut().zip(&self.calls) {
+            *reader = call.port.map_or(*reader, |_| usize::MAX);
+        }
+
         let mut calls: Vec<Call> = Vec::new();
         let operand = |calls: &[Call], node| match node {
             Node::Ready(operand) => operand,
@@ -195,7 +202,7 @@ impl Draft {
         };
         // For each slot after the ports', the last call that reads it.
         let mut busy_until: Vec<usize> = Vec::new();
-        for (index, Pending { kernel, inputs, port }) in self.calls.into_iter().enumerate() {
+        for (index, &Pending { kernel, inputs, port }) in self.calls.iter().enumerate() {
             let result = port.unwrap_or_else(|| {
                 let free = busy_until.iter().position(|&reader| reader < index);
                 let slot = free.unwrap_or(busy_until.len());
@@ -204,11 +211,14 @@ impl Draft {
                 frame.slot(self.ports.len() + slot).operands[kernel.size.ilog2() as usize]
             });
             let [x, y, z] = inputs.map(|node| operand(&calls, node));
-            calls.push(Call { kernel: kernel.strip, operands: [result, x, y, z] });
+            let operands = [result, x, y, z];
+            calls.push(Call { kernel: kernel.strip, operands, cycles: kernel.cycles, chain: None });
         }
 
         let extents =
             self.axes.iter().map(|axis| axis.map_or(1, |axis| self.shape[axis])).collect();
+        let actions: Vec<_> = self.calls.iter().map(|call| call.kernel.action).collect();
+        find_chains(&mut calls, &actions, &last_reader);
         let kept = operand(&calls, kept);
         (Sweep { extents, ports: self.ports, calls, reduction: None }, kept)
     }
