@@ -1,8 +1,11 @@
 //! Tiles made from nothing, and the block's place in the grid.
 
-use tile_ir::OpKind;
+use tile_ir::{OpKind, Scalar};
+use tile_runtime::Field;
 
-use crate::{CompileTime, Element, IntoShape, IntoTile, Tile};
+use crate::tile::constant;
+use crate::tiles::assemble;
+use crate::{CompileTime, Element, IntoShape, IntoTile, Lane, Tile, Tiles};
 
 /// This block's place along axis 0, 1 or 2 of the grid.
 pub fn block_id(axis: impl CompileTime<usize>) -> Tile<usize> {
@@ -15,12 +18,13 @@ pub fn num_blocks(axis: impl CompileTime<usize>) -> Tile<usize> {
 }
 
 /// A tile of zeros, or of `false`.
-pub fn zeros<T: Element>(shape: impl IntoShape) -> Tile<T> {
-    full(shape, T::default())
+pub fn zeros<T: Lane>(shape: impl IntoShape) -> Tile<T> {
+    let zero = |field: Field| constant(Scalar::from_bits(field.dtype, 0));
+    assemble::<Tile<T>>(T::TYPE.fields().into_iter().map(zero)).broadcast(shape)
 }
 
 /// A tile with `value` in every lane.
-pub fn full<T: Element>(shape: impl IntoShape, value: impl IntoTile<T>) -> Tile<T> {
+pub fn full<T: Element>(shape: impl IntoShape, value: impl IntoTile<T>) -> T::Tiles {
     value.into_tile().broadcast(shape)
 }
 
@@ -30,6 +34,6 @@ pub fn arange(n: impl CompileTime<usize>) -> Tile<usize> {
 }
 
 /// A compile-time element as a run-time scalar, which has the methods of a tile.
-pub fn scalar<T: Element>(value: T) -> Tile<T> {
+pub fn scalar<T: Element>(value: T) -> T::Tiles {
     value.into_tile()
 }

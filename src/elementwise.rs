@@ -3,17 +3,18 @@
 use tile_ir::math::MathFn;
 use tile_ir::{BinaryOp, CompareOp, Diagnostic, Dtype, Mistake, OpKind, UnaryOp};
 
+use crate::tiles::zip_parts;
 use crate::trace;
-use crate::{Element, Float, IntoTile, Signed, Tile, Unsigned};
+use crate::{Element, Float, IntoTile, Primitive, Signed, Tile, Unsigned};
 
 /// `a` in the lanes where `mask` is true, and `b` in the others. Both are computed.
 pub fn select<T: Element>(
     mask: impl IntoTile<bool>,
     a: impl IntoTile<T>,
     b: impl IntoTile<T>,
-) -> Tile<T> {
-    let operands = [mask.into_tile().handle, a.into_tile().handle, b.into_tile().handle];
-    Tile::emit(OpKind::Select, &operands)
+) -> T::Tiles {
+    let mask = mask.into_tile().handle;
+    zip_parts(a.into_tile(), b.into_tile(), |a, b| trace::emit(OpKind::Select, &[mask, a, b]))
 }
 
 macro_rules! unary_methods {
@@ -25,9 +26,9 @@ macro_rules! unary_methods {
     )*};
 }
 
-impl<T: Element> Tile<T> {
+impl<T: Primitive> Tile<T> {
     /// Converts each lane as `as` does, rounding once. To `bool` it is `x != 0`.
-    pub fn cast<U: Element>(self) -> Tile<U> {
+    pub fn cast<U: Primitive>(self) -> Tile<U> {
         if T::DTYPE == U::DTYPE {
             return Tile::new(self.handle);
         }
@@ -35,7 +36,7 @@ impl<T: Element> Tile<T> {
     }
 
     /// The same bits as another type of the same size. Neither can be `bool`.
-    pub fn bitcast<U: Element>(self) -> Tile<U> {
+    pub fn bitcast<U: Primitive>(self) -> Tile<U> {
         let (from, to) = (T::DTYPE, U::DTYPE);
         if from.size() == to.size() && ![from, to].contains(&Dtype::Bool) {
             return Tile::emit(OpKind::Bitcast(to), &[self.handle]);
@@ -64,16 +65,6 @@ impl<T: Element> Tile<T> {
         }
         let raised: Tile<T> = select(self.compare(CompareOp::Lt, min), min, self);
         select(raised.compare(CompareOp::Gt, max), max, raised)
-    }
-
-    /// This tile with `value` in place of its padding, which then counts as data.
-    pub fn fill(self, value: impl IntoTile<T>) -> Tile<T> {
-        Tile::emit(OpKind::Fill, &[self.handle, value.into_tile().handle])
-    }
-
-    /// Which lanes are not padding.
-    pub fn valid(self) -> Tile<bool> {
-        Tile::emit(OpKind::Valid, &[self.handle])
     }
 
     pub(crate) fn binary(self, op: BinaryOp, other: impl IntoTile<T>) -> Tile<T> {

@@ -22,6 +22,7 @@
 //! ```
 
 mod call;
+mod complex;
 mod create;
 mod element;
 mod elementwise;
@@ -32,11 +33,14 @@ mod operators;
 mod reduce;
 mod shape;
 mod tile;
+mod tiles;
 mod trace;
 
 pub use call::KernelCall;
+pub use complex::{ComplexNumber, ComplexOperand, complex};
 pub use create::{arange, block_id, full, num_blocks, scalar, zeros};
-pub use element::{Bitwise, Element, Float, Integer, Number, Signed, Unsigned};
+pub use element::primitive::{Bitwise, Float, Integer, Number, Primitive, Signed, Unsigned};
+pub use element::{Element, Lane};
 pub use elementwise::select;
 pub use half::{bf16, f16};
 pub use map::MapTiles;
@@ -46,10 +50,12 @@ pub use reduce::mma;
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{compile, launch, tile_fn, tile_kernel};
+pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel};
 pub use tile_runtime::{
-    Compiled, Constant, Device, Error, Schedule, Target, Tensor, TensorMut, View, ViewMut,
+    Compiled, Constant, Device, Error, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3,
+    e5m2,
 };
+pub use tiles::Tiles;
 pub use trace::flatten::RunTime;
 
 #[cfg(doctest)]
@@ -59,16 +65,19 @@ struct Reference;
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{
-        Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Schedule, Signed,
-        Target, Tensor, TensorMut, Tile, Unsigned, arange, bf16, block_id, compile, f16, full,
-        launch, mma, num_blocks, scalar, select, tile_fn, tile_kernel, zeros,
+        Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Primitive,
+        Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16, block_id,
+        compile, complex, e4m3, e5m2, f16, full, launch, mma, num_blocks, scalar, select, tile_fn,
+        tile_kernel, zeros,
     };
 }
 
 /// What the macros expand to. It changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use tile_runtime::{Argument, CompileOptions, KernelCache, LaunchOptions};
+    pub use tile_runtime::{
+        Argument, CompileOptions, Element as HostElement, ElementType, KernelCache, LaunchOptions,
+    };
 
     pub use crate::call::{compile, launch, type_id_of};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
@@ -81,5 +90,5 @@ pub mod __private {
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::looping::{Loop, unroll};
     pub use crate::trace::site::{Frame, at};
-    pub use crate::trace::trace;
+    pub use crate::trace::{Handle, trace};
 }

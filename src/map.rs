@@ -4,9 +4,9 @@ use tile_ir::{OpKind, Type};
 
 use crate::trace::flatten::{Flatten, handles, replace};
 use crate::trace::{self, Handle, Tracer};
-use crate::{Element, RunTime, Tile};
+use crate::{Lane, RunTime, Tile};
 
-impl<T: Element> Tile<T> {
+impl<T: Lane> Tile<T> {
     /// Runs `function` on each lane, as a scalar. It may branch and loop lane by lane, and may
     /// return a tuple. For several tiles at once, see [`MapTiles`].
     pub fn map<R: RunTime>(self, function: impl Fn(Tile<T>) -> R) -> R::Traced {

@@ -5,7 +5,7 @@ use std::ops;
 use half::{bf16, f16};
 use tile_ir::{BinaryOp, OpKind, UnaryOp};
 
-use crate::{Bitwise, Integer, IntoTile, Number, RunTime, Signed, Tile};
+use crate::{Bitwise, Integer, IntoTile, Number, RunTime, Signed, Tile, e4m3, e5m2};
 
 macro_rules! constant_on_the_left {
     ($op:ident $method:ident $row:ident [$($ty:ident)*]) => {$(
@@ -41,7 +41,7 @@ macro_rules! operators {
 }
 
 operators! {
-    Number [i8 i16 i32 i64 isize u8 u16 u32 u64 usize f16 bf16 f32 f64]
+    Number [i8 i16 i32 i64 isize u8 u16 u32 u64 usize e4m3 e5m2 f16 bf16 f32 f64]
     Add add AddAssign add_assign Add,
     Sub sub SubAssign sub_assign Sub,
     Mul mul MulAssign mul_assign Mul,

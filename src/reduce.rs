@@ -2,15 +2,16 @@
 
 use tile_ir::{CompareOp, OpKind, ReduceOp};
 
+use crate::tiles::known_shape;
 use crate::trace::Handle;
-use crate::{CompileTime, Element, IntoTile, Number, Tile, arange, select};
+use crate::{CompileTime, IntoTile, Number, Primitive, Tile, Tiles, arange, select};
 
 /// `acc + a b` for shapes `[M, K]`, `[K, N]` and `[M, N]`, worked in the accumulator's type.
 ///
 /// A scalar accumulator stands for every lane.
 pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: impl IntoTile<T::Acc>) -> Tile<T::Acc> {
     let mut acc = acc.into_tile();
-    let shapes = [a.known_shape(), b.known_shape(), acc.known_shape()];
+    let shapes = [known_shape(a), known_shape(b), known_shape(acc)];
     if let [Some(&[m, _]), Some(&[_, n]), Some(&[])] = shapes.each_ref().map(Option::as_deref) {
         acc = acc.broadcast([m, n]);
     }
@@ -51,7 +52,7 @@ impl Tile<bool> {
     }
 }
 
-impl<T: Element> Tile<T> {
+impl<T: Primitive> Tile<T> {
     /// The least along `axis`, skipping NaN. The axis stays, with extent 1.
     pub fn min_axis(self, axis: impl CompileTime<usize>) -> Self {
         self.reduce(ReduceOp::Min, axis.into_constant())
@@ -81,14 +82,14 @@ impl<T: Element> Tile<T> {
     }
 
     fn reduce_all(self, op: ReduceOp) -> Tile<T> {
-        let rank = self.known_shape().map_or(0, |shape| shape.rank());
+        let rank = known_shape(self).map_or(0, |shape| shape.rank());
         (0..rank).rev().fold(self, |tile, axis| tile.reduce(op, axis)).reshape([])
     }
 
     /// Indices are `u32` until the end: every tile's fit, and a GPU reduces them twice as fast.
     fn position(self, op: ReduceOp, axis: usize) -> Tile<usize> {
         let best = self.reduce(op, axis);
-        let (Some(shape), Some(_)) = (self.known_shape(), best.known_shape()) else {
+        let (Some(shape), Some(_)) = (known_shape(self), known_shape(best)) else {
             return Tile::new(Handle::POISON);
         };
         let along = tile_ir::Shape::SCALAR.with_rank(shape.rank()).with_extent(axis, shape[axis]);

@@ -1,11 +1,10 @@
-//! Shapes, and the operations that rearrange a tile.
+//! Shapes and orders of axes, as a kernel writes them.
 
 use std::ops::Index;
 
-use tile_ir::{Diagnostic, Mistake, OpKind, Permutation, Shape, Span};
+use tile_ir::{Diagnostic, Mistake, Permutation, Shape, Span};
 
-use crate::trace::{self, Handle};
-use crate::{Element, Tile};
+use crate::trace;
 
 /// The extents of a tile, which are compile-time values: `x.shape()[1]`.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +15,11 @@ pub struct TileShape {
 }
 
 impl TileShape {
+    pub(crate) fn new(shape: Option<Shape>) -> TileShape {
+        let asked_at = trace::with(|tracer| Some(tracer.span())).unwrap_or(Span::UNKNOWN);
+        TileShape { shape, asked_at }
+    }
+
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.read().map_or(0, <[usize]>::len)
@@ -54,7 +58,7 @@ pub(crate) fn no_such_axis(span: Span, owner: &str, axis: usize, rank: usize) ->
         .help(format!("axes count from 0, and it has {rank}"))
 }
 
-/// An array of compile-time extents, or another tile's [shape](Tile::shape).
+/// An array of compile-time extents, or another tile's [shape](crate::Tiles::shape).
 #[diagnostic::on_unimplemented(
     message = "a tile's shape must be an array of `usize` known at compile time, but this is `{Self}`",
     label = "not a shape",
@@ -82,47 +86,15 @@ impl IntoShape for TileShape {
     }
 }
 
-impl<T: Element> Tile<T> {
-    /// Its extents.
-    pub fn shape(self) -> TileShape {
-        let asked_at = trace::with(|tracer| Some(tracer.span())).unwrap_or(Span::UNKNOWN);
-        TileShape { shape: self.known_shape(), asked_at }
-    }
+/// `order` as a permutation, unless a mistake has been reported.
+pub(crate) fn permutation(order: &[usize]) -> Option<Permutation> {
+    Permutation::new(order).or_else(|| {
+        let message = format!("{order:?} is not an order of axes");
+        mistake(Mistake::Rank, message, "name each axis once, counting from 0")
+    })
+}
 
-    /// The same lanes in row-major order, with another shape.
-    pub fn reshape(self, shape: impl IntoShape) -> Tile<T> {
-        self.rearrange(shape.into_shape().map(OpKind::Reshape))
-    }
-
-    /// This tile repeated along its axes of extent 1, and along new axes in front.
-    pub fn broadcast(self, shape: impl IntoShape) -> Tile<T> {
-        self.rearrange(shape.into_shape().map(OpKind::Broadcast))
-    }
-
-    /// This tile with its axes in reverse order.
-    pub fn transpose(self) -> Tile<T> {
-        let order = self
-            .known_shape()
-            .and_then(|shape| Permutation::new(&(0..shape.rank()).rev().collect::<Vec<_>>()));
-        self.rearrange(order.map(OpKind::Permute))
-    }
-
-    /// The tile whose axis `i` is this one's axis `order[i]`.
-    pub fn permute<const N: usize>(self, order: [usize; N]) -> Tile<T> {
-        match Permutation::new(&order) {
-            Some(order) => Tile::emit(OpKind::Permute(order), &[self.handle]),
-            None => Tile::new(trace::refuse(|span| {
-                Diagnostic::new(Mistake::Rank, span, format!("{order:?} is not an order of axes"))
-                    .help("name each axis of the tile once, counting from 0")
-            })),
-        }
-    }
-
-    pub(crate) fn known_shape(self) -> Option<Shape> {
-        trace::with(|tracer| tracer.shape(self.handle))
-    }
-
-    fn rearrange(self, kind: Option<OpKind>) -> Tile<T> {
-        kind.map_or(Tile::new(Handle::POISON), |kind| Tile::emit(kind, &[self.handle]))
-    }
+/// Reports a mistake in the current expression, with its fix.
+pub(crate) fn mistake<T>(kind: Mistake, message: String, fix: impl Into<String>) -> Option<T> {
+    trace::with(|tracer| tracer.report(Diagnostic::new(kind, tracer.span(), message).help(fix)))
 }

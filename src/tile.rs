@@ -3,28 +3,31 @@
 
 use std::marker::PhantomData;
 
-use tile_ir::OpKind;
+use tile_ir::{OpKind, Scalar};
 
-use crate::Element;
+use crate::tiles::assemble;
 use crate::trace::{self, Handle};
+use crate::{Element, Lane, Primitive};
 
 /// An array of `T` that one block computes with. A run-time scalar is a tile with no axes.
 ///
-/// Its [shape](Tile::shape) is fixed when the kernel is compiled. Operators, comparisons and most
+/// Its [shape](crate::Tiles::shape) is fixed when the kernel is compiled. Operators, comparisons and most
 /// methods work lane by lane, and broadcast as in NumPy.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "an operation on a tile gives a new tile, and changes nothing"]
-pub struct Tile<T> {
-    pub(crate) handle: Handle,
+pub struct Tile<T: Lane> {
+    pub(crate) handle: T::Parts,
     /// The kernel being traced belongs to one thread.
     element: PhantomData<(T, *const ())>,
 }
 
-impl<T> Tile<T> {
-    pub(crate) fn new(handle: Handle) -> Tile<T> {
+impl<T: Lane> Tile<T> {
+    pub(crate) fn new(handle: T::Parts) -> Tile<T> {
         Tile { handle, element: PhantomData }
     }
+}
 
+impl<T: Primitive> Tile<T> {
     /// The result of an op.
     pub(crate) fn emit(kind: OpKind, operands: &[Handle]) -> Tile<T> {
         Tile::new(trace::emit(kind, operands))
@@ -37,23 +40,27 @@ impl<T> Tile<T> {
     label = "the elements here must be `{T}`",
     note = "nothing converts implicitly: write `.cast::<{T}>()` after a tile, `as {T}` after a scalar, and a float literal with a point"
 )]
-pub trait IntoTile<T> {
-    /// It, as a tile.
-    fn into_tile(self) -> Tile<T>;
+pub trait IntoTile<T: Element> {
+    /// It, as a tile, or as a tile for each field.
+    fn into_tile(self) -> T::Tiles;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> IntoTile<T> for Tile<T> {
+impl<T: Lane> IntoTile<T> for Tile<T> {
     fn into_tile(self) -> Tile<T> {
         self
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> IntoTile<T> for T {
+impl<T: Lane> IntoTile<T> for T {
     fn into_tile(self) -> Tile<T> {
-        Tile::emit(OpKind::Constant(self.to_scalar()), &[])
+        assemble(tile_runtime::scalars_of(&self).into_iter().map(constant))
     }
+}
+
+pub(crate) fn constant(value: Scalar) -> Handle {
+    trace::emit(OpKind::Constant(value), &[])
 }
 
 /// A `T` that is known when the kernel is compiled.

@@ -2,7 +2,7 @@
 
 use tile_ir::CompareOp;
 
-use crate::{Element, IntoTile, Tile};
+use crate::{IntoTile, Primitive, Tile};
 
 macro_rules! comparisons {
     ($(#[$doc:meta])* $name:ident $std:ident $($method:ident $op:ident)*) => {
@@ -34,7 +34,7 @@ macro_rules! comparisons {
     };
     ($name:ident $([$left:ty, $right:ty])*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<T: Element> $name<$right> for $left {
+        impl<T: Primitive> $name<$right> for $left {
             type Output = Tile<bool>;
 
             fn apply(&self, op: CompareOp, other: &$right) -> Tile<bool> {

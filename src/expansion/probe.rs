@@ -9,9 +9,9 @@ use std::ops::Deref;
 
 use tile_ir::{Diagnostic, Mistake, Scalar};
 
-use crate::element::Native;
+use crate::element::primitive::Native;
 use crate::trace::flatten::Flatten;
-use crate::{Element, Float, IntoTile, KernelTensor, Number, RunTime, Tile, trace};
+use crate::{Float, IntoTile, KernelTensor, Number, Primitive, RunTime, Tile, trace};
 
 /// Stands for the type `U`.
 pub struct Probe<U, const LEVEL: u8 = 0>(PhantomData<fn() -> U>);
@@ -52,22 +52,22 @@ levels! {
 /// What gives its element type to a literal beside it.
 pub trait HasElement {
     /// That type.
-    type Element: Element;
+    type Element: Primitive;
 }
 
-impl<T: Element> HasElement for T {
+impl<T: Primitive> HasElement for T {
     type Element = T;
 }
 
-impl<T: Element> HasElement for Tile<T> {
+impl<T: Primitive> HasElement for Tile<T> {
     type Element = T;
 }
 
-impl<T: Element, const N: usize> HasElement for &KernelTensor<T, N> {
+impl<T: Primitive, const N: usize> HasElement for &KernelTensor<T, N> {
     type Element = T;
 }
 
-impl<T: Element, const N: usize> HasElement for &mut KernelTensor<T, N> {
+impl<T: Primitive, const N: usize> HasElement for &mut KernelTensor<T, N> {
     type Element = T;
 }
 
@@ -97,11 +97,11 @@ impl<U: HasElement<Element: Number>> Probe<U, 2> {
                     .help("`.cast::<T>()` the tile to a wider type first")
             });
         }
-        Element::from_scalar(scalar)
+        Primitive::from_scalar(scalar)
     }
 }
 
-impl<T: Element> Probe<Tile<T>, 0> {
+impl<T: Primitive> Probe<Tile<T>, 0> {
     /// This probe, since it is of a tile.
     pub fn or<V>(&self, _: &V) -> Probe<Tile<T>> {
         Probe(PhantomData)
@@ -113,7 +113,7 @@ impl<T: Element> Probe<Tile<T>, 0> {
     }
 
     /// `value as To`.
-    pub fn cast<To: Element>(&self, value: Tile<T>, _: fn(u8) -> To) -> Tile<To> {
+    pub fn cast<To: Primitive>(&self, value: Tile<T>, _: fn(u8) -> To) -> Tile<To> {
         value.cast()
     }
 }
@@ -125,9 +125,9 @@ impl<T: Native> Probe<T, 1> {
     }
 }
 
-impl<T: Element> Probe<T, 2> {
+impl<T: Primitive> Probe<T, 2> {
     /// `value as To`, for a compile-time value that Rust has no `as` for.
-    pub fn cast<To: Element>(&self, value: T, _: fn(u8) -> To) -> To {
+    pub fn cast<To: Primitive>(&self, value: T, _: fn(u8) -> To) -> To {
         To::from_scalar(value.to_scalar().cast(To::DTYPE))
     }
 }

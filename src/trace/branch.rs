@@ -16,7 +16,7 @@ use tile_ir::{Diagnostic, Mistake, OpKind, RegionId, Shape};
 
 use super::flatten::{Flatten, Variables, handles, names, replace};
 use super::{Handle, Tracer, is_live, with};
-use crate::{Element, IntoTile, RunTime, Tile};
+use crate::{IntoTile, Primitive, RunTime, Tile};
 
 /// What an `if` can test.
 #[diagnostic::on_unimplemented(
@@ -103,8 +103,8 @@ macro_rules! choose_at_compile_time {
 
 choose_at_compile_time! {
     [T] T, T => T, std::convert::identity;
-    [T: Element] Tile<T>, T => Tile<T>, IntoTile::into_tile;
-    [T: Element] T, Tile<T> => Tile<T>, IntoTile::into_tile;
+    [T: Primitive] Tile<T>, T => Tile<T>, IntoTile::into_tile;
+    [T: Primitive] T, Tile<T> => Tile<T>, IntoTile::into_tile;
 }
 
 #[diagnostic::do_not_recommend]

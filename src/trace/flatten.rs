@@ -1,7 +1,7 @@
 //! Values that cross a branch, a loop or a call, seen as flat lists of IR values.
 
 use super::Handle;
-use crate::{Element, IntoTile, MapTiles, Tile};
+use crate::{Lane, MapTiles, Tile};
 
 /// A run-time value: some tiles, in an arrangement that its type fixes.
 pub trait Flatten {
@@ -56,18 +56,28 @@ pub(crate) fn replace(variables: Variables<'_, '_>, handles: Vec<Handle>) {
     }
 }
 
-impl<T> Flatten for Tile<T> {
+impl Flatten for Handle {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle)) {
-        visit(&mut self.handle);
+        visit(self);
     }
 
     fn poisoned() -> Self {
-        Tile::new(Handle::POISON)
+        Handle::POISON
+    }
+}
+
+impl<T: Lane> Flatten for Tile<T> {
+    fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle)) {
+        self.handle.visit(visit);
+    }
+
+    fn poisoned() -> Self {
+        Tile::new(Flatten::poisoned())
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> RunTime for Tile<T> {
+impl<T: Lane> RunTime for Tile<T> {
     type Traced = Self;
 
     fn into_run_time(self) -> Self {
@@ -76,7 +86,7 @@ impl<T> RunTime for Tile<T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Element> RunTime for T {
+impl<T: Lane> RunTime for T {
     type Traced = Tile<T>;
 
     fn into_run_time(self) -> Tile<T> {

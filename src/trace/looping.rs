@@ -17,7 +17,7 @@ use super::{Handle, Tracer, with};
 use crate::{Integer, IntoTile, Tile, select};
 
 /// A run-time loop being traced, whose counter is a `T`.
-pub struct Loop<T, Borrows> {
+pub struct Loop<T: Integer, Borrows> {
     /// What to add to the IR's counter, where that starts from 0.
     offset: Option<Tile<T>>,
     _held: Borrows,

@@ -34,7 +34,7 @@ fn read_only(x: &Tensor<f32, 1>) {
 }
 
 #[tile_kernel]
-fn unbounded<T: Element>(x: &Tensor<T, 1>, y: &mut Tensor<T, 1>) {
+fn unbounded<T: Primitive>(x: &Tensor<T, 1>, y: &mut Tensor<T, 1>) {
     let tile = x.load([0], [4]);
     y.store([0], tile + tile);
 }

@@ -4,6 +4,7 @@
 //! scopes, and leave names, types and traits to rustc.
 
 mod body;
+mod element;
 mod function;
 mod launch;
 mod signature;
@@ -48,4 +49,13 @@ pub fn launch(input: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn compile(input: TokenStream) -> TokenStream {
     launch::expand(&launch::COMPILE, input.into()).into()
+}
+
+/// Lets tensors hold a struct whose fields are all elements, and kernels take it as a scalar.
+///
+/// The struct must be `Copy`. For a struct `Name` this also declares `NameTiles`, which is what it
+/// loads as: the same fields, each as a tile.
+#[proc_macro_derive(Element)]
+pub fn element(item: TokenStream) -> TokenStream {
+    element::derive(syn::parse_macro_input!(item)).into()
 }

@@ -82,9 +82,8 @@ impl Parameter {
         }
         let fix = match self.kind {
             _ if self.constant => return None,
-            Kind::Scalar | Kind::Tensor | Kind::Named => return None,
+            Kind::Scalar | Kind::Tensor | Kind::Named | Kind::Compound => return None,
             Kind::Tile => "pass a `&Tensor` and `load` the tile from it",
-            Kind::Compound => "pass each value by itself, or mark the parameter `#[constant]`",
             Kind::Mutable | Kind::Opaque => "pass data as `&Tensor<T, N>` or `&mut Tensor<T, N>`",
         };
         let problem =

@@ -45,6 +45,11 @@ impl Types {
             param.bounds.iter().chain(later.flatten()).any(is_call_bound)
         };
         let (closures, scalars): (Vec<_>, Vec<_>) = generics.type_params().partition(is_closure);
+        // A bare `Element` may be a tuple or a struct, which is not one `Tile`.
+        let may_be_compound = |param: &syn::TypeParam| {
+            !param.bounds.is_empty() && param.bounds.iter().all(is_element_bound)
+        };
+        let scalars: Vec<_> = scalars.into_iter().filter(|it| !may_be_compound(it)).collect();
         let names =
             |params: Vec<&syn::TypeParam>| params.iter().map(|it| it.ident.clone()).collect();
         Types { scalars: names(scalars), closures: names(closures) }
@@ -72,7 +77,10 @@ impl Types {
         if self.closures.contains(first) || last == "TileShape" {
             Kind::Opaque
         } else if self.scalars.contains(first)
-            || NATIVE.iter().chain(&["f16", "bf16", "Acc"]).any(|&name| name == last)
+            || NATIVE
+                .iter()
+                .chain(&["e4m3", "e5m2", "f16", "bf16", "Acc"])
+                .any(|&name| name == last)
         {
             Kind::Scalar
         } else if last == "Tile" {
@@ -149,4 +157,9 @@ where
 fn is_call_bound(bound: &TypeParamBound) -> bool {
     let TypeParamBound::Trait(bound) = bound else { return false };
     bound.path.segments.iter().any(|it| matches!(it.arguments, PathArguments::Parenthesized(_)))
+}
+
+fn is_element_bound(bound: &TypeParamBound) -> bool {
+    let TypeParamBound::Trait(bound) = bound else { return false };
+    bound.path.segments.last().is_some_and(|it| it.ident == "Element")
 }

@@ -1,8 +1,13 @@
 //! What tensors hold. Kernels see only primitives, so a compound element is described by its
 //! fields, and a tensor of them becomes one interleaved kernel parameter for each.
 
+use std::mem::offset_of;
+
 use half::{bf16, f16};
-use tile_ir::Dtype;
+use num_complex::Complex;
+use tile_ir::{Dtype, Scalar};
+
+use crate::{e4m3, e5m2};
 
 /// A type that a tensor can hold, and that a kernel can take as a run-time scalar.
 ///
@@ -12,11 +17,20 @@ use tile_ir::Dtype;
 /// and any values of the fields make a valid `Self`.
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
-    note = "the element types are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`"
+    note = "it holds `bool`, integers of up to 64 bits, floats, `Complex` numbers, tuples and arrays of elements, and structs with `#[derive(Element)]`"
 )]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// How it lies in memory.
     const TYPE: &'static ElementType;
+}
+
+/// The value of each of the [fields](ElementType::fields) of `element`.
+pub fn scalars_of<T: Element>(element: &T) -> Vec<Scalar> {
+    let read = |field: Field| {
+        // SAFETY: the field is one of this element's.
+        Scalar::from_bits(field.dtype, unsafe { field.bits(std::ptr::from_ref(element).cast()) })
+    };
+    T::TYPE.fields().into_iter().map(read).collect()
 }
 
 /// How an [`Element`] lies in memory.
@@ -40,6 +54,26 @@ pub struct Field {
     pub dtype: Dtype,
     /// Bytes from the start of the element.
     pub offset: usize,
+}
+
+impl Field {
+    /// Its bits in the element at `element`.
+    ///
+    /// # Safety
+    /// `element` points at a live [`Element`] that has this field.
+    #[inline]
+    pub(crate) unsafe fn bits(self, element: *const u8) -> u64 {
+        // SAFETY: the caller's promise, and an `Element`'s fields are aligned.
+        unsafe {
+            let at = element.add(self.offset);
+            match self.dtype.size() {
+                1 => (*at).into(),
+                2 => (*at.cast::<u16>()).into(),
+                4 => (*at.cast::<u32>()).into(),
+                _ => *at.cast::<u64>(),
+            }
+        }
+    }
 }
 
 impl ElementType {
@@ -100,8 +134,53 @@ primitives! {
     u32 U32,
     u64 U64,
     usize U64,
+    e4m3 E4M3,
+    e5m2 E5M2,
     f16 F16,
     bf16 BF16,
     f32 F32,
     f64 F64,
 }
+
+// SAFETY: the compiler gives the size and the offsets, and aligns each field.
+unsafe impl<T: Element> Element for Complex<T> {
+    const TYPE: &'static ElementType = &ElementType::Compound {
+        size: size_of::<Self>(),
+        parts: &[(offset_of!(Self, re), T::TYPE), (offset_of!(Self, im), T::TYPE)],
+    };
+}
+
+// SAFETY: an array's items lie one after another.
+unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    const TYPE: &'static ElementType = &ElementType::Compound {
+        size: size_of::<Self>(),
+        parts: &{
+            assert!(N > 0, "an element cannot be an empty array");
+            let (mut parts, mut at) = ([(0, T::TYPE); N], 0);
+            while at < N {
+                parts[at].0 = at * size_of::<T>();
+                at += 1;
+            }
+            parts
+        },
+    };
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => {};
+    ([$($done:tt)*] $ty:ident $field:tt $($rest:tt)*) => {
+        tuples!(impl $($done)* $ty $field);
+        tuples!([$($done)* $ty $field] $($rest)*);
+    };
+    (impl $($ty:ident $field:tt)*) => {
+        // SAFETY: the compiler gives the size and the offsets, and aligns each field.
+        unsafe impl<$($ty: Element),*> Element for ($($ty,)*) {
+            const TYPE: &'static ElementType = &ElementType::Compound {
+                size: size_of::<Self>(),
+                parts: &[$((offset_of!(Self, $field), $ty::TYPE)),*],
+            };
+        }
+    };
+}
+
+tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);

@@ -7,6 +7,7 @@
 mod device;
 mod element;
 mod error;
+mod fp8;
 mod gpu;
 mod launch;
 pub mod raw;
@@ -14,8 +15,9 @@ mod tensor;
 mod trie;
 
 pub use device::Device;
-pub use element::{Element, ElementType, Field};
+pub use element::{Element, ElementType, Field, scalars_of};
 pub use error::Error;
+pub use fp8::{e4m3, e5m2};
 pub use launch::{
     Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,
 };

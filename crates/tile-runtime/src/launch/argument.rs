@@ -73,15 +73,7 @@ impl<'a> Argument<'a> {
     /// # Safety
     /// This is a scalar, and `field` is one of its element's.
     pub(super) unsafe fn bits(&self, field: Field) -> u64 {
-        let at = self.address + field.offset as u64;
-        // SAFETY: the scalar is borrowed, and an `Element`'s fields are aligned.
-        unsafe {
-            match field.dtype.size() {
-                1 => (*(at as *const u8)).into(),
-                2 => (*(at as *const u16)).into(),
-                4 => (*(at as *const u32)).into(),
-                _ => *(at as *const u64),
-            }
-        }
+        // SAFETY: the scalar is borrowed, and the caller promises the rest.
+        unsafe { field.bits(self.address as *const u8) }
     }
 }

@@ -3,6 +3,9 @@
 use std::hash::Hash;
 
 use half::{bf16, f16};
+use num_complex::Complex;
+
+use crate::{e4m3, e5m2};
 
 /// A type that a `#[constant]` parameter can have. Values with equal keys share compiled code.
 ///
@@ -47,6 +50,7 @@ macro_rules! constants {
 constants! {
     (), bool, char, &'static str => Self, |value| value;
     i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize => Self, |value| value;
+    e4m3, e5m2 => u8, |value| value.to_bits();
     f16, bf16 => u16, |value| value.to_bits();
     f32 => u32, |value| value.to_bits();
     f64 => u64, |value| value.to_bits();
@@ -57,6 +61,14 @@ impl<T: Constant, const N: usize> Constant for [T; N] {
 
     fn key(&self) -> Self::Key {
         self.each_ref().map(T::key)
+    }
+}
+
+impl<T: Constant> Constant for Complex<T> {
+    type Key = [T::Key; 2];
+
+    fn key(&self) -> Self::Key {
+        [self.re.key(), self.im.key()]
     }
 }
 

@@ -1,4 +1,4 @@
-//! The element types, and the bounds that generic kernels put on them.
+//! The primitive element types, and the bounds that generic kernels put on them.
 
 use std::fmt::Debug;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
@@ -6,20 +6,21 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use half::{bf16, f16};
 use tile_ir::{Dtype, Scalar};
 
-use crate::{Constant, Tile};
+use crate::trace::Handle;
+use crate::{Constant, Lane, Tile, e4m3, e5m2};
 
-/// Kernels trust [`Element::DTYPE`] when they access memory, so no other crate may implement it.
+/// Kernels trust [`Primitive::DTYPE`], so no other crate may implement it.
 pub trait Sealed {}
 
-/// What a tile can hold: `bool`, an integer of up to 64 bits, `f16`, `bf16`, `f32` or `f64`.
+/// `bool`, an integer of up to 64 bits or a float: an [`Element`](crate::Element) with no parts.
 #[diagnostic::on_unimplemented(
-    message = "a tile cannot hold `{Self}`",
-    label = "not an element type",
-    note = "the element types are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`",
-    note = "a type parameter needs a bound such as `Element`, `Number` or `Float`"
+    message = "this needs a number or a `bool`, but `{Self}` may not be one",
+    label = "not a primitive element",
+    note = "the primitives are `bool`, the integers of up to 64 bits, `e4m3`, `e5m2`, `f16`, `bf16`, `f32` and `f64`",
+    note = "a type parameter needs a bound such as `Primitive`, `Number` or `Float`"
 )]
-pub trait Element:
-    tile_runtime::Element + Constant + Sealed + Debug + Default + PartialOrd
+pub trait Primitive:
+    Lane<Parts = Handle> + Constant + Sealed + Debug + Default + PartialOrd
 {
     #[doc(hidden)]
     const DTYPE: Dtype;
@@ -37,7 +38,7 @@ pub trait Element:
     note = "convert with `.cast::<T>()`, or give a type parameter the bound `Number` or `Float`"
 )]
 pub trait Number:
-    Element
+    Primitive
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
@@ -76,7 +77,7 @@ pub trait Signed: Number + Neg<Output = Self> {}
     note = "`.bitcast::<T>()` gives the bits of a float"
 )]
 pub trait Bitwise:
-    Element
+    Primitive
     + Not<Output = Self>
     + BitAnd<Output = Self>
     + BitOr<Output = Self>
@@ -101,7 +102,7 @@ pub trait Integer: Number + Bitwise + Ord {}
 )]
 pub trait Unsigned: Integer {}
 
-/// `f16`, `bf16`, `f32` or `f64`.
+/// `e4m3`, `e5m2`, `f16`, `bf16`, `f32` or `f64`.
 #[diagnostic::on_unimplemented(
     message = "this needs a float, not `{Self}`",
     note = "convert with `.cast::<f32>()`, or give a type parameter the bound `Float`"
@@ -111,9 +112,9 @@ pub trait Float: Signed + Number<Acc = <Self as Float>::FloatAcc> {
     #[doc(hidden)]
     type FloatAcc: Float<FloatAcc = Self::FloatAcc>;
 
-    /// Positive infinity.
+    /// Positive infinity, or the greatest value if the type has none.
     const INFINITY: Self;
-    /// Negative infinity.
+    /// Negative infinity, or the least value if the type has none.
     const NEG_INFINITY: Self;
     /// Not a number.
     const NAN: Self;
@@ -132,13 +133,13 @@ pub trait Float: Signed + Number<Acc = <Self as Float>::FloatAcc> {
 }
 
 /// An element type that Rust has literals for.
-pub trait Native: Element {}
+pub trait Native: Primitive {}
 
 macro_rules! element {
     ($ty:ident $dtype:ident, |$value:ident| $to_bits:expr, |$bits:ident| $from_bits:expr) => {
         impl Sealed for $ty {}
 
-        impl Element for $ty {
+        impl Primitive for $ty {
             const DTYPE: Dtype = Dtype::$dtype;
 
             fn to_scalar(self) -> Scalar {
@@ -209,6 +210,8 @@ integers! {
 }
 
 floats! {
+    e4m3 E4M3 f32 e4m3::ZERO, e4m3::ONE,;
+    e5m2 E5M2 f32 e5m2::ZERO, e5m2::ONE,;
     f16 F16 f32 f16::ZERO, f16::ONE,;
     bf16 BF16 f32 bf16::ZERO, bf16::ONE,;
     f32 F32 f32 0.0, 1.0, Native;
