@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::facts::LaunchFacts;
-use crate::{Diagnostic, Diagnostics, Dtype, OpKind, Scalar, Shape, SourceMap, Span};
+use crate::{BinaryOp, Diagnostic, Diagnostics, Dtype, OpKind, Scalar, Shape, SourceMap, Span};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $handle:ident,)*) => {$(
@@ -152,6 +152,17 @@ pub struct Region {
     pub yields: Vec<Value>,
 }
 
+/// The values that a loop carries from one iteration to the next, one of each for each result.
+#[derive(Clone, Copy, Debug)]
+pub struct Carried<'a> {
+    /// What they are at first.
+    pub initial: &'a [Value],
+    /// The body's names for them.
+    pub variables: &'a [Value],
+    /// What the body makes of them.
+    pub next: &'a [Value],
+}
+
 /// A kernel, or the part of one that a [`Builder`](crate::Builder) has made so far.
 ///
 /// Index it with an [`OpId`], a [`RegionId`], a [`ParamId`] or a [`TableId`].
@@ -221,6 +232,26 @@ impl Kernel {
                 _ => return None,
             }
         }
+    }
+
+    /// What the loop `op` carries.
+    pub fn carried<'a>(&'a self, op: &'a Op) -> Carried<'a> {
+        debug_assert!(op.kind.is_loop());
+        let last = |values: &'a [Value]| &values[values.len() - op.results.len()..];
+        let body = &self[op.regions[0]];
+        Carried {
+            initial: last(&op.operands),
+            variables: last(&body.params),
+            next: last(&body.yields),
+        }
+    }
+
+    /// The operator of a scan or a fold of one tile whose region is just `first op next`.
+    pub fn scan_operator(&self, scan: &Op) -> Option<BinaryOp> {
+        let Region { params, yields, .. } = &self[scan.regions[0]];
+        let op = self.producer(*yields.first()?)?;
+        let OpKind::Binary(operator) = op.kind else { return None };
+        (op.operands[..] == params[..]).then_some(operator)
     }
 
     /// A side table with `initial` for every value.

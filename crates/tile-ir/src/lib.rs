@@ -25,8 +25,8 @@ pub use builder::Builder;
 pub use diagnostic::{Diagnostic, Diagnostics, Mistake};
 pub use dtype::Dtype;
 pub use kernel::{
-    Kernel, Op, OpId, Param, ParamId, ParamKind, Region, RegionId, Table, TableId, Type, Value,
-    ValueMap,
+    Carried, Kernel, Op, OpId, Param, ParamId, ParamKind, Region, RegionId, Table, TableId, Type,
+    Value, ValueMap,
 };
 pub use op::{
     AtomicOp, BinaryOp, CompareOp, Effect, Lanes, OpKind, Ordering, Precision, ReduceOp, UnaryOp,

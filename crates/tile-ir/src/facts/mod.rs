@@ -8,7 +8,7 @@ mod lanes;
 pub use integer::IntFacts;
 pub use lanes::{AxisFacts, analyse_lanes};
 
-use crate::{Dtype, Kernel, Op, OpKind, RegionId, ValueMap};
+use crate::{Dtype, Kernel, Op, OpKind, RegionId, Scalar, ValueMap};
 
 /// What holds for a tensor argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,7 +98,20 @@ pub fn of_result(
             (operand(0).max() > 0).into(),
         ),
         OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => operand(0),
+        OpKind::Slice(lanes)
+            if lanes.within(kernel.shape(op.operands[0])[lanes.axis]).len() == lanes.len =>
+        {
+            operand(0)
+        }
         OpKind::Slice(_) | OpKind::Take => operand(0).union(IntFacts::exactly(0)),
+        OpKind::Sort(_) => operand(index),
+        OpKind::Histogram(_) => {
+            IntFacts::between(0, kernel.shape(op.operands[0]).elements() as i128)
+        }
+        OpKind::Table(table) => (kernel[table].bits.iter())
+            .map(|&bits| IntFacts::exactly(Scalar::from_bits(dtype, bits).to_int()))
+            .reduce(IntFacts::union)
+            .expect("a table is not empty"),
         OpKind::If => {
             let arm = |arm: usize| known(kernel[op.regions[arm]].yields[index]);
             arm(0).union(arm(1))

@@ -26,6 +26,14 @@ impl Lanes {
     pub fn source(self, lane: usize) -> i64 {
         i64::from(self.start) + if self.reversed { -(lane as i64) } else { lane as i64 }
     }
+
+    /// The lanes of the result that come from an operand of this extent. The others are made up.
+    pub fn within(self, extent: usize) -> std::ops::Range<usize> {
+        let (start, extent) = (i64::from(self.start), extent as i64);
+        let first = if self.reversed { start + 1 - extent } else { -start };
+        let clamped = |lane: i64| lane.clamp(0, self.len as i64) as usize;
+        clamped(first)..clamped(first + extent)
+    }
 }
 
 /// What an op does, with its attributes. Operands are listed in brackets.
@@ -90,7 +98,8 @@ pub enum OpKind {
     /// all after it. The tiles have one shape, and each has a scalar identity. The region takes a
     /// scalar of each from the part that the scan meets first, then one of each from the part that
     /// it meets next, and yields their combination, which must be associative. It may use outer
-    /// scalars. Once scalars are eliminated it holds only constants and elementwise ops.
+    /// scalars. Once scalars are eliminated it holds only constants and elementwise ops. A narrow
+    /// float that is combined by [one operator](crate::Kernel::scan_operator) is scanned as `f32`.
     Scan(usize, bool),
     /// `[x.., identity..]`: the last lane of a forward [`OpKind::Scan`]. The padding pass removes it.
     Fold(usize),
@@ -105,7 +114,8 @@ pub enum OpKind {
     /// `[window.., x]`: writes the lanes of `x` that are in the [`Window`]'s bounds.
     Store(ParamId),
     /// `[mask, offsets: i64]`: the elements at these offsets from a tensor's address, or zero where
-    /// the mask is false. Whoever builds the op promises that the others belong to the tensor.
+    /// the mask is false. Whoever builds the op promises that the others belong to the tensor,
+    /// even where a branch, a loop or an exit would keep the op from running.
     Gather(ParamId),
     /// `[mask, offsets: i64, x]`: writes as [`OpKind::Gather`] reads. Of lanes with one offset, any wins.
     Scatter(ParamId),
@@ -222,6 +232,11 @@ impl OpKind {
             self,
             Unary(_) | Math(_) | Binary(_) | Compare(_) | MulAdd | Select | Cast(_) | Bitcast(_)
         )
+    }
+
+    /// Whether it runs its region again and again, [carrying](crate::Kernel::carried) values.
+    pub fn is_loop(self) -> bool {
+        matches!(self, OpKind::For | OpKind::Loop)
     }
 
     /// Whether it goes to memory lane by lane. Its operands broadcast as an elementwise op's do.

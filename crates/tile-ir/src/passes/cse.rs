@@ -32,7 +32,7 @@ struct Key {
     context: usize,
 }
 
-/// A value, and the region that it can be used in.
+/// An op's first result, and the region that it can be used in.
 #[derive(Clone, Copy)]
 struct Known {
     value: Value,
@@ -60,7 +60,7 @@ impl<'k> Pass<'k> for Merging<'k> {
             }
             (_, Effect::Pure) => self.merge(op, 0),
             (_, Effect::Reads(tensor)) => self.merge(op, self.versions.of(tensor)),
-            (OpKind::For, _) => {
+            (OpKind::For | OpKind::Loop, _) => {
                 let outer = std::mem::replace(&mut self.innermost_loop, op.regions[0].index());
                 self.keep(op);
                 self.innermost_loop = outer;
@@ -84,11 +84,12 @@ impl Merging<'_> {
             }
             entry => {
                 let region = open[depth];
-                let value = self.rewriter.new.value(op.kind, &operands);
+                let value = self.rewriter.new.op(op.kind, &operands, &[]).results[0];
                 entry.insert_entry(Known { value, region, depth });
                 value
             }
         };
-        self.rewriter.bind(&op.results, &[value]);
+        let merged = self.rewriter.new.kernel().producer(value).expect("it is an op's result");
+        self.rewriter.bind(&op.results, &merged.results.clone());
     }
 }

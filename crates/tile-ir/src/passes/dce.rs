@@ -1,6 +1,6 @@
-//! Removes whatever no store depends on: ops, results, carried values, and so empty control flow.
+//! Removes whatever no effect depends on: ops, results, carried values, and so empty control flow.
 //!
-//! Liveness spreads backwards from the stores, so a carried value that only feeds itself is dead.
+//! Liveness spreads backwards from the writes and exits, so a carried value that only feeds itself is dead.
 
 use smallvec::SmallVec;
 
@@ -14,9 +14,14 @@ pub fn remove_dead(kernel: &Kernel) -> Kernel {
     pass.rewriter.new.finish()
 }
 
+/// Whether `op` can lose one result and keep the others.
+fn has_slots(op: &Op) -> bool {
+    op.kind == OpKind::If || op.kind.is_loop()
+}
+
 struct Liveness<'k> {
     kernel: &'k Kernel,
-    /// For a region's parameter or the result of an op with regions: that op, and the result's place.
+    /// For a loop's variable, or the result of a loop or a branch: that op, and the result's place.
     slots: ValueMap<Option<(OpId, usize)>>,
     parents: Vec<Option<OpId>>,
     values: ValueMap<bool>,
@@ -37,7 +42,7 @@ impl<'k> Liveness<'k> {
             ops: vec![false; kernel.ops.len()],
             pending: Vec::new(),
         };
-        live.find_stores(Kernel::BODY, None);
+        live.find_effects(Kernel::BODY, None);
         while let Some(value) = live.pending.pop() {
             if !std::mem::replace(&mut live.values[value], true) {
                 live.need_value(value);
@@ -46,23 +51,23 @@ impl<'k> Liveness<'k> {
         live
     }
 
-    fn find_stores(&mut self, region: RegionId, parent: Option<OpId>) {
+    fn find_effects(&mut self, region: RegionId, parent: Option<OpId>) {
         let kernel = self.kernel;
         for &id in &kernel[region].ops {
             let op = &kernel[id];
             self.parents[id.index()] = parent;
-            if matches!(op.kind.effect(), Effect::Writes(_)) {
+            if matches!(
+                op.kind.effect(),
+                Effect::Writes(_) | Effect::Synchronises(_) | Effect::Exits
+            ) {
                 self.need_op(id);
             }
-            for &inner in &op.regions {
-                let carried = if op.kind == OpKind::For { &kernel[inner].params[1..] } else { &[] };
-                for (slot, &value) in
-                    op.results.iter().enumerate().chain(carried.iter().enumerate())
-                {
-                    self.slots[value] = Some((id, slot));
-                }
-                self.find_stores(inner, Some(id));
+            let results = if has_slots(op) { &op.results[..] } else { &[] };
+            let variables = if op.kind.is_loop() { kernel.carried(op).variables } else { &[] };
+            for (slot, &value) in results.iter().enumerate().chain(variables.iter().enumerate()) {
+                self.slots[value] = Some((id, slot));
             }
+            op.regions.iter().for_each(|&inner| self.find_effects(inner, Some(id)));
         }
     }
 
@@ -71,8 +76,14 @@ impl<'k> Liveness<'k> {
             return;
         }
         let op = &self.kernel[id];
-        self.pending.extend(if op.kind == OpKind::For { &op.operands[..2] } else { &op.operands });
-        op.regions.iter().for_each(|region| self.regions[region.index()] = true);
+        let carried = if op.kind.is_loop() { op.results.len() } else { 0 };
+        self.pending.extend(&op.operands[..op.operands.len() - carried]);
+        let slots = if has_slots(op) { op.results.len() } else { 0 };
+        for &region in &op.regions {
+            let yields = &self.kernel[region].yields;
+            self.pending.extend(&yields[..yields.len() - slots]);
+            self.regions[region.index()] = true;
+        }
         if let Some(parent) = self.parents[id.index()] {
             self.need_op(parent);
         }
@@ -85,9 +96,11 @@ impl<'k> Liveness<'k> {
         }
         if let Some((id, slot)) = self.slots[value] {
             let op = &kernel[id];
-            self.pending.extend(op.regions.iter().map(|&region| kernel[region].yields[slot]));
-            if op.kind == OpKind::For {
-                self.pending.extend([op.results[slot], op.operands[2 + slot]]);
+            if op.kind.is_loop() {
+                let carried = kernel.carried(op);
+                self.pending.extend([op.results[slot], carried.initial[slot], carried.next[slot]]);
+            } else {
+                self.pending.extend(op.regions.iter().map(|&arm| kernel[arm].yields[slot]));
             }
         }
     }
@@ -96,14 +109,15 @@ impl<'k> Liveness<'k> {
         match op.kind.effect() {
             Effect::Writes(_) | Effect::Synchronises(_) | Effect::Exits => true,
             Effect::Regions => self.regions[op.regions[0].index()],
-            Effect::Pure | Effect::Reads(_) => self.values[op.result()],
+            Effect::Pure | Effect::Reads(_) => op.results.iter().any(|&x| self.values[x]),
         }
     }
 
     /// Those of `values` whose partners among the results of `op` are live. Any extra ones come first.
     fn kept(&self, op: &Op, values: &[Value]) -> Values {
         let (extra, partners) = values.split_at(values.len() - op.results.len());
-        let live = partners.iter().zip(&op.results).filter(|(_, result)| self.values[**result]);
+        let is_kept = |result: Value| self.values[result] || !has_slots(op);
+        let live = partners.iter().zip(&op.results).filter(|(_, result)| is_kept(**result));
         extra.iter().chain(live.map(|(value, _)| value)).copied().collect()
     }
 }
@@ -143,6 +157,6 @@ impl<'k> Pass<'k> for Sweeping<'k> {
 impl Sweeping<'_> {
     /// What is left of the operands or the region's parameters of `op`.
     fn inputs(&self, op: &Op, values: &[Value]) -> Values {
-        if op.kind == OpKind::For { self.live.kept(op, values) } else { values.into() }
+        if op.kind.is_loop() { self.live.kept(op, values) } else { values.into() }
     }
 }

@@ -34,7 +34,7 @@ impl<'k> Pass<'k> for Placing<'k> {
         self.note_new_values(self.rewriter.depth());
         let old = self.rewriter.old;
         let movable = match op.kind.effect() {
-            Effect::Pure => !matches!(op.kind, OpKind::Math(_)),
+            Effect::Pure => !matches!(op.kind, OpKind::Math(_) | OpKind::Sort(_)),
             Effect::Reads(tensor) => !old[tensor].is_writable(),
             _ => false,
         };

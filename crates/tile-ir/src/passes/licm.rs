@@ -5,7 +5,7 @@
 //! Only scalar work leaves a branch, since the rest might never have run.
 
 use super::rewrite::{Pass, Rewriter, Values};
-use crate::{BinaryOp, Effect, Kernel, Op, OpKind, RegionId, UnaryOp, Value, ValueMap};
+use crate::{BinaryOp, Effect, Kernel, Op, OpKind, RegionId, UnaryOp, ValueMap};
 
 /// A tile of at most this many elements takes about one register of each thread.
 pub(super) const SMALL_TILE: usize = 256;
@@ -16,7 +16,13 @@ const CHEAP_OPS: usize = 8;
 /// Hoists invariant pure ops, and loads of read-only tensors.
 pub fn hoist_invariants(kernel: &Kernel) -> Kernel {
     let (rewriter, homes) = (Rewriter::new(kernel), kernel.value_map(Home::default()));
-    let mut pass = Hoisting { rewriter, homes, owners: Vec::new() };
+    let mut positions = kernel.value_map(false);
+    kernel.walk(Kernel::BODY, &mut |op| {
+        if op.kind == OpKind::Take {
+            positions[op.operands[1]] = true;
+        }
+    });
+    let mut pass = Hoisting { rewriter, homes, positions, owners: Vec::new() };
     pass.run();
     pass.rewriter.new.finish()
 }
@@ -32,6 +38,8 @@ struct Home {
 struct Hoisting<'k> {
     rewriter: Rewriter<'k>,
     homes: ValueMap<Home>,
+    /// Whether a `take` has it as its positions. Padding goes by where those are defined.
+    positions: ValueMap<bool>,
     /// The op that owns each open region but the body.
     owners: Vec<OpKind>,
 }
@@ -48,8 +56,8 @@ impl<'k> Pass<'k> for Hoisting<'k> {
         if depth == self.owners.len() || cost > 0 {
             return self.keep(op);
         }
-        let result = self.hoist(op, depth);
-        self.rewriter.bind(&op.results, &[result]);
+        let results = self.hoist(op, depth);
+        self.rewriter.bind(&op.results, &results);
     }
 
     fn region(&mut self, owner: &'k Op, region: RegionId) -> RegionId {
@@ -74,17 +82,18 @@ impl Hoisting<'_> {
         }
         let mut least = op.operands.iter().map(|&x| self.homes[x].depth).max().unwrap_or(0);
         if op.results.iter().chain(&op.operands).any(|&value| !old.shape(value).is_empty()) {
-            let branch = self.owners.iter().rposition(|&owner| owner != OpKind::For);
+            let branch = self.owners.iter().rposition(|owner| !owner.is_loop());
             least = least.max(branch.map_or(0, |depth| depth + 1));
         }
-        (least..here).find(|&depth| self.owners[depth] == OpKind::For).unwrap_or(here)
+        (least..here).find(|&depth| self.owners[depth].is_loop()).unwrap_or(here)
     }
 
     /// The ops it takes to make a cheap tile; zero if `op` is worth hoisting.
     fn cost(&self, op: &Op) -> usize {
         let costs = || op.operands.iter().map(|&operand| self.homes[operand].cost);
         let cheap = match op.kind {
-            _ if self.rewriter.old.shape(op.result()).elements() <= SMALL_TILE => false,
+            _ if self.rewriter.old.shape(op.results[0]).elements() <= SMALL_TILE => false,
+            _ if self.positions[op.results[0]] => false,
             OpKind::Broadcast(_) | OpKind::Iota(_) | OpKind::LanesBelow(_) => true,
             OpKind::Reshape(_) | OpKind::Permute(_) => true,
             OpKind::Math(_) | OpKind::Unary(UnaryOp::Sqrt) => false,
@@ -96,15 +105,15 @@ impl Hoisting<'_> {
         if cheap && cost <= CHEAP_OPS { cost } else { 0 }
     }
 
-    fn hoist(&mut self, op: &Op, depth: usize) -> Value {
+    fn hoist(&mut self, op: &Op, depth: usize) -> Values {
         let old = self.rewriter.old;
         let operands: Values = (op.operands.iter())
             .map(|&operand| match old.producer(operand) {
-                Some(cheap) if self.homes[operand].cost > 0 => self.hoist(cheap, depth),
+                Some(cheap) if self.homes[operand].cost > 0 => self.hoist(cheap, depth)[0],
                 _ => self.rewriter.image(operand),
             })
             .collect();
         self.rewriter.new.span = op.span;
-        self.rewriter.results_at(depth, op.kind, &operands, &[])[0]
+        self.rewriter.results_at(depth, op.kind, &operands, &[])
     }
 }

@@ -1,11 +1,11 @@
-//! Arithmetic on `f16` and `bf16` becomes a cast to `f32`, the op, and a cast back.
+//! Arithmetic on floats narrower than `f32` becomes a cast to `f32`, the op, and a cast back.
 //!
 //! An `f32` has over twice their digits, so rounding twice gives what rounding once would.
 
 use super::rewrite::{Pass, Rewriter, Values};
-use crate::{Dtype, Kernel, Op, OpKind};
+use crate::{BinaryOp, Dtype, Kernel, Op, OpKind, RegionId, Scalar, Type, UnaryOp, Value};
 
-/// Leaves narrow floats only in ops that move, select, convert or `mma` them.
+/// Leaves narrow floats only in ops that move, select, convert, `mma` or atomically update them.
 pub fn widen_narrow_floats(kernel: &Kernel) -> Kernel {
     let mut pass = Widening(Rewriter::new(kernel));
     pass.run();
@@ -21,17 +21,42 @@ impl<'k> Pass<'k> for Widening<'k> {
 
     fn rewrite(&mut self, op: &'k Op) {
         let old = self.0.old;
-        if !op.kind.is_arithmetic() || !old.dtype(op.operands[0]).is_narrow_float() {
-            return self.keep(op);
-        }
-        let narrow = self.0.images(&op.operands);
+        let Some(dtype) = op.operands.first().map(|&x| old.dtype(x)) else { return self.keep(op) };
+        let result = match op.kind {
+            _ if !dtype.is_narrow_float() => return self.keep(op),
+            // A cast back would saturate an infinity.
+            OpKind::Unary(UnaryOp::Neg) if dtype.size() == 1 => self.sign(op, BinaryOp::Xor, 0x80),
+            OpKind::Unary(UnaryOp::Abs) if dtype.size() == 1 => self.sign(op, BinaryOp::And, 0x7f),
+            OpKind::Scan(..) if let Some(operator) = old.scan_operator(op) => {
+                let new = &mut self.0.new;
+                let pair = new.open_region(&[Type::scalar(Dtype::F32); 2]);
+                let combined = new.binary(operator, pair[0], pair[1]);
+                let region = new.close_region(&[combined]);
+                self.widened(op, &[region])
+            }
+            kind if kind.is_arithmetic() => self.widened(op, &[]),
+            _ => return self.keep(op),
+        };
+        self.0.bind(&op.results, &[result]);
+    }
+}
+
+impl Widening<'_> {
+    fn widened(&mut self, op: &Op, regions: &[RegionId]) -> Value {
+        let (narrow, dtype) = (self.0.images(&op.operands), self.0.old.dtype(op.result()));
         let new = &mut self.0.new;
         let wide: Values =
             narrow.iter().map(|&x| new.value(OpKind::Cast(Dtype::F32), &[x])).collect();
-        let (mut result, dtype) = (new.value(op.kind, &wide), old.dtype(op.result()));
-        if dtype != Dtype::Bool {
-            result = new.value(OpKind::Cast(dtype), &[result]);
-        }
-        self.0.bind(&op.results, &[result]);
+        let result = new.op(op.kind, &wide, regions).result();
+        if dtype == Dtype::Bool { result } else { new.value(OpKind::Cast(dtype), &[result]) }
+    }
+
+    /// Changes the sign of an 8-bit float by its bits.
+    fn sign(&mut self, op: &Op, change: BinaryOp, bits: u64) -> Value {
+        let (x, ty) = (self.0.image(op.operands[0]), self.0.old.type_of(op.result()));
+        let bits = self.0.splat(Scalar::from_bits(Dtype::U8, bits), ty.shape);
+        let byte = self.0.new.value(OpKind::Bitcast(Dtype::U8), &[x]);
+        let changed = self.0.new.binary(change, byte, bits);
+        self.0.new.value(OpKind::Bitcast(ty.dtype), &[changed])
     }
 }

@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 
 use super::rewrite::{Pass, Rewriter};
 use crate::facts::{self, IntFacts};
-use crate::{BinaryOp, CompareOp, Kernel, Op, OpKind, Scalar, Value, ValueMap, Window};
+use crate::{
+    BinaryOp, Carried, CompareOp, Kernel, Op, OpKind, Scalar, Type, Value, ValueMap, Window,
+};
 
 /// How deep an expression may be that is tried for leaving a carried constant as it is.
 const LOOK_AHEAD: usize = 4;
@@ -35,7 +37,25 @@ impl<'k> Pass<'k> for Propagation<'k> {
         match op.kind {
             OpKind::If => self.branch(op),
             OpKind::For => self.counted_loop(op),
-            OpKind::Store(_) => self.keep(op),
+            OpKind::Loop => self.open_loop(op),
+            OpKind::Scatter(_) | OpKind::Atomic(..) | OpKind::Gather(_)
+                if self.is_masked_off(op) =>
+            {
+                for &result in &op.results {
+                    let Type { dtype, shape } = self.rewriter.old.type_of(result);
+                    let zeros = self.rewriter.splat(Scalar::from_bits(dtype, 0), shape);
+                    self.rewriter.bind(&[result], &[zeros]);
+                    self.facts[result] = IntFacts::exactly(0);
+                }
+            }
+            _ if op.results.len() != 1 || !op.regions.is_empty() => {
+                let old = self.rewriter.old;
+                for &param in op.regions.iter().flat_map(|&region| &old[region].params) {
+                    self.facts[param] = IntFacts::of_type(old.dtype(param));
+                }
+                self.keep(op);
+                self.learn(op);
+            }
             _ => {
                 self.learn(op);
                 match self.fold(op) {
@@ -72,6 +92,10 @@ impl<'k> Propagation<'k> {
     fn holds(&self, x: Value, op: CompareOp, y: Value) -> bool {
         !self.rewriter.old.dtype(x).is_float()
             && self.facts[x].compare(op, self.facts[y]) == Some(true)
+    }
+
+    fn is_masked_off(&self, access: &Op) -> bool {
+        self.constant(access.operands[0]) == Some(Scalar::from_bool(false))
     }
 
     fn fold(&mut self, op: &Op) -> Option<Value> {
@@ -115,6 +139,9 @@ impl<'k> Propagation<'k> {
         match op.kind {
             OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => {
                 self.constant(op.operands[0])
+            }
+            OpKind::Slice(_) | OpKind::Take => {
+                self.constant(op.operands[0]).filter(|constant| constant.bits() == 0)
             }
             OpKind::Reduce(reduce, _) => {
                 let (x, combine) = (self.constant(op.operands[0])?, reduce.combiner());
@@ -168,16 +195,34 @@ impl<'k> Propagation<'k> {
         }
     }
 
+    /// A loop that is sure to stop after its first iteration is no loop.
+    fn open_loop(&mut self, op: &'k Op) {
+        let old = self.rewriter.old;
+        let (carried, again) = (old.carried(op), old[op.regions[0]].yields[0]);
+        let given = |value| {
+            let slot = carried.variables.binary_search(&value).ok()?;
+            self.constant(carried.initial[slot])
+        };
+        if self.foresee(again, &given, LOOK_AHEAD) != Some(Scalar::from_bool(false)) {
+            return self.repeated_loop(op);
+        }
+        self.forward(carried.variables, carried.initial);
+        self.inline(op.regions[0]);
+        self.forward(&op.results, carried.next);
+    }
+
     /// Keeps a loop, but reads the carried values that never change from outside it.
     fn repeated_loop(&mut self, op: &'k Op) {
         let old = self.rewriter.old;
-        let (body, initial) = (&old[op.regions[0]], &op.operands[2..]);
-        let carried = || (body.params[1..].iter().zip(initial)).zip(&body.yields);
-        self.rewriter.open(&body.params);
+        let Carried { initial, variables, next } = old.carried(op);
+        let carried = || variables.iter().zip(initial).zip(next);
+        self.rewriter.open(&old[op.regions[0]].params);
         for ((&param, &first), &next) in carried() {
             self.facts[param] = IntFacts::of_type(old.dtype(param));
-            let stays =
-                |constant| self.foresee(next, (param, constant), LOOK_AHEAD) == Some(constant);
+            let stays = |constant| {
+                let given = |value| (value == param).then_some(constant);
+                self.foresee(next, &given, LOOK_AHEAD) == Some(constant)
+            };
             if next == param || next == first || self.constant(first).is_some_and(stays) {
                 self.forward(&[param], &[first]);
             }
@@ -195,13 +240,15 @@ impl<'k> Propagation<'k> {
         }
     }
 
-    /// The constant that an old value will be if `given` is, before it has been rewritten.
-    fn foresee(&self, value: Value, given: (Value, Scalar), depth: usize) -> Option<Scalar> {
+    /// The constant that an old value will be if those `given` are, before it has been rewritten.
+    fn foresee(
+        &self,
+        value: Value,
+        given: &impl Fn(Value) -> Option<Scalar>,
+        depth: usize,
+    ) -> Option<Scalar> {
         let old = self.rewriter.old;
-        if value == given.0 {
-            return Some(given.1);
-        }
-        old.constant(value).or_else(|| {
+        given(value).or_else(|| old.constant(value)).or_else(|| {
             let op = old.producer(value).filter(|op| depth > 0 && op.kind.is_elementwise())?;
             let operands = op.operands.iter().map(|&x| self.foresee(x, given, depth - 1));
             Scalar::evaluate(op.kind, &operands.collect::<Option<SmallVec<[_; 3]>>>()?)

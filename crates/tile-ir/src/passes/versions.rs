@@ -1,8 +1,9 @@
 //! Tells whether a store can come between two places in a kernel, as a pass goes through it.
 //!
-//! A writable tensor shares no element with another parameter, so only its own stores matter.
+//! A writable tensor shares no element with another parameter, so only its own stores matter,
+//! and the atomics that let it see those of other blocks.
 
-use crate::{Effect, Kernel, Op, OpKind, ParamId};
+use crate::{Effect, Kernel, Op, ParamId};
 
 /// For each tensor, a count that grows wherever its contents may change.
 pub(super) struct Versions(Vec<usize>);
@@ -19,11 +20,14 @@ impl Versions {
     /// Notes that `op` is next. A loop's stores count at once: one late in an iteration comes
     /// before a load early in the next.
     pub fn enter(&mut self, kernel: &Kernel, op: &Op) {
-        let mut note = |op: &Op| {
-            if let Effect::Writes(tensor) = op.kind.effect() {
-                self.0[tensor.index()] += 1;
+        let mut note = |op: &Op| match op.kind.effect() {
+            Effect::Writes(tensor) => self.0[tensor.index()] += 1,
+            Effect::Synchronises(_) => {
+                let writable = kernel.params().filter(|(_, param)| param.is_writable());
+                writable.for_each(|(tensor, _)| self.0[tensor.index()] += 1);
             }
+            _ => {}
         };
-        if op.kind == OpKind::For { kernel.walk(op.regions[0], &mut note) } else { note(op) }
+        if op.kind.is_loop() { kernel.walk(op.regions[0], &mut note) } else { note(op) }
     }
 }

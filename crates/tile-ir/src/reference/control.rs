@@ -1,11 +1,17 @@
-//! Branches, loops and maps.
+//! Branches, loops, maps and scans.
 //!
 //! A loop variable has its lasting tests from the start, even if the loop never runs. They are found
 //! by rehearsal: running code with its stores and its loops' iterations left out.
 
 use super::Machine;
 use super::tile::{Test, Tile};
-use crate::{BinaryOp, Op, OpKind, RegionId, Scalar, Shape, Value};
+use crate::{BinaryOp, Dtype, Op, OpKind, RegionId, Scalar, Shape, Value};
+
+/// Tests that a loop keeps on moving never settle. Such a loop is refused, and has no meaning.
+const MAX_REHEARSALS: usize = 64;
+
+/// In [`Test::taken`], after the number of a map's body: the test came with the map's operands.
+const GIVEN: usize = usize::MAX;
 
 impl Machine<'_> {
     fn rehearse(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {
@@ -39,33 +45,44 @@ impl Machine<'_> {
         taken.into_iter().zip(other).map(join).collect()
     }
 
-    pub(super) fn counted_loop(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
+    pub(super) fn repeat(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
         self.loops += 1;
-        let (depth, first, body) = (self.loops, operands[0].lanes[0], op.regions[0]);
-        let params = |counter: i128, variables: &[Tile]| {
-            let counter = Tile::new(Shape::SCALAR, |_| Scalar::from_int(first.dtype(), counter));
-            let params = std::iter::once(counter).chain(variables.iter().cloned());
+        let (kernel, depth, body) = (self.kernel, self.loops, op.regions[0]);
+        let (bounds, initial) = operands.split_at(operands.len() - op.results.len());
+        let bound = |index: usize| bounds.get(index).map(|bound| bound.lanes[0]);
+        let params = |trips: i128, variables: &[Tile]| {
+            let counter = bound(0).map(|first| {
+                Tile::new(Shape::SCALAR, |_| {
+                    Scalar::from_int(first.dtype(), first.to_int() + trips)
+                })
+            });
+            let params = counter.into_iter().chain(variables.iter().cloned());
             params.map(|tile| Tile { varies: depth, ..tile }).collect()
         };
-        let mut variables = operands[2..].to_vec();
+        let conditions = usize::from(op.kind == OpKind::Loop);
+        let mut variables = initial.to_vec();
         if self.pads {
-            let region = &self.kernel[body];
-            for (&variable, &next) in region.params[1..].iter().zip(&region.yields) {
+            let carried = kernel.carried(op);
+            for (&variable, &next) in carried.variables.iter().zip(carried.next) {
                 self.find_steps(next, variable, None);
             }
-            while {
-                let next = self.rehearse(body, params(first.to_int(), &variables));
-                inherit(&mut variables, next, depth)
-            } {}
-        }
-        if !self.rehearsing && !self.lane_is_padding {
-            for counter in first.to_int()..operands[1].lanes[0].to_int() {
-                let next = self.region(body, params(counter, &variables));
-                variables
-                    .iter_mut()
-                    .zip(next)
-                    .for_each(|(variable, next)| variable.lanes = next.lanes);
+            for _ in 0..MAX_REHEARSALS {
+                let next = self.rehearse(body, params(0, &variables)).split_off(conditions);
+                if !inherit(&mut variables, next, depth) {
+                    break;
+                }
             }
+        }
+        let most =
+            bound(0).zip(bound(1)).map_or(i128::MAX, |(start, end)| end.to_int() - start.to_int());
+        let (mut trips, mut again) = (0, true);
+        while again && trips < most && self.acts() {
+            let mut yields = self.region(body, params(trips, &variables));
+            for (variable, next) in variables.iter_mut().zip(yields.split_off(conditions)) {
+                variable.lanes = next.lanes;
+            }
+            again = yields.iter().all(|condition| condition.lanes[0].bits() != 0);
+            trips += 1;
         }
         self.loops -= 1;
         variables.into_iter().map(|tile| Tile { varies: self.loops, ..tile }).collect()
@@ -95,25 +112,32 @@ impl Machine<'_> {
                 });
                 arms.contains(&true)
             }
-            OpKind::For => {
-                let inner = &kernel[op.regions[0]];
-                self.find_steps(op.operands[2 + slot], variable, None)
-                    && self.find_steps(inner.yields[slot], inner.params[1 + slot], None)
+            OpKind::Select => {
+                [1, 2].map(|arm| self.find_steps(op.operands[arm], variable, None)).contains(&true)
+            }
+            OpKind::For | OpKind::Loop => {
+                let inner = kernel.carried(op);
+                self.find_steps(inner.initial[slot], variable, None)
+                    && self.find_steps(inner.next[slot], inner.variables[slot], None)
             }
             _ => false,
         }
     }
 
     pub(super) fn map(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
-        let Some(shape) = op.results.first().map(|&result| self.kernel.shape(result)) else {
-            return Vec::new();
-        };
-        let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
+        let operands = Tile::together(operands);
+        let shape = operands.first().map_or(Shape::SCALAR, |x| x.shape);
         let outer = self.lane_is_padding;
         let run_lane = |lane: usize| {
             self.lane_is_padding = outer || operands.iter().any(|x| !x.is_data(lane));
             let scalars = operands.iter().map(|x| x.gather(Shape::SCALAR, &[lane], |_, _| false));
-            self.region(op.regions[0], scalars.collect())
+            let unmarked = |mut x: Tile| {
+                x.tests
+                    .iter_mut()
+                    .for_each(|test| test.taken = Some((op.regions[0].index(), GIVEN)));
+                x
+            };
+            self.region(op.regions[0], scalars.map(unmarked).collect())
         };
         let lanes: Vec<_> = (0..shape.elements()).map(run_lane).collect();
         self.lane_is_padding = outer;
@@ -122,10 +146,72 @@ impl Machine<'_> {
                 varies: lanes[0][slot].varies,
                 ..Tile::new(shape, |lane| lanes[lane][slot].lanes[0])
             };
-            tile.carrying(operands.iter().flat_map(|x| x.tests.clone()))
+            let scalars: Vec<_> = lanes.iter().map(|yields| &yields[slot]).collect();
+            tile.carrying(operands.iter().flat_map(|x| x.tests.clone())).carrying(picked_up(
+                &scalars,
+                shape,
+                op.regions[0],
+            ))
         };
         (0..op.results.len()).map(result).collect()
     }
+
+    /// Goes along each fibre in order. A lane that is padding holds the identities.
+    pub(super) fn scan(&mut self, op: &Op, operands: &[Tile], axis: usize) -> Vec<Tile> {
+        let (tiles, identities) = operands.split_at(op.results.len());
+        let (mut tiles, dtype) = (Tile::together(tiles), identities[0].lanes[0].dtype());
+        let widened = self.kernel.scan_operator(op).filter(|_| dtype.is_narrow_float());
+        for mut fibre in tiles[0].fibres(axis) {
+            if op.kind == OpKind::Scan(axis, true) {
+                fibre.reverse();
+            }
+            let mut total: Vec<Scalar> = Vec::new();
+            for lane in fibre {
+                let element = |(x, identity): (&Tile, &Tile)| {
+                    if x.is_data(lane) { x.lanes[lane] } else { identity.lanes[0] }
+                };
+                total.extend(tiles.iter().zip(identities).map(element));
+                total = match (&total[..], widened) {
+                    (all, _) if all.len() == tiles.len() => total,
+                    (&[x, y], Some(operator)) => {
+                        vec![x.cast(Dtype::F32).binary(operator, y.cast(Dtype::F32))]
+                    }
+                    (all, _) => {
+                        let params = all.iter().map(|&x| Tile::new(Shape::SCALAR, |_| x)).collect();
+                        self.region(op.regions[0], params).iter().map(|x| x.lanes[0]).collect()
+                    }
+                };
+                for (x, total) in tiles.iter_mut().zip(&total) {
+                    x.lanes[lane] = total.cast(x.lanes[lane].dtype());
+                }
+            }
+        }
+        let last = |x: Tile| Tile {
+            lanes: x.fibres(axis).iter().map(|fibre| x.lanes[fibre[fibre.len() - 1]]).collect(),
+            varies: x.varies,
+            ..x.lasting(axis)
+        };
+        if op.kind == OpKind::Fold(axis) { tiles.into_iter().map(last).collect() } else { tiles }
+    }
+}
+
+/// The tests that the lanes of a map have got from outer values, given a scalar of each lane.
+fn picked_up(scalars: &[&Tile], shape: Shape, body: RegionId) -> Vec<Test> {
+    let spread = |test: &Test| {
+        let holds = |scalar: &&Tile| match test.taken {
+            Some(_) => scalar.tests.iter().all(|own| own.taken != test.taken || own.holds(0)),
+            None => test.holds(0),
+        };
+        let axes = (0..shape.rank()).filter(|_| test.taken.is_some()).collect();
+        Test {
+            passes: scalars.iter().map(holds).collect(),
+            axes,
+            guards: Vec::new(),
+            ..test.clone()
+        }
+    };
+    let tests = scalars.iter().flat_map(|scalar| &scalar.tests);
+    tests.filter(|test| test.taken != Some((body.index(), GIVEN))).map(spread).collect()
 }
 
 /// Gives each variable the tests of its next value that do not vary in the loop at `depth`, and says

@@ -5,12 +5,15 @@
 //! meaning, and gets some result.
 
 mod control;
+mod lanes;
 mod tile;
 
 use rustc_hash::FxHashMap;
 
 use self::tile::{Test, Tile, positions};
-use crate::{Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window};
+use crate::{
+    AtomicOp, Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window,
+};
 
 /// What a kernel's parameter is given.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,10 +65,12 @@ pub fn run(kernel: &Kernel, stage: Stage, grid: [u64; 3], arguments: &mut [Argum
         steps: FxHashMap::default(),
         loops: 0,
         rehearsing: false,
+        exited: false,
         lane_is_padding: false,
     };
     for block in 0..grid.iter().product() {
         machine.block = [block % grid[0], block / grid[0] % grid[1], block / grid[0] / grid[1]];
+        machine.exited = false;
         machine.region(Kernel::BODY, Vec::new());
     }
 }
@@ -83,6 +88,8 @@ struct Machine<'a> {
     loops: usize,
     /// Whether code is being run only to see which tests it gives, and so must not store or loop.
     rehearsing: bool,
+    /// Whether the block has ended. The rest of its code is gone through as in a rehearsal.
+    exited: bool,
     lane_is_padding: bool,
 }
 
@@ -98,7 +105,14 @@ impl Machine<'_> {
             let operands: Vec<_> = op.operands.iter().map(|x| self.values[x].clone()).collect();
             let results = match op.kind {
                 OpKind::If => self.branch(op, &operands[0]),
-                OpKind::For => self.counted_loop(op, &operands),
+                OpKind::For | OpKind::Loop => self.repeat(op, &operands),
+                OpKind::Scan(axis, _) | OpKind::Fold(axis) => self.scan(op, &operands, axis),
+                OpKind::Sort(axis) => Tile::sort(&operands, axis),
+                OpKind::Exit => {
+                    self.exited |= self.acts();
+                    Vec::new()
+                }
+                kind if kind.is_indexed_access() => self.access(op, &operands),
                 OpKind::Map => self.map(op, &operands),
                 OpKind::Store(tensor) => {
                     self.store(tensor, op, &operands[operands.len() - 1]);
@@ -138,7 +152,17 @@ impl Machine<'_> {
             (OpKind::Reshape(_), [x]) => x.reshape(shape),
             (OpKind::Permute(order), [x]) => x.permute(order),
             (OpKind::Reduce(reduce, axis), [x]) => x.reduce(reduce, axis),
-            (OpKind::Mma(crate::Precision::Full), [a, b, acc]) => Tile::mma(a, b, acc),
+            (OpKind::Mma(precision), [a, b, acc]) => Tile::mma(precision, a, b, acc),
+            (OpKind::Slice(lanes), [x]) => x.slice(lanes),
+            (OpKind::Take, [x, positions]) => x.take(positions, op.result()),
+            (OpKind::Histogram(_), [x]) => Tile::new(shape, |bin| {
+                let counts = |&lane: &usize| x.is_data(lane) && x.lanes[lane].bits() == bin as u64;
+                Scalar::from_bits(Dtype::U32, (0..x.lanes.len()).filter(counts).count() as u64)
+            }),
+            (OpKind::Table(table), _) => {
+                let table = &self.kernel[table];
+                Tile::new(shape, |lane| Scalar::from_bits(table.dtype, table.bits[lane]))
+            }
             (OpKind::Load(tensor, _), _) => self.load(tensor, op),
             (OpKind::Valid, [x]) => Tile::new(shape, |lane| Scalar::from_bool(x.is_data(lane))),
             (OpKind::Fill, [x, fill]) => {
@@ -155,6 +179,43 @@ impl Machine<'_> {
             }
             _ => Tile::elementwise(op.kind, operands, shape),
         }
+    }
+
+    /// Whether the code that is running has its effects, and goes round its loops.
+    fn acts(&self) -> bool {
+        !(self.rehearsing || self.exited || self.lane_is_padding)
+    }
+
+    /// A gather, a scatter or an atomic update, whose lanes go in row-major order.
+    fn access(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
+        let (OpKind::Gather(id) | OpKind::Scatter(id) | OpKind::Atomic(id, ..)) = op.kind else {
+            unreachable!("`{}` is no indexed access", op.kind.name())
+        };
+        let (param, acts) = (&self.kernel[id], self.acts());
+        let operands = Tile::together(operands);
+        let Argument::Tensor(tensor) = &mut self.arguments[id.index()] else {
+            panic!("`{}` takes a tensor", param.name)
+        };
+        let (reads, all) = (op.kind == OpKind::Gather(id), &operands[0]);
+        let lanes = (0..all.lanes.len()).map(|lane| {
+            let operand = |index: usize| operands[index].lanes[lane];
+            if operand(0).bits() == 0 || !(reads || acts && all.is_data(lane)) {
+                return Scalar::from_bits(param.dtype, 0);
+            }
+            let cell = &mut tensor.elements[(tensor.offset as i128 + operand(1).to_int()) as usize];
+            let new = match op.kind {
+                OpKind::Gather(_) => *cell,
+                OpKind::Atomic(_, AtomicOp::CompareExchange, _) if *cell != operand(2) => *cell,
+                OpKind::Atomic(_, update, _) if let Some(combiner) = update.combiner() => {
+                    cell.binary(combiner, operand(2))
+                }
+                _ => operand(operands.len() - 1),
+            };
+            std::mem::replace(cell, new)
+        });
+        let varies = if param.is_writable() { self.loops } else { all.varies };
+        let old = Tile { lanes: lanes.collect(), varies, ..all.clone() };
+        vec![old; op.results.len()]
     }
 
     fn tensor(&self, tensor: ParamId) -> &Tensor {
@@ -201,6 +262,7 @@ impl Machine<'_> {
                 axes: vec![axis],
                 varies: origin.varies.max(extent.varies),
                 guards: Vec::new(),
+                taken: None,
             });
         }
         tile
@@ -208,8 +270,8 @@ impl Machine<'_> {
 
     fn store(&mut self, tensor: ParamId, op: &Op, tile: &Tile) {
         let addresses = self.addresses(tensor, Window::of(&op.operands), tile.shape);
-        if let (Argument::Tensor(tensor), false) =
-            (&mut self.arguments[tensor.index()], self.rehearsing)
+        if self.acts()
+            && let Argument::Tensor(tensor) = &mut self.arguments[tensor.index()]
         {
             for (address, &lane) in addresses.into_iter().zip(&tile.lanes) {
                 address.into_iter().for_each(|at| tensor.elements[at] = lane);

@@ -1,6 +1,6 @@
 //! Tiles as lists of scalars, with their padding as lists of `bool`.
 
-use crate::{BinaryOp, OpKind, Permutation, ReduceOp, Scalar, Shape};
+use crate::{BinaryOp, OpKind, Permutation, Precision, ReduceOp, Scalar, Shape};
 
 #[derive(Clone)]
 pub(super) struct Tile {
@@ -21,6 +21,9 @@ pub(super) struct Test {
     pub varies: usize,
     /// For each branch that has it in one arm only: how its condition varies, and if that arm ran.
     pub guards: Vec<(usize, bool)>,
+    /// The `take` that moved it, and which of that op's tests it is. This matches it between the
+    /// lanes of a map.
+    pub taken: Option<(usize, usize)>,
 }
 
 impl Test {
@@ -42,7 +45,7 @@ pub(super) fn positions(shape: Shape) -> impl Iterator<Item = Vec<usize>> {
 }
 
 /// The lane at `position`, whose last axes are those of `shape`. An axis of extent 1 repeats.
-fn lane_at(shape: Shape, position: &[usize]) -> usize {
+pub(super) fn lane_at(shape: Shape, position: &[usize]) -> usize {
     let own = &position[position.len() - shape.rank()..];
     shape.iter().zip(own).fold(0, |lane, (extent, index)| lane * extent + index % extent)
 }
@@ -129,6 +132,16 @@ impl Tile {
         })
     }
 
+    /// The tiles broadcast to one shape, each with the tests of all.
+    pub fn together(tiles: &[Tile]) -> Vec<Tile> {
+        let shape = tiles.iter().try_fold(Shape::SCALAR, |shape, x| shape.broadcast(x.shape));
+        let tiles: Vec<_> =
+            tiles.iter().map(|x| x.broadcast(shape.expect("they broadcast"))).collect();
+        let varies = tiles.iter().map(|x| x.varies).max().unwrap_or(0);
+        let tests = || tiles.iter().flat_map(|x| x.tests.clone());
+        tiles.iter().map(|x| Tile { varies, ..x.clone() }.carrying(tests())).collect()
+    }
+
     pub fn elementwise(kind: OpKind, operands: &[Tile], shape: Shape) -> Tile {
         let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
         let result = Tile::new(shape, |lane| {
@@ -157,7 +170,7 @@ impl Tile {
     }
 
     /// For each lane that is left when `axis` is contracted, the lanes that go into it.
-    fn fibres(&self, axis: usize) -> Vec<Vec<usize>> {
+    pub fn fibres(&self, axis: usize) -> Vec<Vec<usize>> {
         let step: usize = self.shape[axis + 1..].iter().product();
         let firsts = positions(self.shape.with_extent(axis, 1)).map(|at| lane_at(self.shape, &at));
         firsts
@@ -165,13 +178,17 @@ impl Tile {
             .collect()
     }
 
-    /// The chosen tests with `axis` contracted, on a tile whose values mean nothing.
-    fn projected(&self, axis: usize, chosen: impl Fn(&[usize]) -> bool) -> Tile {
+    /// The chosen tests with `axis` contracted, on a tile whose values mean nothing. A lane passes
+    /// if any did, but if `strict`, a test that does not belong to the axis must have passed in all.
+    fn projected(&self, axis: usize, strict: bool, chosen: impl Fn(&[usize]) -> bool) -> Tile {
         let fibres = self.fibres(axis);
         let project = |test: &Test| Test {
             passes: fibres
                 .iter()
-                .map(|fibre| fibre.iter().any(|&lane| test.passes[lane]))
+                .map(|fibre| match strict && !test.axes.contains(&axis) {
+                    true => fibre.iter().all(|&lane| test.passes[lane]),
+                    false => fibre.iter().any(|&lane| test.passes[lane]),
+                })
                 .collect(),
             axes: test.axes.iter().copied().filter(|&own| own != axis).collect(),
             ..test.clone()
@@ -181,8 +198,8 @@ impl Tile {
     }
 
     /// The tests that outlast a contraction of `axis`.
-    fn lasting(&self, axis: usize) -> Tile {
-        self.projected(axis, |axes| axes.iter().any(|&own| own != axis))
+    pub fn lasting(&self, axis: usize) -> Tile {
+        self.projected(axis, true, |axes| axes.iter().any(|&own| own != axis))
     }
 
     pub fn reduce(&self, reduce: ReduceOp, axis: usize) -> Tile {
@@ -199,26 +216,25 @@ impl Tile {
     }
 
     /// A lane counts as zero if it is padding, or if the other operand has none at its `k`.
-    pub fn mma(a: &Tile, b: &Tile, acc: &Tile) -> Tile {
-        let (depth, columns, dtype) = (a.shape[1], b.shape[1], acc.lanes[0].dtype());
-        let a_has = a.projected(0, |axes| axes != [0]);
-        let b_has = b.projected(1, |axes| axes != [1]);
-        let factor = |x: &Tile, lane: usize, faced: bool| {
-            if faced && x.is_data(lane) {
-                x.lanes[lane].cast(dtype)
-            } else {
-                Scalar::from_bits(dtype, 0)
-            }
+    pub fn mma(precision: Precision, a: &Tile, b: &Tile, acc: &Tile) -> Tile {
+        let (last, dtype) = (acc.shape.rank() - 1, acc.lanes[0].dtype());
+        let (rows, depth, columns) = (a.shape[last - 1], a.shape[last], b.shape[last]);
+        let a_has = a.projected(last - 1, false, |axes| axes.is_empty() || axes.contains(&last));
+        let b_has = b.projected(last, false, |axes| axes.is_empty() || axes.contains(&(last - 1)));
+        let factor = |x: &Tile, lane: usize, faced: bool| match precision {
+            _ if !faced || !x.is_data(lane) => Scalar::from_bits(dtype, 0),
+            Precision::Full => x.lanes[lane].cast(dtype),
+            Precision::Tf32 => x.lanes[lane].to_tf32(),
         };
         let result = Tile::new(acc.shape, |lane| {
             (0..depth).fold(acc.lanes[lane], |sum, k| {
-                let x = factor(a, lane / columns * depth + k, b_has.is_data(k));
-                let y = factor(b, k * columns + lane % columns, a_has.is_data(k));
+                let step = lane / (rows * columns) * depth + k;
+                let x = factor(a, lane / columns * depth + k, b_has.is_data(step));
+                let y = factor(b, step * columns + lane % columns, a_has.is_data(step));
                 sum.binary(BinaryOp::Add, x.binary(BinaryOp::Mul, y))
             })
         });
-        let kept =
-            [a.lasting(1).broadcast(acc.shape), b.lasting(0).broadcast(acc.shape), acc.clone()];
-        result.carrying(kept.into_iter().flat_map(|x| x.tests))
+        let kept = [a.lasting(last), b.lasting(last - 1), acc.clone()];
+        result.carrying(kept.into_iter().flat_map(|x| x.broadcast(acc.shape).tests))
     }
 }

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::tokens::{Parsed, Tokens, dtype_named};
 use crate::math::MathFn;
 use crate::{
-    BinaryOp, Builder, CompareOp, Dtype, Kernel, Location, OpKind, ParamId, Permutation, Position,
-    ReduceOp, RegionId, Scalar, SourceId, Span, Type, UnaryOp, Value,
+    AtomicOp, BinaryOp, Builder, CompareOp, Dtype, Kernel, Lanes, Location, OpKind, Ordering,
+    ParamId, Permutation, Position, Precision, ReduceOp, RegionId, Scalar, SourceId, Span, Table,
+    Type, UnaryOp, Value,
 };
 
 /// Regions are read by recursion, so their nesting is bounded.
@@ -71,8 +72,8 @@ fn plain_kind(name: &str) -> Option<OpKind> {
         .chain(MathFn::ALL.iter().map(|&function| OpKind::Math(function)))
         .chain(BinaryOp::ALL.iter().map(|&op| OpKind::Binary(op)))
         .chain(CompareOp::ALL.iter().map(|&op| OpKind::Compare(op)))
-        .chain([OpKind::MulAdd, OpKind::Select, OpKind::Fill, OpKind::Valid])
-        .chain(crate::Precision::ALL.iter().map(|&precision| OpKind::Mma(precision)))
+        .chain([OpKind::MulAdd, OpKind::Select, OpKind::Fill, OpKind::Valid, OpKind::Take])
+        .chain(Precision::ALL.iter().map(|&precision| OpKind::Mma(precision)))
         .find(|kind| kind.name() == name)
 }
 
@@ -108,6 +109,27 @@ impl<'t> Parser<'t> {
         let (kind, operands) = match name {
             "if" => return self.branch(),
             "for" => return self.counted_loop(),
+            "loop" => {
+                self.carry()?;
+                return self.controlled(OpKind::Loop, Vec::new(), Vec::new());
+            }
+            "scan" | "fold" => return self.scan(name),
+            "exit" => (OpKind::Exit, Vec::new()),
+            "slice" => self.slice()?,
+            "table" => (self.table(typed(&self.tokens)?.dtype)?, Vec::new()),
+            "sort" => {
+                let axis = self.tokens.number()?;
+                self.tokens.expect(",")?;
+                (OpKind::Sort(axis), self.operands(None)?)
+            }
+            "histogram" => (OpKind::Histogram(lanes(&self.tokens)?), self.operands(None)?),
+            "gather" => self.indexed(OpKind::Gather)?,
+            "scatter" => self.indexed(OpKind::Scatter)?,
+            _ if let Some(&op) = AtomicOp::ALL.iter().find(|op| op.name() == name) => {
+                let named = |token| Ordering::ALL.iter().find(|order| order.name() == token);
+                let ordering = *self.tokens.take("an ordering", named)?;
+                self.indexed(|tensor| OpKind::Atomic(tensor, op, ordering))?
+            }
             "map" => return self.controlled(OpKind::Map, Vec::new(), Vec::new()),
             "constant" => {
                 let dtype = ty.map_or(Dtype::U64, |ty| ty.dtype);
@@ -142,7 +164,7 @@ impl<'t> Parser<'t> {
         Ok((kind, operands, Vec::new()))
     }
 
-    fn attribute(&mut self) -> Parsed<usize> {
+    fn attribute<T: std::str::FromStr>(&mut self) -> Parsed<T> {
         self.tokens.expect(",")?;
         self.tokens.number()
     }
@@ -154,6 +176,31 @@ impl<'t> Parser<'t> {
         let order = Permutation::new(&self.tokens.list(Tokens::number)?);
         let order = order.ok_or_else(|| self.tokens.error_at(at, "name each axis once"))?;
         Ok((OpKind::Permute(order), vec![x]))
+    }
+
+    fn slice(&mut self) -> Parsed<(OpKind, Vec<Value>)> {
+        let x = self.operand(Dtype::U64)?;
+        let (axis, start, len) = (self.attribute()?, self.attribute()?, self.attribute()?);
+        let reversed = self.tokens.eat("reversed");
+        Ok((OpKind::Slice(Lanes { axis, start, len, reversed }), vec![x]))
+    }
+
+    fn table(&mut self, dtype: Dtype) -> Parsed<OpKind> {
+        let what = format!("a value of type {dtype}");
+        let element = |token| literal(token, dtype).filter(|scalar| scalar.dtype() == dtype);
+        let elements = self.tokens.list(|tokens| tokens.take(&what, element))?;
+        let bits = elements.into_iter().map(Scalar::bits).collect();
+        Ok(OpKind::Table(self.builder.table(Table { dtype, bits })))
+    }
+
+    /// `tensor, mask, offsets`, then any values.
+    fn indexed(&mut self, kind: impl Fn(ParamId) -> OpKind) -> Parsed<(OpKind, Vec<Value>)> {
+        let (tensor, mut operands) = (self.param()?, Vec::new());
+        let dtypes = [Dtype::Bool, Dtype::I64, self.builder.kernel()[tensor].dtype];
+        while self.tokens.eat(",") {
+            operands.push(self.operand(dtypes[operands.len().min(2)])?);
+        }
+        Ok((kind(tensor), operands))
     }
 
     fn store(&mut self) -> Parsed<(OpKind, Vec<Value>)> {
@@ -208,10 +255,37 @@ impl<'t> Parser<'t> {
         let start = self.operand(counter.ty.map_or(Dtype::U64, |ty| ty.dtype))?;
         self.tokens.expect("..")?;
         let end = self.operand(self.builder.kernel().dtype(start))?;
-        if self.tokens.peek() != "{" {
-            self.tokens.expect("carry")?;
-        }
+        self.carry()?;
         self.controlled(OpKind::For, vec![start, end], vec![counter])
+    }
+
+    fn carry(&mut self) -> Parsed<()> {
+        if self.tokens.peek() == "{" { Ok(()) } else { self.tokens.expect("carry") }
+    }
+
+    /// `AXIS reversed (%first, %next) = %tile from IDENTITY, .. { .. }`
+    fn scan(&mut self, name: &str) -> Parsed<Unchecked> {
+        let axis = self.tokens.number()?;
+        let kind = match name {
+            "fold" => OpKind::Fold(axis),
+            _ => OpKind::Scan(axis, self.tokens.eat("reversed")),
+        };
+        let slots = self.separated(|parser| {
+            parser.tokens.expect("(")?;
+            let first = parser.binding()?;
+            parser.tokens.expect(",")?;
+            let next = parser.binding()?;
+            [")", "="].iter().try_for_each(|token| parser.tokens.expect(token))?;
+            let tile = parser.operand(Dtype::U64)?;
+            parser.tokens.expect("from")?;
+            let identity = parser.operand(parser.builder.kernel().dtype(tile))?;
+            Ok([(first, tile), (next, identity)])
+        })?;
+        let halves = (0..2).flat_map(|half| slots.iter().map(move |slot| slot[half]));
+        let (params, operands): (Vec<_>, Vec<_>) = halves.unzip();
+        let kernel = self.builder.kernel();
+        let types: Vec<_> = operands.iter().map(|&x| Type::scalar(kernel.dtype(x))).collect();
+        Ok((kind, operands, vec![self.region(&params, &types)?]))
     }
 
     /// Reads `%param = operand, .. { .. }`, after the operands and parameters already given.
@@ -233,6 +307,7 @@ impl<'t> Parser<'t> {
         let kernel = self.builder.kernel();
         let types: Vec<_> = match kind {
             OpKind::For => operands[1..].iter().map(|&x| kernel.type_of(x)).collect(),
+            OpKind::Loop => operands.iter().map(|&x| kernel.type_of(x)).collect(),
             _ => operands.iter().map(|&x| Type::scalar(kernel.dtype(x))).collect(),
         };
         Ok((kind, operands, vec![self.region(&params, &types)?]))

@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use super::tokens::is_identifier;
 use crate::facts::{IntFacts, LaunchFacts, TensorFacts};
 use crate::{
-    Kernel, Location, Lowered, Op, OpKind, ParamId, ParamKind, RegionId, Value, ValueMap, Window,
+    Carried, Kernel, Lanes, Location, Lowered, Op, OpKind, ParamId, ParamKind, RegionId, Scalar,
+    Table, Value, ValueMap, Window,
 };
 
 impl Display for Kernel {
@@ -29,6 +30,16 @@ fn name(text: &str) -> String {
 
 fn joined(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// Its value, or its bits if that would not be read back as it is.
+fn literal(scalar: Scalar) -> String {
+    let value = scalar.to_f64();
+    if value.is_nan() || value.is_infinite() && scalar.dtype().size() == 1 {
+        format!("{:#x}", scalar.bits())
+    } else {
+        scalar.to_string()
+    }
 }
 
 fn int_facts(facts: IntFacts, unknown: IntFacts) -> String {
@@ -130,8 +141,7 @@ impl Printer<'_, '_> {
     fn arguments(&mut self, op: &Op) -> String {
         let (kernel, operands) = (self.kernel, &op.operands[..]);
         match op.kind {
-            OpKind::Constant(scalar) if scalar.to_f64().is_nan() => format!("{:#x}", scalar.bits()),
-            OpKind::Constant(scalar) => scalar.to_string(),
+            OpKind::Constant(scalar) => literal(scalar),
             OpKind::Argument(param) => self.param(param),
             OpKind::Extent(tensor, axis) | OpKind::Stride(tensor, axis) => {
                 format!("{}, {axis}", self.param(tensor))
@@ -150,14 +160,49 @@ impl Printer<'_, '_> {
                 let params = &kernel[op.regions[0]].params;
                 let (start, end) = (self.uses(&operands[..1]), self.uses(&operands[1..2]));
                 let range = format!("{} in {start}..{end}", self.define(params[0]));
-                match self.assignments(&params[1..], &operands[2..]) {
-                    carried if carried.is_empty() => range,
-                    carried => format!("{range} carry {carried}"),
-                }
+                format!("{range} {}", self.carry(op))
+            }
+            OpKind::Loop => self.carry(op),
+            OpKind::Scan(axis, true) => format!("{axis} reversed {}", self.scanned(op)),
+            OpKind::Scan(axis, _) | OpKind::Fold(axis) => format!("{axis} {}", self.scanned(op)),
+            OpKind::Sort(axis) => format!("{axis}, {}", self.uses(operands)),
+            OpKind::Slice(Lanes { axis, start, len, reversed }) => {
+                let order = if reversed { "reversed" } else { "" };
+                format!("{}, {axis}, {start}, {len} {order}", self.uses(operands))
+            }
+            OpKind::Table(id) => {
+                let Table { dtype, bits } = &kernel[id];
+                let elements = bits.iter().map(|&bits| literal(Scalar::from_bits(*dtype, bits)));
+                format!("[{}]", joined(elements))
+            }
+            OpKind::Gather(tensor) | OpKind::Scatter(tensor) => {
+                format!("{}, {}", self.param(tensor), self.uses(operands))
+            }
+            OpKind::Atomic(tensor, _, ordering) => {
+                format!("{} {}, {}", ordering.name(), self.param(tensor), self.uses(operands))
             }
             OpKind::Map => self.assignments(&kernel[op.regions[0]].params, operands),
             _ => self.uses(operands),
         }
+    }
+
+    fn carry(&mut self, op: &Op) -> String {
+        match self.kernel.carried(op) {
+            Carried { initial: [], .. } => String::new(),
+            Carried { initial, variables, .. } => {
+                format!("carry {}", self.assignments(variables, initial))
+            }
+        }
+    }
+
+    fn scanned(&mut self, op: &Op) -> String {
+        let (params, count) = (&self.kernel[op.regions[0]].params, op.results.len());
+        joined((0..count).map(|slot| {
+            let pair = [slot, count + slot];
+            let [first, next] = pair.map(|index| self.define(params[index]));
+            let [tile, identity] = pair.map(|index| self.uses(&[op.operands[index]]));
+            format!("({first}, {next}) = {tile} from {identity}")
+        }))
     }
 
     fn assignments(&mut self, params: &[Value], values: &[Value]) -> String {

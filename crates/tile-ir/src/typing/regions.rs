@@ -100,7 +100,10 @@ impl Typing<'_> {
             .iter()
             .map(|tile| (tile.shape, Type::scalar(tile.dtype)))
             .eq(scalars.iter().map(|&scalar| (shape, scalar)));
-        self.require(matched, "takes tiles of one shape, then a scalar for each")?;
+        self.require(
+            matched && !tiles.is_empty(),
+            "takes tiles of one shape, then a scalar for each",
+        )?;
         let combines = *self.types_of(&body.params) == scalars.repeat(2)
             && self.types_of(&body.yields) == scalars;
         self.require(combines, "must combine two scalars of each tile into one")?;

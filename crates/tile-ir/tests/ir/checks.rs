@@ -90,7 +90,7 @@ fn ill_typed_ops_say_why() {
 #[test]
 fn a_map_refuses_memory_and_tiles_past_the_limits() {
     let kernel = parse(&kernel_text(
-        "%a = map %p = %v { %l: f32[1] = load x[0]\n yield %p }
+        "%a = map %p = %v { %at: u64 = cast %p\n %l: f32[1] = load x[%at]\n yield %p }
         %b = map %p = %v { %all: f32[8388608] = broadcast %p\n yield %p }",
     ));
     let error = passes::lower(&kernel).unwrap_err();
@@ -99,9 +99,9 @@ fn a_map_refuses_memory_and_tiles_past_the_limits() {
         [Mistake::Misplaced, Mistake::Limit]
     );
     expect![[r#"
-        error: `load` cannot be used inside `map`
+        error: a `load` whose place differs from lane to lane cannot be used inside `map`
          |
-         = help: do it on whole tiles, before or after the `map`
+         = help: read one element for each lane with `gather`
 
         error: a tile has at most 16777216 elements, but its shape is [4, 8388608]
          |
@@ -145,7 +145,8 @@ fn a_shape_error_is_drawn_through_the_helper_that_has_it() {
     let b = zeros(&mut builder, &[4, 16]);
     let call = point_at(&mut builder, &kernel, "product", Span::UNKNOWN);
     point_at(&mut builder, &helper, "mma(a, b, acc)", call);
-    let mistake = *builder.try_op(OpKind::Mma, &[a, b, acc], &[]).unwrap_err();
+    let mistake =
+        *builder.try_op(OpKind::Mma(tile_ir::Precision::Full), &[a, b, acc], &[]).unwrap_err();
     assert_eq!(mistake.kind, Mistake::Shape);
     expect![[r#"
         error: `mma` cannot multiply shapes [16, 8] and [4, 16]

@@ -58,10 +58,11 @@ fn a_map_keeps_uniform_work_scalar_and_selects_its_arms() {
             %3: u64 = mul %2, %2
             %4: u64[4] = broadcast %3
             %5: bool[4] = lt %0, %4
-            %6: bool[4] = not %5
-            %7: u64[4] = broadcast %2
-            %8: u64[4] = select %5, %0, %7
-            %9: u64[4] = select %1, %8, %8
+            %6: bool[4] = fill %5, %5
+            %7: bool[4] = not %6
+            %8: u64[4] = broadcast %2
+            %9: u64[4] = select %6, %0, %8
+            %10: u64[4] = select %1, %9, %9
         "#]],
     );
 }
@@ -84,29 +85,31 @@ fn a_loop_with_bounds_of_its_own_in_each_lane_is_masked() {
             %0: u64[4] = iota
             %1: bool[4] = cast %0
             %2: u64 = constant 1
-            %3: u64[4] = broadcast %2
-            %4: bool[4] = lt %3, %0
-            %5: u64 = constant 0
-            %6: u64[4] = broadcast %5
-            %7: u64[4] = cast %3
-            %8: u64[4] = cast %0
-            %9: u64[4] = sub %8, %7
-            %10: u64[4] = select %4, %9, %6
-            %11: u64[4] = select %1, %10, %10
-            %12: u64[4] = fill %11, %6
-            %13: u64[1] = reduce_max %11, 0
-            %14: u64 = reshape %13
-            %15: u64 = constant 0
-            %16: u64[4] = for %17: u64 in %15..%14 carry %18: u64[4] = %0 {
-              %19: u64[4] = broadcast %17
-              %20: bool[4] = lt %19, %12
-              %21: u64[4] = cast %19
-              %22: u64[4] = add %3, %21
-              %23: u64[4] = add %18, %22
-              %24: u64[4] = select %20, %23, %18
-              yield %24
+            %3: u64 = fill %2, %2
+            %4: u64[4] = broadcast %3
+            %5: u64[4] = fill %0, %0
+            %6: bool[4] = lt %4, %5
+            %7: u64 = constant 0
+            %8: u64[4] = broadcast %7
+            %9: u64[4] = cast %4
+            %10: u64[4] = cast %5
+            %11: u64[4] = sub %10, %9
+            %12: u64[4] = select %6, %11, %8
+            %13: u64[4] = select %1, %12, %12
+            %14: u64[4] = fill %13, %8
+            %15: u64[1] = reduce_max %13, 0
+            %16: u64 = reshape %15
+            %17: u64 = constant 0
+            %18: u64[4] = for %19: u64 in %17..%16 carry %20: u64[4] = %0 {
+              %21: u64[4] = broadcast %19
+              %22: bool[4] = lt %21, %14
+              %23: u64[4] = cast %21
+              %24: u64[4] = add %4, %23
+              %25: u64[4] = add %20, %24
+              %26: u64[4] = select %22, %25, %20
+              yield %26
             }
-            %25: u64[4] = select %1, %16, %16
+            %27: u64[4] = select %1, %18, %18
         "#]],
     );
 }

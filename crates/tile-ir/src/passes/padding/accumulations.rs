@@ -1,12 +1,12 @@
 //! Finds the steps `acc = acc ⊕ x` of loop variables, for `+`, `*`, `min` and `max`.
 //!
-//! A step may stand in a branch or an inner loop, or follow another with the same operator. In
-//! `acc * a + x` the sum is no step: it is not the variable that `x` is added to.
+//! A step may stand in a branch, an arm of a `select` or an inner loop, or follow another with the
+//! same operator. In `acc * a + x` the sum is no step: it is not the variable that `x` is added to.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{BinaryOp, Kernel, Op, OpKind, RegionId, Value};
+use crate::{BinaryOp, Carried, Kernel, Op, OpKind, RegionId, Value};
 
 /// An op that folds a value into a loop variable.
 #[derive(Clone, Copy)]
@@ -42,13 +42,12 @@ impl Search<'_> {
         let kernel = self.kernel;
         for op in kernel.ops(region) {
             op.regions.iter().for_each(|&inner| self.region(inner, depth + 1));
-            if op.kind == OpKind::For {
-                let body = &kernel[op.regions[0]];
-                for (&variable, &next) in body.params[1..].iter().zip(&body.yields) {
+            if op.kind.is_loop() {
+                let Carried { initial, variables, next } = kernel.carried(op);
+                for (&variable, &next) in variables.iter().zip(next) {
                     self.mark(next, &self.versions(variable, next), depth + 1);
                 }
-                self.initial
-                    .extend(body.params[1..].iter().copied().zip(op.operands[2..].iter().copied()));
+                self.initial.extend(variables.iter().copied().zip(initial.iter().copied()));
             }
         }
     }
@@ -64,9 +63,12 @@ impl Search<'_> {
                 |&x: &Value| kernel.producer(x).and_then(operator).is_none_or(|op| op == own);
             return op.operands.iter().copied().filter(alike).collect();
         }
-        match op.results.iter().position(|&result| result == value) {
-            Some(slot) => op.regions.iter().map(|&region| kernel[region].yields[slot]).collect(),
-            None => smallvec![],
+        let slot = value.index() - op.results[0].index();
+        match op.kind {
+            OpKind::Select => op.operands[1..].into(),
+            OpKind::If => op.regions.iter().map(|&arm| kernel[arm].yields[slot]).collect(),
+            OpKind::For | OpKind::Loop => smallvec![kernel.carried(op).next[slot]],
+            _ => smallvec![],
         }
     }
 

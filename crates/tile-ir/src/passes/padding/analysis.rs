@@ -9,9 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::accumulations::{self, Step};
 use super::test::{Entry, Place, Term, TermId, Terms, Test};
-use crate::{Kernel, MAX_RANK, Op, OpKind, RegionId, Shape, Value, ValueMap, Window};
+use crate::{Carried, Kernel, MAX_RANK, Op, OpKind, RegionId, Shape, Value, ValueMap, Window};
 
 /// The most tests that are followed for one value. One more marks a value that has too many.
+/// It also bounds how many steps a test's formula may have.
 pub(super) const MAX_TESTS: usize = 256;
 
 /// How often a loop is gone over, besides once for each variable. Tests that still change then
@@ -72,6 +73,17 @@ impl<'k> Analysis<'k> {
         analysis
     }
 
+    /// The tests of any of `values`.
+    pub fn all(&self, values: &[Value]) -> Tests {
+        values.iter().fold(self.none.clone(), |all, &x| union(&all, &self.tests[x]))
+    }
+
+    /// Whether `tests` are within the limits, and so all there and fit to be made into masks.
+    pub fn follows(&self, tests: &[Test]) -> bool {
+        tests.len() <= MAX_TESTS
+            && tests.iter().all(|test| self.terms[test.term].height <= MAX_TESTS)
+    }
+
     /// Whether `test` can change from one iteration to the next of a loop whose body is at `depth`.
     pub fn varies(&self, test: &Test, depth: usize) -> bool {
         self.terms[test.term].depth >= depth
@@ -92,9 +104,12 @@ impl<'k> Analysis<'k> {
             op.results.iter().for_each(|&result| self.depths[result] = depth);
             match op.kind {
                 OpKind::If => self.branch(op, depth),
-                OpKind::For => self.counted_loop(op, depth + 1),
-                OpKind::Store(_) => {}
-                _ => self.tests[op.result()] = self.carried_by(op),
+                OpKind::For | OpKind::Loop => self.repeat(op, depth + 1),
+                _ if op.results.is_empty() => {}
+                _ => {
+                    let tests = self.carried_by(op);
+                    op.results.iter().for_each(|&result| self.tests[result] = tests.clone());
+                }
             }
         }
     }
@@ -111,11 +126,31 @@ impl<'k> Analysis<'k> {
                 let (tests, from) = (operand(0), self.kernel.shape(op.operands[0]));
                 set(tests.iter().map(|&test| self.terms.reshaped(test, from, to)))
             }
-            OpKind::Reduce(_, axis) => self.contracted(op.operands[0], axis),
-            OpKind::Mma(crate::Precision::Full) => {
-                let acc = operand(2);
-                let (rows, columns) =
-                    (self.contracted(op.operands[0], 1), self.contracted(op.operands[1], 0));
+            OpKind::Slice(lanes) => {
+                let (tests, from) = (operand(0), self.kernel.shape(op.operands[0]));
+                set(tests.iter().map(|&test| self.terms.sliced(test, from, lanes)))
+            }
+            OpKind::Take => {
+                let (tests, own, positions) = (operand(0), operand(1), op.operands[1]);
+                let [from, to] = [0, 1].map(|index| self.kernel.shape(op.operands[index]));
+                let depth = self.depths[positions];
+                let taken =
+                    tests.iter().map(|&test| self.terms.taken(test, from, positions, to, depth));
+                union(&set(taken), &own)
+            }
+            OpKind::Sort(axis) => match self.all(&op.operands) {
+                tests if !self.follows(&tests) => tests,
+                tests => set(self.terms.sorted(&tests, self.kernel.shape(op.results[0]), axis)),
+            },
+            OpKind::Scan(..) => self.all(&op.operands[..op.results.len()]),
+            OpKind::Fold(axis) => {
+                self.contracted(&self.all(&op.operands[..op.results.len()]), axis)
+            }
+            OpKind::Reduce(_, axis) => self.contracted(&operand(0), axis),
+            OpKind::Mma(_) => {
+                let ([a, b, acc], last) =
+                    ([0, 1, 2].map(operand), self.kernel.shape(op.result()).rank() - 1);
+                let (rows, columns) = (self.contracted(&a, last), self.contracted(&b, last - 1));
                 union(&acc, &union(&rows, &columns))
             }
             OpKind::Binary(_) if let Some(step) = self.steps.get(&op.result()) => {
@@ -123,9 +158,7 @@ impl<'k> Analysis<'k> {
                 let lasting = added.iter().filter(|test| !self.varies(test, step.depth));
                 union(&operand(step.variable), &set(lasting.copied()))
             }
-            kind if kind.is_elementwise() => {
-                op.operands.iter().fold(self.none.clone(), |all, &x| union(&all, &self.tests[x]))
-            }
+            kind if kind.is_elementwise() || kind.is_indexed_access() => self.all(&op.operands),
             _ => self.none.clone(),
         }
     }
@@ -139,16 +172,17 @@ impl<'k> Analysis<'k> {
             term: Term::Bound { origin, extent, lanes },
             shape: Shape::new(&[lanes][..usize::from(lanes > 1)]).expect("it is an axis of a tile"),
             depth: self.depths[origin].max(self.depths[extent]),
+            height: 0,
             load: load.span,
         });
-        let place = (lanes > 1).then_some(Place { origin, lanes: (lanes, 1) });
+        let place = (lanes > 1).then_some(Place { origin, lanes: (lanes, 1), slices: 0 });
         Test { term, axes, spans: 1 << axis, place }
     }
 
-    /// The tests of `value` that outlast a contraction of `axis`.
-    fn contracted(&mut self, value: Value, axis: usize) -> Tests {
-        let kept = self.tests[value].iter().filter(|test| test.spans & !(1 << axis) != 0);
-        set(kept.map(|&test| self.terms.without_axis(test, axis)))
+    /// Those of `tests` that outlast a contraction of `axis`.
+    fn contracted(&mut self, tests: &[Test], axis: usize) -> Tests {
+        let kept = tests.iter().filter(|test| test.spans & !(1 << axis) != 0);
+        set(kept.map(|&test| self.terms.contracted(test, axis)))
     }
 
     fn branch(&mut self, op: &Op, depth: usize) {
@@ -188,17 +222,17 @@ impl<'k> Analysis<'k> {
         id
     }
 
-    fn counted_loop(&mut self, op: &Op, depth: usize) {
-        let body = &self.kernel[op.regions[0]];
-        let variables = &body.params[1..];
-        body.params.iter().for_each(|&param| self.depths[param] = depth);
-        for (&variable, &initial) in variables.iter().zip(&op.operands[2..]) {
+    fn repeat(&mut self, op: &Op, depth: usize) {
+        let kernel = self.kernel;
+        let Carried { initial, variables, next } = kernel.carried(op);
+        kernel[op.regions[0]].params.iter().for_each(|&param| self.depths[param] = depth);
+        for (&variable, &initial) in variables.iter().zip(initial) {
             self.tests[variable] = union(&self.tests[variable], &self.tests[initial]);
         }
         self.region(op.regions[0], depth);
         for _ in 0..variables.len() + EXTRA_ROUNDS {
             let mut gained = false;
-            for (&variable, &next) in variables.iter().zip(&body.yields) {
+            for (&variable, &next) in variables.iter().zip(next) {
                 let inherited = self.tests[next].iter().map(|&test| self.inherited(test, depth));
                 let lasting = set(inherited.filter(|test| !self.varies(test, depth)));
                 let all = union(&self.tests[variable], &lasting);

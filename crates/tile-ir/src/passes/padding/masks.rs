@@ -1,10 +1,11 @@
 //! Turns tests into masks, where an op needs them.
 
 use super::Padding;
+use super::analysis::MAX_TESTS;
 use super::test::{Axes, Term, TermId, Test};
 use crate::passes::rewrite::Pass;
 use crate::{
-    BinaryOp, CompareOp, Op, OpKind, Permutation, ReduceOp, Scalar, Shape, UnaryOp, Value,
+    BinaryOp, CompareOp, Dtype, Op, OpKind, Permutation, ReduceOp, Scalar, Shape, UnaryOp, Value,
 };
 
 impl<'k> Padding<'k> {
@@ -16,6 +17,15 @@ impl<'k> Padding<'k> {
         tests.iter().fold(x, |x, test| {
             let mask = self.mask(test.term, test.axes, shape);
             self.rewriter.new.value(OpKind::Select, &[mask, x, fill])
+        })
+    }
+
+    /// `mask`, but false in the lanes that fail any of `tests`.
+    pub(super) fn restrict(&mut self, mask: Value, tests: &[Test]) -> Value {
+        let shape = self.rewriter.shape(mask);
+        tests.iter().fold(mask, |all, test| {
+            let mask = self.mask(test.term, test.axes, shape);
+            self.rewriter.new.binary(BinaryOp::And, all, mask)
         })
     }
 
@@ -37,6 +47,10 @@ impl<'k> Padding<'k> {
 
     fn term(&mut self, id: TermId) -> Value {
         match self.analysis.terms[id].term {
+            // The kernel is refused, and only the limit bounds this recursion.
+            _ if self.analysis.terms[id].height > MAX_TESTS => {
+                self.rewriter.splat(Scalar::from_bool(true), self.analysis.terms[id].shape)
+            }
             Term::Bound { origin, extent, lanes } => {
                 let (origin, extent) = (self.rewriter.image(origin), self.rewriter.image(extent));
                 let new = &mut self.rewriter.new;
@@ -60,11 +74,48 @@ impl<'k> Padding<'k> {
                 let mask = self.mask(inner, axes, from);
                 self.rewriter.reshape(mask, to)
             }
-            Term::Any { inner, axis } => {
+            Term::Reduced { inner, reduce, axis } => {
                 let mask = self.term(inner);
-                self.rewriter.new.value(OpKind::Reduce(ReduceOp::Max, axis), &[mask])
+                self.rewriter.new.value(OpKind::Reduce(reduce, axis), &[mask])
+            }
+            Term::Sliced { inner, axes, from, lanes } => {
+                let mask = self.mask(inner, axes, from);
+                self.moved(mask, OpKind::Slice(lanes), &[])
+            }
+            Term::Taken { inner, axes, from, positions } => {
+                let mask = self.mask(inner, axes, from);
+                self.moved(mask, OpKind::Take, &[self.rewriter.image(positions)])
+            }
+            Term::Both { parts, shape } => {
+                let [first, second] = parts.map(|(term, axes)| self.mask(term, axes, shape));
+                self.rewriter.new.binary(BinaryOp::And, first, second)
+            }
+            Term::Sorted { inner, axes, shape, axis } => {
+                let mask = self.mask(inner, axes, shape);
+                self.sorted(mask, axis)
             }
         }
+    }
+
+    /// `mask` after a slice or a take, with true in the lanes that are made up.
+    fn moved(&mut self, mask: Value, kind: OpKind, positions: &[Value]) -> Value {
+        let all = self.rewriter.splat(Scalar::from_bool(true), self.rewriter.shape(mask));
+        let new = &mut self.rewriter.new;
+        let [moved, real] = [mask, all].map(|x| new.value(kind, &[&[x], positions].concat()));
+        let made_up = new.value(OpKind::Unary(UnaryOp::Not), &[real]);
+        new.binary(BinaryOp::Or, moved, made_up)
+    }
+
+    /// As many lanes along `axis` as pass in `mask`, but the first ones.
+    fn sorted(&mut self, mask: Value, axis: usize) -> Value {
+        let shape = self.rewriter.shape(mask);
+        let new = &mut self.rewriter.new;
+        let lanes = new.value(OpKind::Iota(shape[axis]), &[]);
+        let lanes = new.value(OpKind::Reshape(shape.keeping(|own| own == axis)), &[lanes]);
+        let [lanes, ones] = [lanes, mask].map(|x| new.value(OpKind::Cast(Dtype::U32), &[x]));
+        let count = new.value(OpKind::Reduce(ReduceOp::Sum, axis), &[ones]);
+        let operands = [lanes, count].map(|x| new.broadcast(x, shape));
+        new.value(OpKind::Compare(CompareOp::Lt), &operands)
     }
 
     /// Keeps a branch, and has it yield the masks that cannot be made after it.

@@ -8,6 +8,7 @@
 mod accumulations;
 mod analysis;
 mod masks;
+mod moves;
 mod refusals;
 mod test;
 
@@ -18,10 +19,11 @@ use self::analysis::Analysis;
 use self::test::{TermId, Test};
 use super::rewrite::{Pass, Rewriter};
 use crate::{
-    BinaryOp, Diagnostic, Diagnostics, Kernel, Op, OpKind, Permutation, ReduceOp, Scalar, Value,
+    BinaryOp, Diagnostic, Diagnostics, Dtype, Kernel, Lanes, Op, OpKind, Permutation, ReduceOp,
+    Scalar, UnaryOp, Value,
 };
 
-/// Removes `fill` and `valid`, and masks the operands of the ops that skip padding.
+/// Removes `fill`, `valid` and `fold`, and masks the operands of the ops that skip padding.
 ///
 /// It tells positions apart by their values, and takes those defined in a loop to change with it.
 /// So run [`place_indices`](super::place_indices) first.
@@ -58,12 +60,16 @@ impl<'k> Pass<'k> for Padding<'k> {
             OpKind::Fill => self.fill(op),
             OpKind::Valid => self.valid(op),
             OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis),
-            OpKind::Mma(crate::Precision::Full) => self.mma(op),
+            OpKind::Mma(_) => self.mma(op),
+            OpKind::Histogram(bins) => self.histogram(op, bins),
+            OpKind::Scatter(_) | OpKind::Atomic(..) => return self.write(op),
+            OpKind::Scan(axis, _) | OpKind::Fold(axis) => return self.scan(op, axis),
+            OpKind::Sort(axis) => return self.sort(op, axis),
             OpKind::Binary(operator) if let Some(&step) = self.analysis.steps.get(&op.result()) => {
                 self.accumulate(op, operator, step)
             }
             OpKind::If => return self.branch(op),
-            OpKind::For => {
+            OpKind::For | OpKind::Loop => {
                 self.keep(op);
                 return self.check_variables(op);
             }
@@ -80,7 +86,7 @@ fn grouped(mut tests: Vec<Test>, first: usize) -> Vec<Test> {
     tests
 }
 
-impl Padding<'_> {
+impl<'k> Padding<'k> {
     /// The tests of `value`, [`grouped`].
     fn tests(&self, value: Value, first: usize) -> Vec<Test> {
         grouped(self.analysis.tests[value].to_vec(), first)
@@ -96,49 +102,118 @@ impl Padding<'_> {
         self.replace(x, tests, identity)
     }
 
+    /// The tests of `values`, [`grouped`], once it is checked that `op` can skip by them.
+    fn skipped(&mut self, op: &Op, values: &[Value], first: usize) -> Vec<Test> {
+        let tests = self.analysis.all(values);
+        self.check_unmixed(op, &tests, |_| true);
+        grouped(tests.to_vec(), first)
+    }
+
     fn fill(&mut self, op: &Op) -> Value {
-        self.check_count(op, op.operands[0]);
         let [x, fill] = [0, 1].map(|index| self.rewriter.image(op.operands[index]));
-        self.replace(x, &self.tests(op.operands[0], 0), fill)
+        if x == fill {
+            return x;
+        }
+        let tests = self.tests(op.operands[0], 0);
+        self.check_count(op, &tests);
+        self.replace(x, &tests, fill)
     }
 
     fn valid(&mut self, op: &Op) -> Value {
-        self.check_count(op, op.operands[0]);
-        let shape = self.rewriter.old.shape(op.result());
+        let (tests, shape) = (self.tests(op.operands[0], 0), self.rewriter.old.shape(op.result()));
+        self.check_count(op, &tests);
         let all = self.rewriter.splat(Scalar::from_bool(true), shape);
-        self.tests(op.operands[0], 0).iter().fold(all, |valid, test| {
-            let mask = self.mask(test.term, test.axes, shape);
-            self.rewriter.new.binary(BinaryOp::And, valid, mask)
-        })
+        self.restrict(all, &tests)
     }
 
     fn reduce(&mut self, op: &Op, reduce: ReduceOp, axis: usize) -> Value {
-        let x = op.operands[0];
-        self.check_unmixed(op, x, |_| true);
-        let identity = reduce.identity(self.rewriter.old.dtype(x));
-        let counted = self.skipping(x, &self.tests(x, axis), identity);
+        let (x, tests) = (op.operands[0], self.skipped(op, &op.operands, axis));
+        let counted = self.skipping(x, &tests, reduce.identity(self.rewriter.old.dtype(x)));
         self.rewriter.new.value(op.kind, &[counted])
+    }
+
+    fn histogram(&mut self, op: &Op, bins: usize) -> Value {
+        let (tests, no_bin) = (self.skipped(op, &op.operands, 0), bins as u64);
+        let counted = self.skipping(op.operands[0], &tests, Scalar::from_bits(Dtype::U64, no_bin));
+        self.rewriter.new.value(op.kind, &[counted])
+    }
+
+    fn write(&mut self, op: &Op) {
+        let tests = self.skipped(op, &op.operands, 0);
+        let mut operands = self.rewriter.images(&op.operands);
+        operands[0] = self.restrict(operands[0], &tests);
+        let results = self.rewriter.results(op.kind, &operands, &[]);
+        self.rewriter.bind(&op.results, &results);
+    }
+
+    /// A lane is skipped in every tile if it is padding in any.
+    fn scan(&mut self, op: &'k Op, axis: usize) {
+        let (count, shape) = (op.results.len(), self.rewriter.old.shape(op.operands[0]));
+        let tests = self.skipped(op, &op.operands[..count], axis);
+        let mut operands = self.rewriter.images(&op.operands);
+        for slot in 0..count {
+            let identity = self.rewriter.new.broadcast(operands[count + slot], shape);
+            operands[slot] = self.replace(operands[slot], &tests, identity);
+        }
+        let region = self.region(op, op.regions[0]);
+        let kind = OpKind::Scan(axis, op.kind == OpKind::Scan(axis, true));
+        let mut results = self.rewriter.results(kind, &operands, &[region]);
+        if kind != op.kind {
+            let last = Lanes { axis, start: shape[axis] as i32 - 1, len: 1, reversed: false };
+            for result in &mut results {
+                *result = self.rewriter.new.value(OpKind::Slice(last), &[*result]);
+            }
+        }
+        self.rewriter.bind(&op.results, &results);
+    }
+
+    /// Whether a lane is padding becomes the first key.
+    fn sort(&mut self, op: &Op, axis: usize) {
+        let mut tests = self.skipped(op, &op.operands, axis);
+        tests.retain(|test| moves::orders(test, axis));
+        let mut keys = self.rewriter.images(&op.operands);
+        let all = self.rewriter.splat(Scalar::from_bool(true), self.rewriter.shape(keys[0]));
+        let is_data = self.restrict(all, &tests);
+        keys.insert(0, self.rewriter.new.value(OpKind::Unary(UnaryOp::Not), &[is_data]));
+        let sorted = self.rewriter.results(op.kind, &keys, &[]);
+        self.rewriter.bind(&op.results, &sorted[1..]);
     }
 
     /// Each operand is zeroed by the other's tests of the contracted axis too, or an infinity
     /// facing a zero would make a NaN.
     fn mma(&mut self, op: &Op) -> Value {
-        let zero = Scalar::from_bits(self.rewriter.old.dtype(op.operands[0]), 0);
-        let transpose = Permutation::new(&[1, 0]).expect("each axis is named once");
+        let last = self.rewriter.old.shape(op.result()).rank() - 1;
+        let order: Vec<_> = (0..last - 1).chain([last, last - 1]).collect();
+        let transpose = Permutation::new(&order).expect("each axis is named once");
         let [a, b] = [(0, 1), (1, 0)].map(|(own, other)| {
-            // Operand 0 contracts its axis 1, and operand 1 its axis 0.
-            self.check_unmixed(op, op.operands[own], |_| true);
-            let mut tests = self.tests(op.operands[own], other);
-            for test in self.tests(op.operands[other], own) {
-                if test.spans(own) || test.spans == 0 {
-                    let facing = self.analysis.terms.without_axis(test, other).permuted(transpose);
+            // Operand 0 contracts its last axis, and operand 1 the one before.
+            let (contracted, opposite) = (last - own, last - other);
+            let mut tests = self.skipped(op, &[op.operands[own]], contracted);
+            for test in self.tests(op.operands[other], opposite) {
+                if test.spans(opposite) || test.spans == 0 {
+                    let any = self.analysis.terms.without_axis(test, contracted, ReduceOp::Max);
+                    let facing = any.permuted(transpose);
                     tests.extend(Some(facing).filter(|facing| !tests.contains(facing)));
                 }
             }
-            self.skipping(op.operands[own], &grouped(tests, other), zero)
+            self.zeroed(op.operands[own], &grouped(tests, contracted))
         });
         let acc = self.rewriter.image(op.operands[2]);
-        self.rewriter.new.value(OpKind::Mma(crate::Precision::Full), &[a, b, acc])
+        self.rewriter.new.value(op.kind, &[a, b, acc])
+    }
+
+    /// A factor with a zero of either sign in the lanes that fail `tests`. One that is negated is
+    /// masked first, where its load may do the work.
+    fn zeroed(&mut self, factor: Value, tests: &[Test]) -> Value {
+        let (old, negate) = (self.rewriter.old, OpKind::Unary(UnaryOp::Neg));
+        let zero = Scalar::from_bits(old.dtype(factor), 0);
+        match old.producer(factor) {
+            Some(op) if op.kind == negate && !tests.is_empty() => {
+                let masked = self.skipping(op.operands[0], tests, zero);
+                self.rewriter.new.value(negate, &[masked])
+            }
+            _ => self.skipping(factor, tests, zero),
+        }
     }
 
     /// The tests that the step `op` skips by.
@@ -151,7 +226,7 @@ impl Padding<'_> {
     fn accumulate(&mut self, op: &Op, operator: BinaryOp, step: Step) -> Value {
         let (old, tests) = (self.rewriter.old, self.varying(op, step));
         let (variable, x) = (op.operands[step.variable], op.operands[1 - step.variable]);
-        self.check_unmixed(op, x, |test| tests.contains(test));
+        self.check_unmixed(op, &self.analysis.all(&[x]), |test| tests.contains(test));
         if let (Some(before), Some(&previous)) =
             (old.producer(variable), self.analysis.steps.get(&variable))
         {

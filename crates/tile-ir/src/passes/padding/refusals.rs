@@ -3,27 +3,33 @@
 use super::Padding;
 use super::analysis::{MAX_TESTS, clash};
 use super::test::Test;
-use crate::{Diagnostic, Mistake, Op, Value};
+use crate::{Diagnostic, Mistake, Op};
 
 const SAY_WHAT_PADDING_HOLDS: &str =
     "say what the padding holds with `.fill(value)`, or load the tile with `load_or`";
 
 impl Padding<'_> {
-    /// Refuses `op` if `value` has more tests than were followed.
-    pub(super) fn check_count(&mut self, op: &Op, value: Value) -> bool {
-        let followed = self.analysis.tests[value].len() <= MAX_TESTS;
+    /// Refuses `op` if there are more `tests` than were followed.
+    pub(super) fn check_count(&mut self, op: &Op, tests: &[Test]) -> bool {
+        let followed = self.analysis.follows(tests);
         if !followed {
-            let message = format!("this tile has padding from over {MAX_TESTS} different edges");
+            let message =
+                format!("this tile has padding from over {MAX_TESTS} different edges or moves");
             let mistake = Diagnostic::new(Mistake::Limit, op.span, message);
             self.refuse(mistake.help(SAY_WHAT_PADDING_HOLDS));
         }
         followed
     }
 
-    /// Refuses `op` if the tests of `value` that it skips by are about tiles at different positions.
-    pub(super) fn check_unmixed(&mut self, op: &Op, value: Value, skipped: impl Fn(&Test) -> bool) {
-        if self.check_count(op, value)
-            && let Some((first, second)) = clash(&self.analysis.tests[value], skipped)
+    /// Refuses `op` if those of `tests` that it skips by are about tiles at different positions.
+    pub(super) fn check_unmixed(
+        &mut self,
+        op: &Op,
+        tests: &[Test],
+        skipped: impl Fn(&Test) -> bool,
+    ) {
+        if self.check_count(op, tests)
+            && let Some((first, second)) = clash(tests, skipped)
         {
             let axis = first.spans.trailing_zeros();
             let message = format!(
@@ -40,9 +46,9 @@ impl Padding<'_> {
     /// Refuses each variable of the loop `op` that is given a test which it cannot inherit.
     pub(super) fn check_variables(&mut self, op: &Op) {
         let (old, depth) = (self.rewriter.old, self.rewriter.depth() + 1);
-        let body = &old[op.regions[0]];
-        for (&variable, &next) in body.params[1..].iter().zip(&body.yields) {
-            if !self.check_count(op, next) {
+        let carried = old.carried(op);
+        for (&variable, &next) in carried.variables.iter().zip(carried.next) {
+            if !self.check_count(op, &self.analysis.all(&[next])) {
                 continue;
             }
             let analysis = &self.analysis;

@@ -7,7 +7,7 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
-use crate::{MAX_RANK, Permutation, RegionId, Shape, Span, Value};
+use crate::{Lanes, MAX_RANK, Permutation, ReduceOp, RegionId, Shape, Span, Value};
 
 /// A [`Term`] in [`Terms`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,8 +27,16 @@ pub(super) enum Term {
     Yielded { arm: RegionId, inner: TermId },
     /// `inner`, laid over the shape `from` and reshaped.
     Reshaped { inner: TermId, axes: Axes, from: Shape, to: Shape },
-    /// Whether `inner` holds anywhere along one of its axes.
-    Any { inner: TermId, axis: usize },
+    /// Whether `inner` holds anywhere along one of its axes, or with `Min` everywhere.
+    Reduced { inner: TermId, reduce: ReduceOp, axis: usize },
+    /// `inner`, laid over the shape `from` and sliced. Lanes that are made up pass.
+    Sliced { inner: TermId, axes: Axes, from: Shape, lanes: Lanes },
+    /// `inner`, laid over the shape `from` and taken from. Lanes that are made up pass.
+    Taken { inner: TermId, axes: Axes, from: Shape, positions: Value },
+    /// Whether both hold, laid over `shape`.
+    Both { parts: [(TermId, Axes); 2], shape: Shape },
+    /// `inner`, laid over `shape`, with the lanes that pass moved to the front of `axis`.
+    Sorted { inner: TermId, axes: Axes, shape: Shape, axis: usize },
 }
 
 /// A term, and what follows from it.
@@ -38,6 +46,8 @@ pub(super) struct Entry {
     pub shape: Shape,
     /// The depth of the innermost region that it needs a value from.
     pub depth: usize,
+    /// How many terms deep its formula is.
+    pub height: usize,
     /// The load that it began with.
     pub load: Span,
 }
@@ -48,6 +58,8 @@ pub(super) struct Place {
     pub origin: Value,
     /// The tile's extent, and the distance between its lanes once reshapes have merged axes.
     pub lanes: (usize, usize),
+    /// A hash of the slices that it has been through. Only tiles that were cut alike can clash.
+    pub slices: u64,
 }
 
 /// One reason why lanes of a value may be padding.
@@ -66,9 +78,17 @@ impl Test {
         self.spans & (1 << axis) != 0
     }
 
+    /// Whether it can differ from lane to lane along `axis`. Where it does not span that axis, this
+    /// is only because a slice made lanes up.
+    pub fn lies_along(&self, axis: usize) -> bool {
+        self.axes.contains(&Some(axis as u8))
+    }
+
     /// Whether the two are about the same lanes of tiles at different positions.
     pub fn clashes(&self, other: &Test) -> bool {
-        let differ = |(a, b): (Place, Place)| a.lanes == b.lanes && a.origin != b.origin;
+        let differ = |(a, b): (Place, Place)| {
+            (a.lanes, a.slices) == (b.lanes, b.slices) && a.origin != b.origin
+        };
         self.spans == other.spans && self.place.zip(other.place).is_some_and(differ)
     }
 
@@ -106,6 +126,13 @@ impl Terms {
         })
     }
 
+    /// Adds a term of this shape that is made from `inner`, and from values at `depth`.
+    pub fn derive(&mut self, term: Term, shape: Shape, inner: TermId, depth: usize) -> TermId {
+        let inner = self[inner];
+        let (depth, height) = (depth.max(inner.depth), inner.height + 1);
+        self.add(Entry { term, shape, depth, height, ..inner })
+    }
+
     /// `inner` where a branch took `arm`. Asking twice is asking once, so that loops reach a fixed point.
     pub fn when(&mut self, condition: Value, depth: usize, arm: usize, inner: TermId) -> TermId {
         let mut within = inner;
@@ -115,21 +142,24 @@ impl Terms {
             }
             within = next;
         }
-        let (term, depth) = (Term::When { condition, arm, inner }, depth.max(self[inner].depth));
-        self.add(Entry { term, depth, ..self[inner] })
+        self.derive(Term::When { condition, arm, inner }, self[inner].shape, inner, depth)
     }
 
-    /// What is left of `test` once `axis` is contracted: a lane passes if any along the axis did.
-    pub fn without_axis(&mut self, mut test: Test, axis: usize) -> Test {
+    /// What is left of `test` once `axis` is contracted. Lanes that a slice made up along another
+    /// axis than the test's own do not save a row that is padding.
+    pub fn contracted(&mut self, test: Test, axis: usize) -> Test {
+        self.without_axis(test, axis, if test.spans(axis) { ReduceOp::Max } else { ReduceOp::Min })
+    }
+
+    /// `test` with its lanes along `axis` combined by `reduce`.
+    pub fn without_axis(&mut self, mut test: Test, axis: usize, reduce: ReduceOp) -> Test {
         if test.spans(axis) {
             test.spans ^= 1 << axis;
             test.place = None;
         }
         if let Some(own) = test.axes.iter().position(|&on| on == Some(axis as u8)) {
-            let inner = self[test.term];
-            let (term, shape) =
-                (Term::Any { inner: test.term, axis: own }, inner.shape.with_extent(own, 1));
-            test.term = self.add(Entry { term, shape, ..inner });
+            let term = Term::Reduced { inner: test.term, reduce, axis: own };
+            test.term = self.derive(term, self[test.term].shape.with_extent(own, 1), test.term, 0);
             test.axes[own] = None;
         }
         test
@@ -147,12 +177,14 @@ impl Terms {
         if test.axes.iter().flatten().all(|&axis| moved(axis).is_some()) {
             return Test { axes: test.axes.map(|axis| axis.and_then(moved)), spans, ..test };
         }
-        let merged = |axis| from[axis] > 1 && successors(from, axis, to) & spans != 0;
-        let (from, to) = (from.keeping(merged), to.keeping(|axis| spans & (1 << axis) != 0));
+        let along = test.axes.iter().flatten();
+        let covered = along.fold(spans, |all, &axis| all | successors(from, axis.into(), to));
+        let merged = |axis| from[axis] > 1 && successors(from, axis, to) & covered != 0;
+        let (from, to) = (from.keeping(merged), to.keeping(|axis| covered & (1 << axis) != 0));
         let step: usize = from[spanned().next_back().map_or(0, |last| last + 1)..].iter().product();
-        let spread = |Place { origin, lanes }| Place {
-            origin,
-            lanes: (lanes.0, lanes.1.saturating_mul(step)),
+        let spread = |place: Place| Place {
+            lanes: (place.lanes.0, place.lanes.1.saturating_mul(step)),
+            ..place
         };
         let inner = self[test.term];
         let term = match inner.term {
@@ -165,10 +197,14 @@ impl Terms {
             }
             _ => Term::Reshaped { inner: test.term, axes: test.axes, from, to },
         };
-        let axes = std::array::from_fn(|axis| to.get(axis).filter(|&&n| n > 1).map(|_| axis as u8));
-        let term = self.add(Entry { term, shape: to, ..inner });
-        Test { term, axes, spans, place: test.place.map(spread) }
+        let term = self.derive(term, to, test.term, 0);
+        Test { term, axes: own_axes(to), spans, place: test.place.map(spread) }
     }
+}
+
+/// The axes of a term that has the same rank as its value.
+pub(super) fn own_axes(shape: Shape) -> Axes {
+    std::array::from_fn(|axis| shape.get(axis).filter(|&&n| n > 1).map(|_| axis as u8))
 }
 
 /// The product of the extents before `axis`.

@@ -1,6 +1,7 @@
 //! Maps, and the branches and loops in them. Where lanes disagree, all of them run everything and
 //! `select` keeps what each should have got.
 
+use super::levels::diverges;
 use super::{Spread, Tiling};
 use crate::passes::rewrite::{Pass, Values};
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
 
 impl<'k> Tiling<'k> {
     pub(super) fn map(&mut self, op: &'k Op) {
-        let (outer, own, outer_witness) = (self.level(), self.map_shape(op), self.witness);
+        let (outer, own, outer_witness) = (self.level(), self.common_shape(op), self.witness);
         let body = &self.rewriter.old[op.regions[0]];
         let lanes: Values = op.operands.iter().map(|&x| self.operand(x, outer, own)).collect();
         self.rewriter.bind(&body.params, &lanes);
@@ -39,6 +40,7 @@ impl<'k> Tiling<'k> {
             let results = self.rewriter.results(OpKind::If, &[condition.value], &arms);
             return self.rewriter.bind(&op.results, &results);
         }
+        let condition = self.condition(op.operands[0]);
         let negated = self.rewriter.new.value(OpKind::Unary(UnaryOp::Not), &[condition.value]);
         let outer = self.active;
         let [then, otherwise] = [(0, condition.value), (1, negated)].map(|(arm, value)| {
@@ -50,40 +52,94 @@ impl<'k> Tiling<'k> {
         self.rewriter.bind(&op.results, &results);
     }
 
-    pub(super) fn counted_loop(&mut self, op: &'k Op) {
-        let body = &self.rewriter.old[op.regions[0]];
-        if self.levels[body.params[0]] > 0 {
-            return self.masked_loop(op);
+    pub(super) fn repeat(&mut self, op: &'k Op) {
+        let masked = self.active.is_some() || diverges(self.rewriter.old, &self.levels, op);
+        match op.kind {
+            _ if !masked => self.uniform_loop(op),
+            OpKind::For => self.masked_count(op),
+            _ => self.masked_loop(op),
         }
-        let carried = &body.params[1..];
-        let operands =
-            [self.rewriter.images(&op.operands[..2]), self.like(&op.operands[2..], carried)];
-        let operands = operands.concat();
-        let params = self.open_loop(&operands);
+    }
+
+    fn uniform_loop(&mut self, op: &'k Op) {
+        let old = self.rewriter.old;
+        let (body, carried) = (&old[op.regions[0]], old.carried(op));
+        let bounds = self.rewriter.images(&op.operands[..op.operands.len() - op.results.len()]);
+        let operands = [bounds, self.like(carried.initial, carried.variables)].concat();
+        let params = self.open_loop(&operands[operands.len() - body.params.len()..]);
         self.rewriter.bind(&body.params, &params);
-        let yields = self.arm(op.regions[0], carried);
+        self.inline(op.regions[0]);
+        let again = self.rewriter.images(&body.yields[..body.yields.len() - op.results.len()]);
+        let yields = [again, self.like(carried.next, carried.variables)].concat();
         let region = self.rewriter.new.close_region(&yields);
-        let last = self.rewriter.results(OpKind::For, &operands, &[region]);
-        self.rewriter.bind(carried, &last);
-        let mut results = self.like(carried, &op.results);
+        let last = self.rewriter.results(op.kind, &operands, &[region]);
+        self.rewriter.bind(carried.variables, &last);
+        let mut results = self.like(carried.variables, &op.results);
         if let Some(witness) = self.witness {
             let value = self.rewriter.new.value(OpKind::Valid, &[witness.value]);
-            let first = self.like(&op.operands[2..], &op.results);
+            let first = self.like(carried.initial, &op.results);
             results = self.choose(Spread { value, ..witness }, &results, &first, &op.results);
         }
         self.rewriter.bind(&op.results, &results);
     }
 
-    /// Runs as many times as the busiest lane needs. Each lane counts from its own start.
+    /// Runs until no lane wants to go on. Which still do is carried as one more variable.
     fn masked_loop(&mut self, op: &'k Op) {
         let (old, level) = (self.rewriter.old, self.level());
+        let (body, carried) = (&old[op.regions[0]], old.carried(op));
+        let reaching = self.reaching();
+        let none = self.rewriter.splat(Scalar::from_bool(false), self.lanes[level]);
+        let (entering, _) = self.filled_and_greatest(reaching, none);
+        let operands = [&[entering], &self.like(carried.initial, &op.results)[..]].concat();
+        let params = self.open_loop(&operands);
+
+        let running = Spread { value: params[0], level };
+        self.rewriter.bind(carried.variables, &params[1..]);
+        let outer = self.active.replace(running);
+        self.inline(op.regions[0]);
+        self.active = outer;
+        let next = self.like(carried.next, &op.results);
+        let next = self.choose(running, &next, &params[1..], &op.results);
+        let again = self.condition(body.yields[0]);
+        let staying = self.both(Some(running), again).value;
+        let (staying, any) = self.filled_and_greatest(staying, none);
+
+        let region = self.rewriter.new.close_region(&[&[any, staying], &next[..]].concat());
+        let results = self.rewriter.results(OpKind::Loop, &operands, &[region]);
+        self.rewriter.bind(&op.results, &results[1..]);
+    }
+
+    /// In a map, the block ends if any lane gets here.
+    pub(super) fn exit(&mut self, op: &'k Op) {
+        if self.level() == 0 {
+            return self.keep(op);
+        }
+        let reaching = self.reaching();
+        let none = self.rewriter.splat(Scalar::from_bool(false), self.lanes[self.level()]);
+        let (_, any) = self.filled_and_greatest(reaching, none);
+        let new = &mut self.rewriter.new;
+        let arms = [true, false].map(|exits| {
+            new.open_region(&[]);
+            if exits {
+                new.op(OpKind::Exit, &[], &[]);
+            }
+            new.close_region(&[])
+        });
+        new.op(OpKind::If, &[any], &arms);
+    }
+
+    /// Runs as many times as the busiest lane needs. Each lane counts from its own start.
+    fn masked_count(&mut self, op: &'k Op) {
+        let (old, level) = (self.rewriter.old, self.level());
         let (body, shape) = (&old[op.regions[0]], self.lanes[level]);
-        let [start, end] =
-            [0, 1].map(|bound| self.operand(op.operands[bound], level, Shape::SCALAR));
+        let [start, end] = [0, 1].map(|bound| {
+            let bound = self.condition(op.operands[bound]);
+            self.raise(bound, level, Shape::SCALAR)
+        });
         let (trips, most) = self.trip_counts(start, end);
         let bounds = [self.rewriter.new.index(0), most];
         let operands = [&bounds[..], &self.like(&op.operands[2..], &op.results)].concat();
-        let params = self.open_loop(&operands);
+        let params = self.open_loop(&operands[1..]);
 
         let new = &mut self.rewriter.new;
         let done = new.broadcast(params[0], shape);
@@ -113,20 +169,42 @@ impl<'k> Tiling<'k> {
         let length = new.binary(BinaryOp::Sub, end, start);
         let padded = new.value(OpKind::Select, &[enters, length, none]);
         let padded = self.with_padding(padded);
-        let new = &mut self.rewriter.new;
-        let trips = new.value(OpKind::Fill, &[padded, none]);
-        // Reducing before the fill lets the padding pass refuse lanes that mix tile positions.
-        let most = (0..shape.rank())
-            .fold(if shape.is_empty() { trips } else { padded }, |x, axis| {
-                new.value(OpKind::Reduce(ReduceOp::Max, axis), &[x])
-            });
-        (trips, self.rewriter.reshape(most, Shape::SCALAR))
+        self.filled_and_greatest(padded, none)
     }
 
-    fn open_loop(&mut self, operands: &[Value]) -> Vec<Value> {
+    /// A scalar of each lane with `none` in its padding, and the greatest of them.
+    fn filled_and_greatest(&mut self, padded: Value, none: Value) -> (Value, Value) {
+        let rank = self.rewriter.shape(padded).rank();
+        let new = &mut self.rewriter.new;
+        let filled = new.value(OpKind::Fill, &[padded, none]);
+        // Reducing before the fill lets the padding pass refuse lanes that mix tile positions.
+        let greatest = (0..rank).fold(if rank == 0 { filled } else { padded }, |x, axis| {
+            new.value(OpKind::Reduce(ReduceOp::Max, axis), &[x])
+        });
+        (filled, self.rewriter.reshape(greatest, Shape::SCALAR))
+    }
+
+    /// Opens a region whose parameters have the types of `values`.
+    fn open_loop(&mut self, values: &[Value]) -> Vec<Value> {
         let kernel = self.rewriter.new.kernel();
-        let types: Vec<Type> = operands[1..].iter().map(|&x| kernel.type_of(x)).collect();
+        let types: Vec<Type> = values.iter().map(|&x| kernel.type_of(x)).collect();
         self.rewriter.new.open_region(&types)
+    }
+
+    /// The image of a value that steers lanes, which it does by its values alone.
+    fn condition(&mut self, old: Value) -> Spread {
+        let Spread { value, level } = self.image(old);
+        Spread { value: self.rewriter.new.value(OpKind::Fill, &[value, value]), level }
+    }
+
+    /// Which lanes get here, carrying their padding.
+    pub(super) fn reaching(&mut self) -> Value {
+        let level = self.level();
+        let lanes = match self.active {
+            Some(active) => self.raise(active, level, Shape::SCALAR),
+            None => self.rewriter.splat(Scalar::from_bool(true), self.lanes[level]),
+        };
+        self.with_padding(lanes)
     }
 
     /// Rewrites `region` into the open one, and returns its yields at the levels of `targets`.

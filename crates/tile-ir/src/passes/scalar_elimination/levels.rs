@@ -5,13 +5,20 @@
 
 use crate::{Kernel, Op, OpKind, RegionId, Value, ValueMap};
 
-/// The level of every value. A loop's counter has a level above 0 just if the loop is masked.
+/// The level of every value.
 pub(super) fn levels(kernel: &Kernel) -> ValueMap<usize> {
     let mut analysis = Levels { kernel, levels: kernel.value_map(0), changed: true };
     while std::mem::take(&mut analysis.changed) {
         analysis.region(Kernel::BODY, 0, false);
     }
     analysis.levels
+}
+
+/// Whether lanes may go round the loop `op` different numbers of times, though all reach it.
+pub(super) fn diverges(kernel: &Kernel, levels: &ValueMap<usize>, op: &Op) -> bool {
+    let bounds =
+        if op.kind == OpKind::For { &op.operands[..2] } else { &kernel[op.regions[0]].yields[..1] };
+    bounds.iter().any(|&bound| levels[bound] > 0)
 }
 
 struct Levels<'k> {
@@ -33,7 +40,16 @@ impl Levels<'_> {
                     self.set(&op.results, maps);
                 }
                 OpKind::If => self.branch(op, maps, divergent),
-                OpKind::For => self.counted_loop(op, maps, divergent),
+                OpKind::For | OpKind::Loop => self.repeat(op, maps, divergent),
+                OpKind::Scan(..) | OpKind::Fold(_) => {
+                    self.region(op.regions[0], maps, divergent);
+                    self.set(&op.results, self.highest(&op.operands));
+                }
+                // Every lane makes an update of its own, even of one element.
+                OpKind::Atomic(..) => self.set(&op.results, maps),
+                OpKind::Gather(_) | OpKind::Take if divergent && self.highest(&op.operands) > 0 => {
+                    self.set(&op.results, maps);
+                }
                 _ => self.set(&op.results, self.highest(&op.operands)),
             }
         }
@@ -48,19 +64,20 @@ impl Levels<'_> {
         }
     }
 
-    fn counted_loop(&mut self, op: &Op, maps: usize, divergent: bool) {
-        let body = &self.kernel[op.regions[0]];
-        let masked = divergent || self.highest(&op.operands[..2]) > 0;
+    fn repeat(&mut self, op: &Op, maps: usize, divergent: bool) {
+        let (kernel, carried) = (self.kernel, self.kernel.carried(op));
+        let masked = divergent || diverges(kernel, &self.levels, op);
         if masked {
-            self.set(&body.params, maps);
+            self.set(&kernel[op.regions[0]].params, maps);
         }
-        for (&param, &initial) in body.params[1..].iter().zip(&op.operands[2..]) {
-            self.levels[param] = self.highest(&[param, initial]);
+        for (&variable, &initial) in carried.variables.iter().zip(carried.initial) {
+            self.levels[variable] = self.highest(&[variable, initial]);
         }
         self.region(op.regions[0], maps, masked);
-        for (&param, &next) in body.params[1..].iter().zip(&body.yields) {
-            self.changed |= self.levels[next] > self.levels[param];
-            self.levels[param] = self.highest(&[param, next]);
+        self.changed |= !masked && diverges(kernel, &self.levels, op);
+        for (&variable, &next) in carried.variables.iter().zip(carried.next) {
+            self.changed |= self.levels[next] > self.levels[variable];
+            self.levels[variable] = self.highest(&[variable, next]);
         }
         // Padding lanes skip every loop, so even a uniform one ends differently in them.
         self.set(&op.results, maps);

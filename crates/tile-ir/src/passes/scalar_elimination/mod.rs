@@ -4,13 +4,15 @@
 //! A value that differs from lane to lane gets the map's axes in front of its own, so a scalar in a
 //! map over `[4, 8]` becomes a tile of that shape. One that does not differ keeps its shape.
 
+mod combiners;
 mod control;
+mod indexed;
 mod levels;
+mod refusals;
 
 use super::rewrite::{Pass, Rewriter, Values};
 use crate::{
-    CompareOp, Diagnostic, Diagnostics, Effect, Kernel, Mistake, Op, OpKind, Permutation, Shape,
-    Span, Value, ValueMap,
+    CompareOp, Diagnostics, Kernel, Lanes, Op, OpKind, Permutation, Shape, Value, ValueMap,
 };
 
 /// Takes a kernel from [`Stage::Traced`](crate::Stage::Traced) to [`Stage::Tiled`](crate::Stage::Tiled).
@@ -58,7 +60,15 @@ impl<'k> Pass<'k> for Tiling<'k> {
         match op.kind {
             OpKind::Map => self.map(op),
             OpKind::If => self.branch(op),
-            OpKind::For => self.counted_loop(op),
+            OpKind::For | OpKind::Loop => self.repeat(op),
+            OpKind::Exit => self.exit(op),
+            OpKind::Scan(..) | OpKind::Fold(_) => self.scan(op),
+            OpKind::Sort(axis) => {
+                let (keys, front) = self.tiles(&op.operands, op.results[0]);
+                let sorted = self.rewriter.results(OpKind::Sort(front + axis), &keys, &[]);
+                self.rewriter.bind(&op.results, &sorted);
+            }
+            kind if kind.is_indexed_access() => self.access(op),
             OpKind::Store(_) => self.keep(op),
             _ => {
                 let result = self.whole_tile(op);
@@ -69,48 +79,10 @@ impl<'k> Pass<'k> for Tiling<'k> {
 }
 
 impl<'k> Tiling<'k> {
-    /// Finds the ops that cannot be run for all lanes at once. `map` is the innermost one.
-    fn check(
-        &mut self,
-        region: crate::RegionId,
-        map: Option<Span>,
-        mistakes: &mut Vec<Diagnostic>,
-    ) {
-        let old = self.rewriter.old;
-        for op in old.ops(region) {
-            let found = mistakes.len();
-            mistakes.extend(map.and_then(|map| self.refusal(op, map)));
-            if op.kind != OpKind::Map {
-                op.regions.iter().for_each(|&inner| self.check(inner, map, mistakes));
-            } else if mistakes.len() == found {
-                self.lanes.push(self.spread_shape(self.level(), self.map_shape(op)));
-                self.check(op.regions[0], Some(op.span), mistakes);
-                self.lanes.pop();
-            }
-        }
-    }
-
-    fn refusal(&self, op: &Op, map: Span) -> Option<Diagnostic> {
-        let varies = op.results.iter().any(|&result| self.levels[result] > 0);
-        let memory = matches!(op.kind.effect(), Effect::Reads(_) | Effect::Writes(_));
-        if memory || (matches!(op.kind, OpKind::Mma(_)) && varies) {
-            let message = format!("`{}` cannot be used inside `map`", op.kind.name());
-            let mistake = Diagnostic::new(Mistake::Misplaced, op.span, message);
-            let help = "do it on whole tiles, before or after the `map`";
-            return Some(mistake.related(map, "this runs once for each lane").help(help));
-        }
-        let results = op.results.iter().filter(|_| varies);
-        let shapes = results.map(|&result| self.rewriter.old.shape(result));
-        let mut shapes = shapes.chain((op.kind == OpKind::Map).then(|| self.map_shape(op)));
-        let lanes = self.lanes[self.level()];
-        let error = shapes.find_map(|own| Shape::new(&[&*lanes, &*own].concat()).err())?;
-        let label = format!("each of these {lanes} lanes has a tile of its own");
-        Some(Diagnostic::bad_shape(op.span, &error).related(map, label))
-    }
-
-    fn map_shape(&self, op: &Op) -> Shape {
+    /// The shape that the operands of `op` broadcast to.
+    fn common_shape(&self, op: &Op) -> Shape {
         let shapes = op.operands.iter().map(|&operand| self.rewriter.old.shape(operand));
-        shapes.fold(Shape::SCALAR, |x, y| x.broadcast(y).expect("a map's operands broadcast"))
+        shapes.fold(Shape::SCALAR, |x, y| x.broadcast(y).expect("the operands broadcast"))
     }
 
     fn whole_tile(&mut self, op: &Op) -> Value {
@@ -123,7 +95,13 @@ impl<'k> Tiling<'k> {
                 operands = op.operands.iter().map(|&x| self.operand(x, level, own)).collect();
                 kind
             }
+            OpKind::Take => return self.take(op),
+            OpKind::Mma(_) => {
+                operands = self.tiles(&op.operands, op.result()).0;
+                op.kind
+            }
             OpKind::Reshape(_) => OpKind::Reshape(shape),
+            OpKind::Slice(lanes) => OpKind::Slice(Lanes { axis: front + lanes.axis, ..lanes }),
             OpKind::Reduce(reduce, axis) => OpKind::Reduce(reduce, front + axis),
             OpKind::Permute(order) => {
                 let order: Vec<_> =
@@ -139,6 +117,13 @@ impl<'k> Tiling<'k> {
             kind => kind,
         };
         self.rewriter.new.value(kind, &operands)
+    }
+
+    /// The images of `values` at the level of `result`, and how many axes that puts in front.
+    fn tiles(&mut self, values: &[Value], result: Value) -> (Values, usize) {
+        let (old, level) = (self.rewriter.old, self.levels[result]);
+        let tiles = values.iter().map(|&x| self.operand(x, level, old.shape(x))).collect();
+        (tiles, self.lanes[level].rank())
     }
 
     /// The number of open maps.

@@ -73,7 +73,9 @@ impl Simplifier<'_> {
             return Some(x);
         }
         if let Some((OpKind::Cast(_), [first])) = self.made(x) {
-            let exact = widens(self.kernel().dtype(first), from);
+            let source = self.kernel().dtype(first);
+            // The way back to `e5m2` saturates its infinities.
+            let exact = widens(source, from) && (source, to) != (Dtype::E5M2, Dtype::E5M2);
             return exact.then(|| self.make(OpKind::Cast(to), &[first]));
         }
         // This brings the mask of a narrow float next to its reduction.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::Simplifier;
 use super::masks::Mask;
 use crate::passes::rewrite::Values;
-use crate::{BinaryOp, CompareOp, Dtype, OpKind, ParamId, Scalar, Shape, Value, Window};
+use crate::{BinaryOp, CompareOp, Dtype, Lanes, OpKind, ParamId, Scalar, Shape, Value, Window};
 
 /// How many ops back a zero is traced to its load.
 const LOOK_BACK: usize = 5;
@@ -66,7 +66,8 @@ impl Simplifier<'_> {
     fn repeatable_load(&self, x: Value) -> Option<(ParamId, Shape, Values)> {
         let op = self.kernel().producer(x)?;
         let OpKind::Load(tensor, shape) = op.kind else { return None };
-        (!self.kernel()[tensor].is_writable()).then(|| (tensor, shape, op.operands[..].into()))
+        (!self.kernel()[tensor].is_writable() && !self.in_combiner)
+            .then(|| (tensor, shape, op.operands[..].into()))
     }
 
     /// `x`, a load or a view of one, loaded again with extents that leave out what `mask` does.
@@ -119,20 +120,40 @@ impl Simplifier<'_> {
         value
     }
 
+    /// Loads just the lanes of `x` that a slice wants, if they are all there and in order.
+    pub(super) fn load_slice(&mut self, x: Value, lanes: Lanes) -> Option<Value> {
+        let (tensor, shape, mut operands) = self.repeatable_load(x)?;
+        if lanes.reversed || lanes.within(shape[lanes.axis]).len() < lanes.len {
+            return None;
+        }
+        // An origin that would wrap stops at the greatest, which is out of every tensor's bounds.
+        let [start, limit] =
+            [lanes.start as u64, u64::MAX - lanes.start as u64].map(|n| self.rewriter.new.index(n));
+        let origin = self.binary(BinaryOp::Min, operands[1 + lanes.axis], limit);
+        operands[1 + lanes.axis] = self.binary(BinaryOp::Add, origin, start);
+        let load = OpKind::Load(tensor, shape.with_extent(lanes.axis, lanes.len));
+        Some(self.load_like(x, load, &operands))
+    }
+
     /// Loads a matrix of a batch as a matrix, so that no reshape stands between it and its `mma`.
-    pub(super) fn mma_of_loads(&mut self, a: Value, b: Value, acc: Value) -> Option<Value> {
+    pub(super) fn mma_of_loads(
+        &mut self,
+        mma: OpKind,
+        a: Value,
+        b: Value,
+        acc: Value,
+    ) -> Option<Value> {
         let direct = [a, b].map(|x| match self.made(x) {
             Some((permute @ OpKind::Permute(_), [source])) => {
                 self.matrix_load(source).map_or(x, |load| self.make(permute, &[load]))
             }
             _ => self.matrix_load(x).unwrap_or(x),
         });
-        (direct != [a, b])
-            .then(|| self.make(OpKind::Mma(crate::Precision::Full), &[direct[0], direct[1], acc]))
+        (direct != [a, b]).then(|| self.make(mma, &[direct[0], direct[1], acc]))
     }
 
     fn matrix_load(&mut self, x: Value) -> Option<Value> {
-        let matrix = self.shape(x);
+        let matrix = Some(self.shape(x)).filter(|shape| shape.rank() == 2)?;
         let [load] = self.made_by(OpKind::Reshape(matrix), x)?;
         let (tensor, shape, operands) = self.repeatable_load(load)?;
         let (window, long) = (Window::of(&operands), shape.long_axes().collect::<Vec<_>>());

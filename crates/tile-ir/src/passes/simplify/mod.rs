@@ -4,6 +4,7 @@
 //! may give something simpler. What a rule makes goes through it too, so rules build on each other.
 
 mod arithmetic;
+mod lanes;
 mod loads;
 mod masks;
 mod shapes;
@@ -13,7 +14,7 @@ use crate::{BinaryOp, Kernel, Op, OpKind, Scalar, Shape, Value};
 
 /// Applies integer identities, collapses changes of shape, and folds or moves masks.
 pub fn simplify(kernel: &Kernel) -> Kernel {
-    let mut pass = Simplifier { rewriter: Rewriter::new(kernel), nesting: 0 };
+    let mut pass = Simplifier { rewriter: Rewriter::new(kernel), nesting: 0, in_combiner: false };
     pass.run();
     pass.rewriter.new.finish()
 }
@@ -24,6 +25,8 @@ const MAX_NESTING: usize = 12;
 struct Simplifier<'k> {
     rewriter: Rewriter<'k>,
     nesting: usize,
+    /// Whether ops go into a scan's region, where no load may be made.
+    in_combiner: bool,
 }
 
 impl<'k> Pass<'k> for Simplifier<'k> {
@@ -32,8 +35,15 @@ impl<'k> Pass<'k> for Simplifier<'k> {
     }
 
     fn rewrite(&mut self, op: &'k Op) {
-        if !op.regions.is_empty() || op.results.is_empty() {
-            return self.keep(op);
+        match op.kind {
+            OpKind::Sort(axis) => return self.sort(op, axis),
+            OpKind::Scan(..) => {
+                self.in_combiner = true;
+                self.keep(op);
+                return self.in_combiner = false;
+            }
+            _ if !op.regions.is_empty() || op.results.is_empty() => return self.keep(op),
+            _ => {}
         }
         let result = self.make(op.kind, &self.rewriter.images(&op.operands));
         self.rewriter.bind(&op.results, &[result]);
@@ -54,7 +64,9 @@ impl Simplifier<'_> {
             (OpKind::Reshape(shape), &[x]) => self.simpler_reshape(x, shape),
             (OpKind::Permute(order), &[x]) => self.simpler_permute(x, order),
             (OpKind::Reduce(op, axis), &[x]) => self.select_after_reduce(op, axis, x),
-            (OpKind::Mma(crate::Precision::Full), &[a, b, acc]) => self.mma_of_loads(a, b, acc),
+            (OpKind::Mma(_), &[a, b, acc]) => self.mma_of_loads(kind, a, b, acc),
+            (OpKind::Slice(lanes), &[x]) => self.simpler_slice(x, lanes),
+            (OpKind::Take, &[x, positions]) => self.simpler_take(x, positions),
             _ if kind.is_elementwise() => self
                 .simpler_arithmetic(kind, operands)
                 .or_else(|| self.before_broadcast(kind, operands)),
