@@ -2,12 +2,12 @@
 
 use tile_ir::ParamId;
 
-use crate::{Schedule, Target};
+use crate::{Feature, Features, Schedule, Target, TensorMap};
 
 /// A PTX module with one entry.
 ///
-/// Its hardware grid is flat: launch as many blocks along x as the logical grid has. If that is more
-/// than [`GpuCode::MAX_BLOCKS`], launch in turns; the code then has a [`SlotSource::FirstBlock`].
+/// Its hardware grid comes from [`GpuCode::hardware_grid`]. If the logical grid has more than
+/// [`GpuCode::MAX_BLOCKS`] blocks, launch in turns; the code then has a [`SlotSource::FirstBlock`].
 #[derive(Clone, Debug)]
 pub struct GpuCode {
     /// What it runs on.
@@ -24,11 +24,28 @@ pub struct GpuCode {
     pub slots: Vec<Slot>,
     /// The schedule that was used, with every choice made.
     pub schedule: Schedule,
+    /// The features that the code has come to use.
+    pub features: Features,
+    /// What each [`SlotSource::TensorMap`] holds.
+    pub maps: Vec<TensorMap>,
+    /// The blocks of a cluster along x and y. The PTX declares it, so a launch need not.
+    pub cluster: [usize; 2],
 }
 
 impl GpuCode {
     /// The most blocks in one hardware launch.
     pub const MAX_BLOCKS: u64 = (1 << 31) - 1;
+
+    /// The hardware grid that runs this many logical blocks, on a GPU with this many multiprocessors.
+    pub fn hardware_grid(&self, blocks: u32, multiprocessors: u32) -> [u32; 3] {
+        let [pair, spread] = self.cluster.map(|blocks| blocks as u32);
+        let resident = if self.features.contains(Feature::Persistent) {
+            (multiprocessors / pair).max(1) * pair
+        } else {
+            blocks
+        };
+        [blocks.min(resident), spread, 1]
+    }
 }
 
 /// One parameter of the entry.
@@ -36,7 +53,7 @@ impl GpuCode {
 pub struct Slot {
     /// What to pass.
     pub source: SlotSource,
-    /// How many of its low bytes to pass: 4 or 8. The slot is aligned to its size.
+    /// How many of its low bytes to pass: 4 or 8, aligned to that. A tensor map has 128, aligned to 64.
     pub bytes: usize,
 }
 
@@ -55,4 +72,6 @@ pub enum SlotSource {
     Grid(usize),
     /// How many blocks earlier turns of this launch have run.
     FirstBlock,
+    /// The encoding of this entry of [`GpuCode::maps`].
+    TensorMap(usize),
 }

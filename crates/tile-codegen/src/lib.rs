@@ -15,15 +15,18 @@ mod plan;
 mod ptx;
 mod schedule;
 mod target;
+mod tensor_map;
 mod thread;
 
 pub use code::{GpuCode, Slot, SlotSource};
-pub use schedule::Schedule;
+pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
+pub use tensor_map::{MapArguments, TensorMap};
 use tile_ir::passes::split_large_tiles;
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 
 use plan::Plan;
+use schedule::Settings;
 use thread::Program;
 
 /// Compiles `kernel` for `target`. What `schedule` leaves open is chosen from the kernel's shapes.
@@ -32,28 +35,43 @@ pub fn compile(
     target: Target,
     schedule: &Schedule,
 ) -> Result<GpuCode, Diagnostics> {
-    let generate = || {
-        schedule.check()?;
-        let kernel = &split_large_tiles(kernel, schedule.largest_tile());
-        let warps = schedule.warps.unwrap_or_else(|| schedule::choose_warps(kernel));
-        let plan = Plan::new(kernel, layout::LANE_BITS + layout::bits_for(warps))?;
-        let group = schedule.group.unwrap_or_else(|| schedule::choose_group(kernel));
-        let mut stages = schedule.stages.unwrap_or_else(|| schedule::choose_stages(&plan, target));
-        loop {
-            let mut program = lower::lower(&plan, stages, group)?;
-            program.complete();
-            if program.shared_bytes() <= target.shared_memory() {
-                let used =
-                    Schedule { warps: Some(warps), stages: Some(stages), group: Some(group) };
-                return Ok(ptx::print(kernel, &program, target, used));
-            }
-            if stages == 1 || schedule.stages.is_some() {
-                return Err(out_of_shared_memory(kernel, &program, target, stages));
-            }
-            stages -= 1;
+    schedule
+        .check()
+        .and_then(|()| generate(kernel, target, *schedule))
+        .map_err(|mistake| kernel.report([*mistake]))
+}
+
+fn generate(
+    whole: &Lowered,
+    target: Target,
+    schedule: Schedule,
+) -> Result<GpuCode, Box<Diagnostic>> {
+    let settings = Settings::new(whole, target, schedule);
+    let kernel = &split_large_tiles(whole, settings.largest_tile());
+    let plan = Plan::new(kernel, settings)?;
+    let mut stages = schedule.stages.unwrap_or_else(|| schedule::choose_stages(&plan));
+    loop {
+        let mut program = lower::lower(&plan, stages)?;
+        program.complete();
+        if program.shared_bytes() <= target.shared_memory() {
+            let used = Schedule {
+                warps: Some(settings.warps),
+                stages: Some(stages),
+                group: Some(settings.group),
+                ..schedule
+            };
+            return Ok(ptx::print(kernel, program, target, used));
         }
-    };
-    generate().map_err(|mistake: Box<Diagnostic>| kernel.report([*mistake]))
+        // A second stage is worth more than any of these features, and a third is worth less.
+        let spare = [Feature::TmaStore, Feature::Spread, Feature::Tma, Feature::Wgmma]
+            .into_iter()
+            .find(|&feature| program.features.contains(feature));
+        match (spare, schedule.stages) {
+            (_, None) if stages > 2 || stages == 2 && spare.is_none() => stages -= 1,
+            (Some(feature), _) => return generate(whole, target, schedule.without(feature)),
+            _ => return Err(out_of_shared_memory(kernel, &program, target, stages)),
+        }
+    }
 }
 
 fn out_of_shared_memory(

@@ -39,6 +39,8 @@ macro_rules! targets {
 }
 
 targets! {
+    /// Turing: T4, RTX 20.
+    Sm75 "sm_75" 75 80 64,
     /// Ampere: A100, A30.
     Sm80 "sm_80" 80 80 163,
     /// Ampere: A10, A40, RTX 30.
@@ -54,6 +56,11 @@ targets! {
 }
 
 impl Target {
+    /// Whether it has `cp.async`, `bf16` and TF32.
+    pub(crate) fn is_since_ampere(self) -> bool {
+        self.capability() >= (8, 0)
+    }
+
     /// The target with this name.
     pub fn from_name(name: &str) -> Option<Target> {
         Target::ALL.iter().copied().find(|target| target.name() == name)

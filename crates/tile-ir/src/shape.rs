@@ -77,12 +77,12 @@ impl Shape {
     }
 
     /// The axes whose extent is not 1.
-    pub(crate) fn long_axes(self) -> impl Iterator<Item = usize> + Clone {
+    pub fn long_axes(self) -> impl Iterator<Item = usize> + Clone {
         (0..self.rank()).filter(move |&axis| self[axis] > 1)
     }
 
     /// Whether a reshape to `other` only adds and drops axes of extent 1.
-    pub(crate) fn differs_by_units(self, other: Shape) -> bool {
+    pub fn differs_by_units(self, other: Shape) -> bool {
         self.long_axes().map(|axis| self[axis]).eq(other.long_axes().map(|axis| other[axis]))
     }
 

@@ -18,11 +18,13 @@
 //! only some threads holds junk there, which is masked wherever it could be seen.
 
 mod blocked;
+mod panels;
 mod product;
 mod registers;
 mod shared;
 
 pub(crate) use blocked::MemoryOrder;
+pub(crate) use panels::Panels;
 pub(crate) use product::{MatrixAxes, ProductLayouts, TensorCore};
 pub(crate) use registers::RegisterMap;
 pub(crate) use shared::{MatrixRows, SharedLayout};
@@ -30,7 +32,12 @@ use tile_ir::{Lanes, MAX_RANK, Permutation, Shape};
 
 /// The low bits of a thread id, which number the lanes of a warp.
 pub(crate) const LANE_BITS: usize = 5;
-const MAX_THREAD_BITS: usize = 10;
+
+/// The low bits of a thread id that number the threads of a warpgroup.
+pub(crate) const WARPGROUP_BITS: usize = 7;
+
+/// Enough for a cluster of eight full blocks.
+const MAX_THREAD_BITS: usize = 13;
 
 /// The most bytes that a thread moves with one instruction.
 pub(crate) const VECTOR_BYTES: usize = 16;

@@ -3,9 +3,10 @@
 //! Threads divide the accumulator. Each then needs its rows of A and its columns of B for every
 //! `k`, so an operand's layout is the accumulator's with the other operand's axis forgotten.
 
-use tile_ir::{Dtype, MAX_RANK, Precision, Shape};
+use tile_ir::{Dtype, Kernel, MAX_RANK, Op, OpKind, Precision, Shape};
 
-use super::{Bit, LANE_BITS, Layout, bits_for};
+use super::{Bit, LANE_BITS, Layout, WARPGROUP_BITS, bits_for};
+use crate::Target;
 
 /// The last two axes of a tile, which are its matrices'. Those before them number the matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,23 +26,43 @@ impl MatrixAxes {
 pub(crate) struct TensorCore {
     /// How many low bits of `k` lie within one 32-bit register.
     pub word_bits: usize,
+    /// The type that `mma.sync` multiplies. An `f16` holds any 8-bit float.
+    pub multiplied: Dtype,
     axes: MatrixAxes,
 }
 
 impl TensorCore {
     pub const ROWS: usize = 16;
     pub const COLUMNS: usize = 8;
+    pub const WARPGROUP_ROWS: usize = 64;
+    const WARPGROUP_COLUMNS: usize = 256;
 
-    /// The fragments for a product with this right operand, if it would fill them.
-    pub fn for_product(dtype: Dtype, precision: Precision, right: Shape) -> Option<TensorCore> {
-        let axes = MatrixAxes::of(right);
-        let core = TensorCore { word_bits: bits_for((4 / dtype.size()).max(1)), axes };
-        let has_instruction =
-            dtype.is_narrow_float() || dtype == Dtype::I8 || precision == Precision::Tf32;
-        (has_instruction
-            && right[axes.rows] >= core.depth()
-            && right[axes.columns] >= TensorCore::COLUMNS)
+    /// The fragments for the product `op`, if `target` has an instruction and `op` would fill it.
+    pub fn of(kernel: &Kernel, op: &Op, target: Target) -> Option<TensorCore> {
+        let tile_ir::Type { dtype, shape } = kernel.type_of(op.operands[1]);
+        let multiplied = match dtype {
+            Dtype::E4M3 | Dtype::E5M2 if matches!(target, Target::Sm89 | Target::Sm120) => dtype,
+            Dtype::E4M3 | Dtype::E5M2 | Dtype::F16 => Dtype::F16,
+            Dtype::BF16 | Dtype::I8 if target.is_since_ampere() => dtype,
+            Dtype::F32 if target.is_since_ampere() && op.kind == OpKind::Mma(Precision::Tf32) => {
+                dtype
+            }
+            _ => return None,
+        };
+        let axes = MatrixAxes::of(shape);
+        let core = TensorCore { word_bits: bits_for(4 / dtype.size()), multiplied, axes };
+        (shape[axes.rows] >= core.depth() && shape[axes.columns] >= TensorCore::COLUMNS)
             .then_some(core)
+    }
+
+    /// Whether `wgmma` has the shape and type of the product `op`. It would truncate TF32, not round it.
+    pub fn suits_warpgroups(self, kernel: &Kernel, op: &Op) -> bool {
+        let [rows, columns] = kernel.shape(op.result())[..] else { return false };
+        let depth = kernel.shape(op.operands[1])[0];
+        self.word_bits > 0
+            && rows.is_multiple_of(TensorCore::WARPGROUP_ROWS)
+            && columns.is_multiple_of(16)
+            && depth.is_multiple_of(self.depth())
     }
 
     /// The extent of `k` in one fragment.
@@ -73,6 +94,8 @@ pub(crate) struct ProductLayouts {
     pub accumulator: Layout,
     /// `None` for a product by multiply-adds.
     pub core: Option<TensorCore>,
+    /// Whether it is done by `wgmma`, which never has `right` in registers.
+    pub by_warpgroups: bool,
 }
 
 impl ProductLayouts {
@@ -83,12 +106,15 @@ impl ProductLayouts {
         [left, right, shape]: [Shape; 3],
         thread_bits: usize,
         whole_rows: bool,
+        for_warpgroups: bool,
     ) -> ProductLayouts {
         let MatrixAxes { rows, columns } = MatrixAxes::of(shape);
-        let accumulator = match core {
+        let of_warpgroups =
+            for_warpgroups.then(|| warpgroup_fragments(shape, thread_bits)).flatten();
+        let accumulator = of_warpgroups.unwrap_or_else(|| match core {
             Some(_) => fragments(shape, thread_bits, whole_rows),
             None => register_blocks(shape, thread_bits),
-        };
+        });
         let operand = |shape, kept: usize, depth: usize, words: &[Bit]| {
             let mut threads = accumulator.threads.map(|bit| bit.filter(|bit| bit.axis() != depth));
             if let Some(core) = core {
@@ -112,7 +138,7 @@ impl ProductLayouts {
             rows,
             &core.map_or(Vec::new(), |core| core.right_words().into()),
         );
-        ProductLayouts { left, right, accumulator, core }
+        ProductLayouts { left, right, accumulator, core, by_warpgroups: of_warpgroups.is_some() }
     }
 
     /// How many instructions the product takes in each thread.
@@ -123,12 +149,36 @@ impl ProductLayouts {
     }
 }
 
+/// The lanes of any tensor-core accumulator.
+fn fragment_lanes(MatrixAxes { rows, columns }: MatrixAxes) -> impl Iterator<Item = Bit> {
+    [1, 2].map(|power| Bit::new(columns, power)).into_iter().chain(Bit::lowest(rows, 3))
+}
+
+/// The accumulator of `wgmma`. A warpgroup has 64 rows at a time, and one unbroken run of columns.
+fn warpgroup_fragments(shape: Shape, thread_bits: usize) -> Option<Layout> {
+    let mut threads: Vec<_> = fragment_lanes(MatrixAxes::of(shape))
+        .chain([4, 5].map(|power| Bit::new(0, power)))
+        .collect();
+    let (mut rows, mut columns) = (TensorCore::WARPGROUP_ROWS, shape[1]);
+    for _ in 0..thread_bits.checked_sub(WARPGROUP_BITS)? {
+        threads.push(if shape[0].is_multiple_of(2 * rows) {
+            rows *= 2;
+            Bit::new(0, bits_for(rows) - 1)
+        } else {
+            // A narrower part could start within a panel of B.
+            columns = Some(columns / 2).filter(|&half| half.is_power_of_two() && half >= 64)?;
+            Bit::new(1, bits_for(columns))
+        });
+    }
+    (columns <= TensorCore::WARPGROUP_COLUMNS)
+        .then(|| Layout::new(shape, threads.into_iter().map(Some)))
+}
+
 /// The accumulator of `mma.sync`. Each warp gets matrices of its own, or else as square a part as
 /// divides evenly, as that reads the least of A and B.
 fn fragments(shape: Shape, thread_bits: usize, whole_rows: bool) -> Layout {
     let MatrixAxes { rows, columns } = MatrixAxes::of(shape);
-    let lanes =
-        [1, 2].map(|power| Bit::new(columns, power)).into_iter().chain(Bit::lowest(rows, 3));
+    let lanes = fragment_lanes(MatrixAxes { rows, columns });
     let (mut next, mut splits) = ([0; MAX_RANK], [0; MAX_RANK]);
     (next[rows], next[columns]) = (bits_for(TensorCore::ROWS), bits_for(TensorCore::COLUMNS));
     let warps = (LANE_BITS..thread_bits).map(|_| {

@@ -6,7 +6,7 @@
 //! it also flips a bit of the line that the reader does not use.
 
 use super::registers::squeezed_extent;
-use super::{Bit, Coord, LANE_BITS, Layout, MemoryOrder, VECTOR_BYTES, bits_for};
+use super::{Bit, Coord, LANE_BITS, Layout, MemoryOrder, ThreadBits, VECTOR_BYTES, bits_for};
 use tile_ir::Shape;
 
 const LINE_BYTES: usize = 128;
@@ -25,12 +25,14 @@ pub(crate) struct Image {
 /// The byte offset of each element of a tile in a buffer.
 #[derive(Clone, Debug)]
 pub(crate) struct SharedLayout {
-    images: Vec<(Bit, Image)>,
+    pub(super) images: Vec<(Bit, Image)>,
     /// The bits of neighbouring elements that can move as one aligned vector, the fastest first.
     pub contiguous: Vec<Bit>,
     /// Bits that the buffer is too small for. Each setting of them takes its own turn in it.
     pub turns: Vec<Bit>,
     pub bytes: usize,
+    /// What its buffer's address must be a multiple of.
+    pub alignment: usize,
 }
 
 impl SharedLayout {
@@ -48,6 +50,7 @@ impl SharedLayout {
             contiguous,
             turns: Vec::new(),
             bytes: shape.elements() * element_bytes,
+            alignment: LINE_BYTES,
         }
     }
 
@@ -142,7 +145,13 @@ impl SharedLayout {
             );
             bytes *= squeezed_extent(extent, placed);
         }
-        SharedLayout { images, contiguous: vector, turns, bytes: bytes as usize }
+        SharedLayout {
+            images,
+            contiguous: vector,
+            turns,
+            bytes: bytes as usize,
+            alignment: LINE_BYTES,
+        }
     }
 
     /// The image of one bit. A bit that no element has leads nowhere.
@@ -213,5 +222,20 @@ impl MatrixRows {
             }
         }
         Some(MatrixRows { transposed, word, rows, matrices: matrices.try_into().ok()? })
+    }
+
+    /// The thread bits for addresses: a lane names the start of a row, and not the elements that it holds.
+    pub fn addressing(&self, layout: &Layout) -> ThreadBits {
+        let mut threads = layout.threads;
+        threads
+            .iter_mut()
+            .zip(self.rows.iter().chain(&self.matrices))
+            .for_each(|(lane, &bit)| *lane = Some(bit));
+        threads
+    }
+
+    /// The bits of the elements that a lane holds for one instruction.
+    pub fn held(&self) -> Vec<Bit> {
+        [&self.word[..], &self.matrices].concat()
     }
 }

@@ -6,10 +6,11 @@ use smallvec::smallvec;
 use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, CompareOp, Dtype, Op, OpKind, Value};
 
+use super::roles::Role;
 use super::tile::Tile;
-use super::{Lowered, Lowering, element};
+use super::{Lowered, Lowering, element, words};
 use crate::layout::{Layout, RegisterMap};
-use crate::thread::{Kind, Reg};
+use crate::thread::{Block, Kind, Reg};
 
 /// A loop's counter, as `start` plus an iteration number that counts from zero.
 pub(super) struct Counter {
@@ -20,7 +21,18 @@ pub(super) struct Counter {
 }
 
 impl Lowering<'_> {
-    pub(super) fn branch(&mut self, op: &Op) -> Lowered {
+    pub(super) fn control(&mut self, op: &Op) -> Lowered {
+        let outer = (self.running.take(), self.turns.take());
+        match op.kind {
+            OpKind::If => self.branch(op)?,
+            OpKind::For => self.counted_loop(op)?,
+            _ => self.open_loop(op)?,
+        }
+        (self.running, self.turns) = outer;
+        Ok(())
+    }
+
+    fn branch(&mut self, op: &Op) -> Lowered {
         let mut arm = |index: usize| -> Lowered<_> {
             self.b.open_arm();
             self.region(op.regions[index])?;
@@ -34,48 +46,80 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    pub(super) fn counted_loop(&mut self, op: &Op) -> Lowered {
+    fn counted_loop(&mut self, op: &Op) -> Lowered {
+        let counter =
+            self.counter(self.kernel[op.regions[0]].params[0], op.operands[0], op.operands[1]);
+        let (initial, enter) = (
+            self.flatten(&op.operands[2..], &op.results),
+            self.b.is(counter.trips, CompareOp::Gt, 0),
+        );
+        if self.role == Role::Consumer {
+            (self.running, self.turns) = (self.running_product(op), self.turn_in(op.regions[0]));
+        }
+        let results = if self.running.is_none() {
+            self.iterate(op, &counter, enter, &initial)?
+        } else {
+            // The assembler serialises products if the path that skips the loop rejoins before their wait.
+            self.b.open_arm();
+            let always = self.b.truth(true);
+            let results = self.iterate(op, &counter, always, &initial)?;
+            let then = self.b.close(&results);
+            self.b.branch(enter, then, Block { yields: initial, ..Block::default() })
+        };
+        self.define_all(&op.results, &results);
+        Ok(())
+    }
+
+    /// The loop itself, from the registers of its carried values to those of its results.
+    fn iterate(
+        &mut self,
+        op: &Op,
+        counter: &Counter,
+        enter: Reg,
+        carried: &[Reg],
+    ) -> Lowered<Vec<Reg>> {
         let body = &self.kernel[op.regions[0]];
-        let counter = self.counter(body.params[0], op.operands[0], op.operands[1]);
-        let pipeline = self.start_pipeline(op, &counter);
+        let pipeline =
+            (self.role == Role::Consumer).then(|| self.start_pipeline(op, counter)).flatten();
         self.b.span = op.span;
 
-        let zero = self.b.int(self.b.dtype(counter.trips), 0);
-        let mut initial = self.flatten(&op.operands[2..], &op.results);
-        let carried = initial.len();
-        initial.push(zero);
+        // The loop also carries its iteration, then the pipeline's places or a running product's slots.
+        let (zero, rings) =
+            (self.b.int(self.b.dtype(counter.trips), 0), self.rings_of_running(body));
+        let mut initial = [carried, &[zero]].concat();
+        initial.extend(rings.iter().map(|_| self.b.int(Dtype::U32, 0)));
         initial.extend(pipeline.iter().flat_map(|(_, places)| places));
-        let enter = self.b.compare(CompareOp::Lt, zero, counter.trips);
 
         let params = self.b.open_loop(&initial);
-        let (iteration, places) = (params[carried], &params[carried + 1..]);
+        let (iteration, (slots, places)) =
+            (params[carried.len()], params[carried.len() + 1..].split_at(rings.len()));
         self.b.assume(
             iteration,
             IntFacts::counter(IntFacts::exactly(0), self.b.facts(counter.trips)),
         );
         let places = pipeline.as_ref().map(|(pipeline, _)| {
-            self.advance_pipeline(pipeline, &counter, iteration, [places[0], places[1]])
+            self.advance_pipeline(pipeline, counter, iteration, [places[0], places[1]])
         });
         self.b.span = op.span;
-        self.set_counter(&counter, iteration);
+        self.set_counter(counter, iteration);
         self.define_all(&body.params[1..], &params);
-        self.region(op.regions[0])?;
+        self.ops(op.regions[0])?;
 
         self.b.span = op.span;
+        let slots = self.leave_running(iteration, &rings, slots);
         let following = self.b.with(BinaryOp::Add, iteration, 1);
         let mut next = self.flatten(&body.yields, &op.results);
-        next.push(following);
-        next.extend(places.iter().flatten());
+        next.extend([following].into_iter().chain(slots).chain(places.into_iter().flatten()));
         let again = self.b.compare(CompareOp::Lt, following, counter.trips);
-        let results = self.b.close_loop(enter, &initial, again, &next);
+        let mut results = self.b.close_loop(enter, &initial, again, &next);
         if let Some((pipeline, _)) = &pipeline {
             self.finish_pipeline(pipeline);
         }
-        self.define_all(&op.results, &results);
-        Ok(())
+        let slots = results.split_off(carried.len());
+        Ok(self.finish_running(results, &rings, &slots[1..]))
     }
 
-    pub(super) fn open_loop(&mut self, op: &Op) -> Lowered {
+    fn open_loop(&mut self, op: &Op) -> Lowered {
         let body = &self.kernel[op.regions[0]];
         let (initial, always) = (self.flatten(&op.operands, &op.results), self.b.truth(true));
         let params = self.b.open_loop(&initial);
@@ -91,7 +135,8 @@ impl Lowering<'_> {
 
     /// Ends the block, once no copy into its shared memory is in flight.
     pub(super) fn exit(&mut self) {
-        self.b.act(Kind::Wait(0), &[]);
+        self.await_products(|_| true);
+        self.for_copies(Kind::Wait(0));
         self.b.act(Kind::Exit, &[]);
     }
 
@@ -129,22 +174,49 @@ impl Lowering<'_> {
     }
 
     /// The registers of `values`, each in the home of the result that it becomes.
-    fn flatten(&self, values: &[Value], results: &[Value]) -> Vec<Reg> {
-        values
-            .iter()
-            .zip(results)
-            .flat_map(|(&value, &result)| self.tile(value, &self.home(result)).regs.clone())
-            .collect()
+    fn flatten(&mut self, values: &[Value], results: &[Value]) -> Vec<Reg> {
+        let mut regs = Vec::new();
+        for (&value, &result) in values.iter().zip(results) {
+            if self.has(result) {
+                let tile = self.tile(value, &self.home(result));
+                match self.per_word(result) {
+                    1 => regs.extend(&tile.regs),
+                    _ => {
+                        regs.extend(words::pack(&mut self.b, self.kernel.dtype(result), &tile.regs))
+                    }
+                }
+            }
+        }
+        regs
     }
 
     /// Defines `values`, each in its home, from the front of `regs`.
     fn define_all(&mut self, values: &[Value], mut regs: &[Reg]) {
         for &value in values {
-            let layout = self.home(value);
-            let own = regs
-                .split_off(..RegisterMap::new(&layout).len())
-                .expect("every value has its registers");
-            self.define(value, smallvec![Rc::new(Tile::new(layout, own.to_vec()))]);
+            if self.has(value) {
+                let (layout, per_word) = (self.home(value), self.per_word(value));
+                let count = RegisterMap::new(&layout).len();
+                let own =
+                    regs.split_off(..count / per_word).expect("every value has its registers");
+                let own = if per_word == 1 {
+                    own.to_vec()
+                } else {
+                    words::unpack(&mut self.b, self.kernel.dtype(value), own, count).to_vec()
+                };
+                self.define(value, smallvec![Rc::new(Tile::new(layout, own))]);
+            }
+        }
+    }
+
+    /// How many elements of `value` share a register across control flow. Narrow floats are only
+    /// moved, and products want them side by side.
+    fn per_word(&self, value: Value) -> usize {
+        let dtype = self.kernel.dtype(value);
+        let per_word = if dtype.is_narrow_float() { 4 / dtype.size() } else { 1 };
+        if RegisterMap::new(&self.home(value)).len().is_multiple_of(per_word) {
+            per_word
+        } else {
+            1
         }
     }
 }

@@ -46,7 +46,13 @@ impl Lowering<'_> {
     pub(super) fn load(&mut self, op: &Op) {
         let (access, value, demands) =
             (self.plan.access(op), op.result(), self.plan.demands(op.result()));
-        if let Some(staged) = self.prefetched.remove(&value).or_else(|| self.fetch_now(op)) {
+        if self.plan.channels.places.contains_key(&value) {
+            return;
+        }
+        if let Some(staged) = self.in_shared.remove(&value).or_else(|| self.fetch_now(op)) {
+            if self.plan.is_resident(op) {
+                self.in_shared.insert(value, staged.clone());
+            }
             let tiles =
                 demands.iter().map(|&layout| Rc::new(staged.read(&mut self.b, layout))).collect();
             return self.define(value, tiles);
@@ -109,6 +115,9 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, op: &Op) {
         let (access, layout) = (self.plan.access(op), self.plan.stored_layout(op));
+        if let Some(transfer) = self.plan.channels.stores.get(&access.tensor) {
+            return self.bulk_store(op, transfer);
+        }
         let dtype: Dtype = self.kernel[access.tensor].dtype;
         let tile = self.tile(*op.operands.last().expect("a store has a tile"), &layout);
         let vectors = self.vectors(op, &access, &layout, Use::Write);

@@ -10,22 +10,40 @@ use super::integer_parameter;
 use crate::thread::{Builder, Kind, Reg};
 use crate::{GpuCode, SlotSource};
 
-/// The block's id along each axis, as `u64`.
-pub(super) fn block_ids(b: &mut Builder, launch: &LaunchFacts, group: usize) -> [Reg; 3] {
-    let most = i128::from(GpuCode::MAX_BLOCKS);
-    let mut number = b.input(Kind::BlockId, Dtype::U32, IntFacts::between(0, most - 1));
-    if launch.blocks.max() > most {
-        let (first, wide) = (
-            integer_parameter(b, SlotSource::FirstBlock, IntFacts::of_type(Dtype::U64), Dtype::U64),
-            b.convert(number, Dtype::U64),
-        );
-        number = b.add(first, wide);
+/// What holds for a block's number in the hardware's grid.
+pub(super) fn hardware_blocks() -> IntFacts {
+    IntFacts::between(0, i128::from(GpuCode::MAX_BLOCKS) - 1)
+}
+
+/// The number of the first logical block that this hardware block runs: a `u32` if all fit one.
+pub(super) fn first_number(b: &mut Builder, launch: &LaunchFacts) -> Reg {
+    let own = b.input(Kind::BlockId, Dtype::U32, hardware_blocks());
+    if launch.blocks.max() <= GpuCode::MAX_BLOCKS.into() {
+        return own;
     }
-    let dtype = b.dtype(number);
-    let [rows, columns, _] = [0, 1, 2].map(|axis| {
+    let (earlier, own) = (
+        integer_parameter(b, SlotSource::FirstBlock, IntFacts::of_type(Dtype::U64), Dtype::U64),
+        b.convert(own, Dtype::U64),
+    );
+    b.add(earlier, own)
+}
+
+pub(super) fn extents(b: &mut Builder, launch: &LaunchFacts, dtype: Dtype) -> [Reg; 3] {
+    [0, 1, 2].map(|axis| {
         let extent = integer_parameter(b, SlotSource::Grid(axis), launch.grid[axis], Dtype::U64);
         b.convert(extent, dtype)
-    });
+    })
+}
+
+/// The id along each axis, as `u64`, of the block with this `number`.
+pub(super) fn block_ids(
+    b: &mut Builder,
+    launch: &LaunchFacts,
+    group: usize,
+    number: Reg,
+) -> [Reg; 3] {
+    let dtype = b.dtype(number);
+    let [rows, columns, _] = extents(b, launch, dtype);
     let (zero, is_single) = (b.int(dtype, 0), |axis: usize| launch.grid[axis].value() == Some(1));
 
     let plane = b.binary(BinaryOp::Mul, rows, columns);

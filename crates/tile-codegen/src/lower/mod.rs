@@ -1,8 +1,10 @@
 //! Turns tile ops into thread IR, following the plan. A tile becomes a list of registers.
 
 mod cast;
+mod channel;
 mod control;
 mod element;
+mod flights;
 mod global;
 mod grid;
 mod indexed;
@@ -11,11 +13,14 @@ mod pipeline;
 mod product;
 mod rearrange;
 mod reduce;
+mod roles;
 mod scan;
 mod shared;
 mod sort;
 mod tile;
 mod tuples;
+mod turns;
+mod warpgroup;
 mod window;
 mod words;
 
@@ -25,13 +30,16 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tile_ir::facts::IntFacts;
 use tile_ir::{
-    Diagnostic, Dtype, Kernel, MAX_RANK, Mistake, Op, OpKind, RegionId, Value, ValueMap,
+    Diagnostic, Dtype, Kernel, MAX_RANK, Mistake, Op, OpId, OpKind, RegionId, Value, ValueMap,
 };
 
-use crate::SlotSource;
 use crate::layout::{Coord, Layout, RegisterMap};
-use crate::plan::Plan;
+use crate::plan::{Plan, Reach};
 use crate::thread::{Builder, Kind, Program, Reg, Regs};
+use crate::{Features, SlotSource, TensorMap};
+use channel::{Held, RingEnd};
+use flights::Flight;
+use roles::Role;
 use shared::SharedTile;
 use tile::Tile;
 
@@ -44,46 +52,125 @@ struct Lowering<'a> {
     kernel: &'a Kernel,
     plan: &'a Plan<'a>,
     stages: usize,
-    group: usize,
     b: Builder,
+    role: Role,
+    /// The number of the logical block at hand.
+    block_number: Reg,
+    warp: Option<Reg>,
     /// Each value, in each layout that it is used in.
     tiles: ValueMap<SmallVec<[Rc<Tile>; 1]>>,
-    /// Where the loads that a loop has fetched ahead are, for the iteration at hand.
-    prefetched: FxHashMap<Value, SharedTile>,
+    /// Where the loads that have been fetched ahead, or are resident, lie just now.
+    in_shared: FxHashMap<Value, SharedTile>,
     /// The ways in which threads divide up a tensor; an index into this is a resource's owner.
     ownerships: Vec<(Layout, Vec<Reg>)>,
+    rings: Vec<RingEnd>,
+    /// The slot of each delivery.
+    held: FxHashMap<usize, Held>,
+    /// The products that have been started and not waited for, oldest first.
+    flights: Vec<Flight>,
+    /// The product of the loop at hand that stays in flight between iterations.
+    running: Option<Value>,
+    /// The first and last product of a warpgroup's turn in that loop.
+    turns: Option<[Value; 2]>,
+    maps: Vec<TensorMap>,
+    used: Features,
 }
 
-pub(crate) fn lower(plan: &Plan<'_>, stages: usize, group: usize) -> Lowered<Program> {
+pub(crate) fn lower(plan: &Plan<'_>, stages: usize) -> Lowered<Program> {
+    let mut b = Builder::new(&plan.settings);
     let mut lowering = Lowering {
         kernel: plan.kernel,
         plan,
         stages,
-        group,
-        b: Builder::new(plan.threads()),
+        block_number: b.int(Dtype::U32, 0),
+        b,
+        role: Role::Consumer,
+        warp: None,
         tiles: plan.kernel.value_map(SmallVec::new()),
-        prefetched: FxHashMap::default(),
+        in_shared: FxHashMap::default(),
         ownerships: Vec::new(),
+        rings: Vec::new(),
+        held: FxHashMap::default(),
+        flights: Vec::new(),
+        running: None,
+        turns: None,
+        maps: Vec::new(),
+        used: Features::default(),
     };
-    lowering.region(Kernel::BODY)?;
-    Ok(lowering.b.finish())
+    let outline = lowering.whole_block()?;
+    Ok(lowering.b.finish(outline, lowering.maps, lowering.used))
 }
 
 impl Lowering<'_> {
+    /// Lowers the ops of `region`, and leaves no product in flight.
     fn region(&mut self, region: RegionId) -> Lowered {
-        for op in self.kernel.ops(region) {
+        self.ops(region)?;
+        self.await_products(|_| true);
+        Ok(())
+    }
+
+    /// Whether this role has `value`. A producer has just what one thread can work out.
+    fn has(&self, value: Value) -> bool {
+        self.role == Role::Consumer || self.plan.reaches[value] <= Reach::Thread
+    }
+
+    fn consumer_op(&mut self, id: OpId) -> Lowered {
+        let op = &self.kernel[id];
+        self.await_products(|flight| {
+            !op.regions.is_empty() || op.operands.contains(&flight.result)
+        });
+        self.receive_for(id);
+        match op.kind {
+            OpKind::If | OpKind::For | OpKind::Loop => self.control(op)?,
+            OpKind::Load(..) => self.load(op),
+            OpKind::Store(_) => self.store(op),
+            OpKind::Exit => self.exit(),
+            OpKind::Scan(axis, reverse) => self.scan(op, axis, reverse),
+            OpKind::Sort(axis) => self.sort(op, axis),
+            _ if self.is_by_warpgroups(op) => {
+                self.start_product(op, self.running == Some(op.result()))
+            }
+            kind if kind.is_indexed_access() => self.indexed_access(op),
+            _ => self.pure_op(op),
+        }
+        self.release_after(id);
+        Ok(())
+    }
+
+    fn producer_op(&mut self, op: &Op) -> Lowered {
+        let is_wanted = op.results.iter().any(|&result| self.has(result));
+        match op.kind {
+            OpKind::Load(..) if self.plan.channels.places.contains_key(&op.result()) => {
+                self.produce(op)
+            }
+            OpKind::If | OpKind::For | OpKind::Loop
+                if is_wanted || self.plan.holds_delivery(op) =>
+            {
+                self.control(op)?
+            }
+            _ if !is_wanted => {}
+            OpKind::Gather(_) => self.indexed_access(op),
+            kind => {
+                let (layout, always) =
+                    (Layout::replicated(self.kernel.shape(op.result())), self.b.truth(true));
+                let tile = if matches!(kind, OpKind::Load(..)) {
+                    self.read_global(op, layout, always)
+                } else {
+                    self.compute(op, layout)
+                };
+                self.define(op.result(), [Rc::new(tile)].into());
+            }
+        }
+        Ok(())
+    }
+
+    fn ops(&mut self, region: RegionId) -> Lowered {
+        for &id in &self.kernel[region].ops {
+            let op = &self.kernel[id];
             self.b.span = op.span;
-            match op.kind {
-                OpKind::If => self.branch(op)?,
-                OpKind::For => self.counted_loop(op)?,
-                OpKind::Load(..) => self.load(op),
-                OpKind::Store(_) => self.store(op),
-                OpKind::Loop => self.open_loop(op)?,
-                OpKind::Exit => self.exit(),
-                OpKind::Scan(axis, reverse) => self.scan(op, axis, reverse),
-                OpKind::Sort(axis) => self.sort(op, axis),
-                kind if kind.is_indexed_access() => self.indexed_access(op),
-                _ => self.pure_op(op),
+            match self.role {
+                Role::Consumer => self.consumer_op(id)?,
+                Role::Producer => self.producer_op(op)?,
             }
             if self.b.size() > MAX_CODE_SIZE {
                 let mistake = Diagnostic::new(
@@ -111,7 +198,8 @@ impl Lowering<'_> {
 
     /// Records `value`, and converts the first of `tiles` to every other layout that it is used in.
     fn define(&mut self, value: Value, mut tiles: SmallVec<[Rc<Tile>; 1]>) {
-        for layout in self.plan.demands(value) {
+        let demands = if self.role == Role::Consumer { self.plan.demands(value) } else { &[] };
+        for layout in demands {
             if tiles.iter().all(|tile| tile.layout.threads != layout.threads) {
                 let converted = self.convert_layout(&tiles[0], self.kernel.dtype(value), *layout);
                 tiles.push(Rc::new(converted));
@@ -129,15 +217,29 @@ impl Lowering<'_> {
         self.tile(value, &Layout::replicated(self.kernel.shape(value))).regs[0]
     }
 
+    /// Operand `index` of `op` in registers, read there now if it is resident.
+    fn operand(&mut self, op: &Op, index: usize, layout: &Layout) -> Rc<Tile> {
+        match self.resident_tile(op, index) {
+            Some(resident) => Rc::new(resident.read(&mut self.b, *layout)),
+            None => self.tile(op.operands[index], layout),
+        }
+    }
+
+    /// Operand `index` of `op` where it lies in shared memory, if it is resident.
+    fn resident_tile(&self, op: &Op, index: usize) -> Option<SharedTile> {
+        let feed = self.plan.feed(op, index)?;
+        let layout = feed.matrix.panels.layout(self.kernel.shape(op.operands[index]), feed.along);
+        Some(SharedTile { layout: Rc::new(layout), ..self.in_shared[&feed.load.result()].clone() })
+    }
+
     /// The result of a pure op, in `layout`.
     fn compute(&mut self, op: &Op, layout: Layout) -> Tile {
         if op.kind == OpKind::Take {
             return self.take(op, layout);
         }
         let operand =
-            |(index, &value)| self.tile(value, &self.plan.operand_layout(op, index, &layout));
-        let operands: SmallVec<[Rc<Tile>; 3]> =
-            op.operands.iter().enumerate().map(operand).collect();
+            |index| self.operand(op, index, &self.plan.operand_layout(op, index, &layout));
+        let operands: SmallVec<[Rc<Tile>; 3]> = (0..op.operands.len()).map(operand).collect();
         let dtype = self.kernel.dtype(*op.operands.first().unwrap_or(&op.result()));
         match op.kind {
             kind if kind.is_elementwise() => {
@@ -226,7 +328,10 @@ impl Lowering<'_> {
             OpKind::NumBlocks(axis) => {
                 integer_parameter(&mut self.b, SlotSource::Grid(axis), launch.grid[axis], dtype)
             }
-            OpKind::BlockId(axis) => grid::block_ids(&mut self.b, launch, self.group)[axis],
+            OpKind::BlockId(axis) => {
+                grid::block_ids(&mut self.b, launch, self.plan.settings.group, self.block_number)
+                    [axis]
+            }
             _ => unreachable!("`{}` is not in lowered IR", kind.name()),
         }
     }

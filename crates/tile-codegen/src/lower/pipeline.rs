@@ -12,9 +12,9 @@ use super::control::Counter;
 use super::shared::SharedTile;
 use super::tile::is_first_copy;
 use super::window::Bounds;
-use crate::layout::RegisterMap;
+use crate::layout::{Panels, RegisterMap};
 use crate::plan::Prefetch;
-use crate::thread::{Kind, Reg, Use};
+use crate::thread::{Hopper, Kind, Reg, Use};
 
 /// The fewest bytes that `cp.async` moves.
 const SMALLEST_COPY: usize = 4;
@@ -32,7 +32,7 @@ impl<'a> Lowering<'a> {
             SharedTile::new(&mut self.b, self.plan.staging(op)?, self.kernel.dtype(op.result()), 1);
         let always = self.b.truth(true);
         self.start_fetch(op, &tile, always);
-        self.b.act(Kind::Commit, &[]);
+        self.for_copies(Kind::Commit);
         self.wait_for(std::slice::from_ref(&tile), 0);
         Some(tile)
     }
@@ -88,7 +88,7 @@ impl<'a> Lowering<'a> {
         }
         for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
             let tile = self.place_in(ring, read);
-            self.prefetched.insert(load.result(), tile);
+            self.in_shared.insert(load.result(), tile);
         }
         let b = &mut self.b;
         let (wraps, zero, following) = (
@@ -105,8 +105,18 @@ impl<'a> Lowering<'a> {
         pipeline.rings.iter().for_each(|ring| ring.touch(&mut self.b, Use::Landed));
     }
 
+    /// Adds an instruction about groups of copies, unless the target copies through registers.
+    pub(super) fn for_copies(&mut self, kind: Kind) {
+        if self.b.target.is_since_ampere() {
+            self.b.act(kind, &[]);
+        }
+    }
+
     fn wait_for(&mut self, tiles: &[SharedTile], unfinished: usize) {
-        self.b.act(Kind::Wait(unfinished), &[]);
+        self.for_copies(Kind::Wait(unfinished));
+        if tiles.iter().any(|tile| tile.layout.alignment == Panels::ALIGNMENT) {
+            self.b.act(Kind::Hopper(Hopper::ProxyFence), &[]);
+        }
         tiles.iter().for_each(|tile| tile.touch(&mut self.b, Use::Landed));
     }
 
@@ -136,7 +146,7 @@ impl<'a> Lowering<'a> {
             let tile = self.place_in(ring, place);
             self.start_fetch(load, &tile, wanted);
         }
-        self.b.act(Kind::Commit, &[]);
+        self.for_copies(Kind::Commit);
     }
 
     /// Starts to bring what the load `op` reads into `tile`, if `wanted`.
@@ -147,7 +157,7 @@ impl<'a> Lowering<'a> {
         let (axis, lanes, element_bytes) =
             (access.order.fastest, 1 << vector.len(), access.order.element_bytes);
         tile.touch(&mut self.b, Use::Fill);
-        if lanes * element_bytes < SMALLEST_COPY {
+        if lanes * element_bytes < SMALLEST_COPY || !self.b.target.is_since_ampere() {
             let loaded = self.read_global(op, layout, wanted);
             return tile.write(&mut self.b, &loaded, &[0; MAX_RANK]);
         }

@@ -61,11 +61,6 @@ impl Product<'_> {
         0..self.left.layout.shape[self.axes.columns] as u32
     }
 
-    /// The type that the tensor cores multiply. An `f16` holds any 8-bit float.
-    fn multiplied(&self) -> Dtype {
-        if self.dtype.is_float() && self.dtype.size() == 1 { Dtype::F16 } else { self.dtype }
-    }
-
     fn on_tensor_cores(&mut self, b: &mut Builder, core: TensorCore) {
         let (sum_type, accumulators) = (b.dtype(self.sum.regs[0]), core.accumulators());
         let starts = |axis, step: usize| {
@@ -93,7 +88,7 @@ impl Product<'_> {
                     for (left, right) in of_row.iter().zip(of_column) {
                         let operands: Elements =
                             left.iter().chain(right).copied().chain(sums).collect();
-                        sums = b.emit(Kind::Mma(self.multiplied()), &operands, sum_type, 4);
+                        sums = b.emit(Kind::Mma(core.multiplied), &operands, sum_type, 4);
                     }
                     spread(start, &accumulators)
                         .zip(sums)
@@ -115,7 +110,7 @@ impl Product<'_> {
     ) -> SmallVec<[Regs; 1]> {
         let bits: Vec<_> =
             Bit::lowest(depth, core.word_bits).chain(words.iter().copied()).collect();
-        let (zero, multiplied) = (b.constant(Scalar::from_bits(self.dtype, 0)), self.multiplied());
+        let (zero, multiplied) = (b.constant(Scalar::from_bits(self.dtype, 0)), core.multiplied);
         let element = |offset: Coord| {
             // Junk past the end of `k` would reach real sums.
             let exists = bounds.contain_along(b, depth, offset[depth]);
@@ -128,9 +123,14 @@ impl Product<'_> {
         let elements: Elements = spread(start, &bits).map(element).collect();
         let (packed, instructions) =
             (words::pack(b, multiplied, &elements), multiplied.size() / self.dtype.size());
-        (0..instructions)
-            .map(|turn| packed.iter().copied().skip(turn).step_by(instructions).collect())
-            .collect()
+        let each = (0..instructions)
+            .map(|turn| packed.iter().copied().skip(turn).step_by(instructions).collect::<Regs>());
+        // Turing's instruction is half as deep.
+        let halves = if b.target.is_since_ampere() { 1 } else { 2 };
+        each.flat_map(|words| {
+            words.chunks(words.len() / halves).map(Regs::from).collect::<Vec<_>>()
+        })
+        .collect()
     }
 
     fn by_multiply_adds(&mut self, b: &mut Builder) {

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, Dtype, MAX_RANK, Scalar};
 
 use super::Lowering;
@@ -10,7 +9,7 @@ use super::tile::{Tile, is_first_copy, map_thread_id};
 use super::window::Bounds;
 use super::words::{self, Elements};
 use crate::layout::{Coord, Layout, MatrixRows, SharedLayout, ThreadBits, spread};
-use crate::thread::{BufferId, Builder, Kind, Reg, Resource, Space, Use};
+use crate::thread::{BufferId, Builder, Hopper, Kind, Reg, Resource, Space, Use};
 
 /// About the most shared memory that a change of layout takes. Larger tiles go in turns.
 const CONVERSION_BYTES: usize = 32 * 1024;
@@ -49,7 +48,7 @@ impl SharedTile {
     /// A tile in a new buffer that has room for `copies` of it.
     pub fn new(b: &mut Builder, layout: SharedLayout, dtype: Dtype, copies: usize) -> SharedTile {
         SharedTile {
-            buffer: b.buffer(layout.bytes * copies),
+            buffer: b.buffer(layout.bytes * copies, layout.alignment),
             layout: Rc::new(layout),
             dtype,
             start: b.int(Dtype::U32, 0),
@@ -58,7 +57,7 @@ impl SharedTile {
 
     /// The address of its buffer.
     pub fn address(&self, b: &mut Builder) -> Reg {
-        b.input(Kind::SharedAddress(self.buffer), Dtype::U32, IntFacts::of_type(Dtype::U32))
+        b.shared_address(self.buffer)
     }
 
     pub fn touch(&self, b: &mut Builder, usage: Use) {
@@ -90,6 +89,32 @@ impl SharedTile {
 
     /// Writes the registers of `tile` that belong to `turn`. The caller touches the buffer.
     pub fn write(&self, b: &mut Builder, tile: &Tile, turn: &Coord) {
+        let matrix = MatrixRows::find(&self.layout.contiguous, self.dtype.size(), &tile.layout)
+            .filter(|matrix| !matrix.transposed);
+        let thread = b.thread_id();
+        let is_plain = self.layout.turns.is_empty()
+            && b.spread == 1
+            && tile.layout.copies() & b.facts(thread).max() as u32 == 0;
+        match matrix.filter(|_| is_plain && b.target.capability() >= (9, 0)) {
+            Some(matrix) => self.write_matrices(b, tile, &matrix),
+            None => self.write_vectors(b, tile, turn),
+        }
+    }
+
+    fn write_matrices(&self, b: &mut Builder, tile: &Tile, matrix: &MatrixRows) {
+        let (cursor, held) = (self.cursor(b, &matrix.addressing(&tile.layout)), matrix.held());
+        for start in tile.map.groups(&held) {
+            let elements: Elements = spread(start, &held).map(|offset| tile.at(&offset)).collect();
+            let ((address, offset), packed) =
+                (cursor.address(b, &start), words::pack(b, self.dtype, &elements));
+            b.act(
+                Kind::Hopper(Hopper::StoreMatrices { offset }),
+                &[&[address], &packed[..]].concat(),
+            );
+        }
+    }
+
+    fn write_vectors(&self, b: &mut Builder, tile: &Tile, turn: &Coord) {
         let (cursor, bounds) =
             (self.cursor(b, &tile.layout.threads), Bounds::of_shape(b, &tile.layout));
         let (vector, writer) = (
@@ -102,7 +127,16 @@ impl SharedTile {
                 spread(start, &vector).map(|offset| tile.at(&offset)).collect();
             let exists = bounds.contain(b, &start);
             let (wanted, address) = (b.and(writer, exists), cursor.address(b, &start));
-            words::store(b, Space::Shared, wanted, address, self.dtype, &elements);
+            if b.spread == 1 {
+                words::store(b, Space::Shared, wanted, address, self.dtype, &elements);
+                continue;
+            }
+            // Blocks that act as one each keep a copy, so that reading is local.
+            for block in 0..b.spread {
+                let block = b.int(Dtype::U32, block as u32);
+                let there = b.pure(Kind::InBlock, &[address.0, block]);
+                words::store(b, Space::Cluster, wanted, (there, address.1), self.dtype, &elements);
+            }
         }
     }
 
@@ -132,14 +166,7 @@ impl SharedTile {
     }
 
     fn read_matrices(&self, b: &mut Builder, tile: &mut Tile, matrix: &MatrixRows) {
-        // A lane names the start of a row, and not the elements that it will get.
-        let mut threads = tile.layout.threads;
-        threads
-            .iter_mut()
-            .zip(matrix.rows.iter().chain(&matrix.matrices))
-            .for_each(|(lane, &bit)| *lane = Some(bit));
-        let cursor = self.cursor(b, &threads);
-        let received = [&matrix.word[..], &matrix.matrices].concat();
+        let (cursor, received) = (self.cursor(b, &matrix.addressing(&tile.layout)), matrix.held());
         for start in tile.map.groups(&received) {
             let (address, offset) = cursor.address(b, &start);
             let loaded = b.emit(

@@ -41,6 +41,7 @@ impl Plan<'_> {
                     }
                 }
                 OpKind::Exit => {}
+                OpKind::Load(..) => self.demand_scalars(&op.operands),
                 kind if kind.is_indexed_access() => {
                     let layout = self.indexed_layout(op);
                     op.operands.iter().for_each(|&operand| self.demand(operand, layout));
@@ -52,10 +53,12 @@ impl Plan<'_> {
                 }
                 _ => {
                     for layout in self.computed_in(op.result()) {
-                        for (index, &operand) in
-                            op.operands.iter().enumerate().skip(self.table_of(op).map_or(0, |_| 1))
-                        {
-                            self.demand(operand, self.operand_layout(op, index, &layout));
+                        for (index, &operand) in op.operands.iter().enumerate() {
+                            let is_read_in_place = index == 0 && self.table_of(op).is_some()
+                                || self.feed(op, index).is_some();
+                            if !is_read_in_place {
+                                self.demand(operand, self.operand_layout(op, index, &layout));
+                            }
                         }
                     }
                 }

@@ -7,22 +7,36 @@
 //! bias is loaded straight into an accumulator's layout, and a mask is never moved between threads.
 
 mod access;
+mod channels;
 mod demands;
 mod homes;
 mod prefetch;
+mod resident;
+mod scalars;
+mod transfer;
 
 pub(crate) use access::Access;
 pub(crate) use prefetch::Prefetch;
+use rustc_hash::FxHashSet;
+pub(crate) use scalars::Reach;
 use smallvec::SmallVec;
 use tile_ir::facts::{AxisFacts, IntFacts, analyse, analyse_lanes};
 use tile_ir::{Diagnostic, Kernel, Op, OpKind, Shape, TableId, Value, ValueMap};
+pub(crate) use transfer::Transfer;
 
+use crate::Feature;
 use crate::layout::{Layout, MemoryOrder, ProductLayouts, RegisterMap, SharedLayout, TensorCore};
+use crate::schedule::Settings;
+use channels::Channels;
 use homes::{Claim, Strength};
 
 pub(crate) struct Plan<'a> {
     pub kernel: &'a Kernel,
+    pub settings: Settings,
     pub thread_bits: usize,
+    pub channels: Channels<'a>,
+    pub reaches: ValueMap<Reach>,
+    residents: FxHashSet<Value>,
     facts: ValueMap<IntFacts>,
     lanes: ValueMap<SmallVec<[AxisFacts; 2]>>,
     /// For each shape and fastest axis, the widest vector that all such accesses allow.
@@ -34,11 +48,15 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(kernel: &'a Kernel, thread_bits: usize) -> Result<Plan<'a>, Box<Diagnostic>> {
+    pub fn new(kernel: &'a Kernel, settings: Settings) -> Result<Plan<'a>, Box<Diagnostic>> {
         let facts = analyse(kernel);
         let mut plan = Plan {
             kernel,
-            thread_bits,
+            settings,
+            thread_bits: settings.thread_bits(),
+            channels: Channels::default(),
+            reaches: scalars::find_reaches(kernel),
+            residents: FxHashSet::default(),
             lanes: analyse_lanes(kernel, &facts),
             facts,
             orders: Vec::new(),
@@ -49,6 +67,7 @@ impl<'a> Plan<'a> {
         };
         kernel.walk(Kernel::BODY, &mut |op| plan.survey(op));
         plan.settle_homes();
+        plan.plan_channels();
         plan.gather_demands(Kernel::BODY);
         plan.check_register_use().map(|()| plan)
     }
@@ -102,7 +121,12 @@ impl<'a> Plan<'a> {
             }
             OpKind::Mma(_) => {
                 let product = self.product(op);
-                [product.left, product.right, product.accumulator][index]
+                let right = if product.by_warpgroups {
+                    self.natural_layout(op.operands[1])
+                } else {
+                    product.right
+                };
+                [product.left, right, product.accumulator][index]
             }
             _ => Layout::replicated(shape),
         }
@@ -112,12 +136,20 @@ impl<'a> Plan<'a> {
     pub fn stored_layout(&self, op: &Op) -> Layout {
         let access = self.access(op);
         let home = op.operands.last().and_then(|&tile| self.home(tile));
-        home.filter(|home| access.suits(home, self.threads(), 1))
-            .unwrap_or_else(|| self.coalesced(&access.order))
+        home.filter(|home| {
+            self.channels.stores.contains_key(&access.tensor)
+                || access.suits(home, self.threads(), 1)
+        })
+        .unwrap_or_else(|| self.coalesced(&access.order))
     }
 
-    /// How the load `op` lies in shared memory, if it goes there to be an operand of `mma`.
+    /// How the load `op` lies in shared memory, if threads copy it there to be an operand of `mma`.
     pub fn staging(&self, op: &Op) -> Option<SharedLayout> {
+        if self.is_resident(op) {
+            let matrix =
+                self.matrix(op).filter(|_| !self.channels.places.contains_key(&op.result()))?;
+            return Some(matrix.panels.layout(self.kernel.shape(op.result()), matrix.along));
+        }
         let reader = self
             .demands(op.result())
             .iter()
@@ -148,10 +180,11 @@ impl<'a> Plan<'a> {
     }
 
     pub fn product(&self, op: &Op) -> ProductLayouts {
-        let OpKind::Mma(precision) = op.kind else { unreachable!("the op is a product") };
         let shapes = [0, 1, 2].map(|index| self.kernel.shape(op.operands[index]));
-        let core = TensorCore::for_product(self.kernel.dtype(op.operands[0]), precision, shapes[1]);
-        ProductLayouts::new(core, shapes, self.thread_bits, self.whole_rows)
+        let core = TensorCore::of(self.kernel, op, self.settings.target);
+        let for_warpgroups = self.settings.allows(Feature::Wgmma)
+            && core.is_some_and(|core| core.suits_warpgroups(self.kernel, op));
+        ProductLayouts::new(core, shapes, self.thread_bits, self.whole_rows, for_warpgroups)
     }
 
     /// A layout that suits `order`, and every other access of the same shape and direction.

@@ -8,10 +8,10 @@ use tile_ir::{AtomicOp, BinaryOp, CompareOp, Dtype, UnaryOp};
 use super::names::{self, Name, bits, storage, value};
 use super::{Printer, SHARED, statement};
 use crate::SlotSource;
-use crate::thread::{Inst, Kind, Reg, Space, Update};
+use crate::thread::{Inst, Kind, Reg, Scope, Space, Update};
 
 /// Operands with commas between them. `{:#}` puts braces round more than one.
-struct List(SmallVec<[Name; 4]>);
+pub(super) struct List(SmallVec<[Name; 4]>);
 
 impl fmt::Display for List {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -31,6 +31,8 @@ impl Printer<'_> {
             Kind::Parameter(source) => self.parameter(source, inst.results[0]),
             Kind::ThreadId => self.read_special(inst.results[0], "%tid.x"),
             Kind::BlockId => self.read_special(inst.results[0], "%ctaid.x"),
+            Kind::BlockCount => self.read_special(inst.results[0], "%nctaid.x"),
+            Kind::SpreadId => self.read_special(inst.results[0], "%ctaid.y"),
             Kind::SharedAddress(buffer) => {
                 let address = self.names.of(inst.results[0]);
                 statement!(self, "mov.u32 {address}, {SHARED}");
@@ -77,19 +79,15 @@ impl Printer<'_> {
                 let operands = self.registers(&[inst.results[0], x[0]]);
                 statement!(self, "shfl.sync.bfly.b32 {operands}, {mask}, 31, -1");
             }
-            Kind::Mma(element) => {
-                let [d, a, b, c] = [&inst.results[..], &x[..4], &x[4..6], &x[6..]]
-                    .map(|regs| self.registers(regs));
-                let (depth, sum, element) = (
-                    32 / element.size(),
-                    value(self.dtype(inst.results[0])),
-                    if element == Dtype::F32 { "tf32" } else { value(element) },
-                );
-                statement!(
-                    self,
-                    "mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{element}.{element}.{sum} {d:#}, {a:#}, {b:#}, {c:#}"
-                );
+            Kind::Mma(element) => self.product(element, inst),
+            Kind::Join => {
+                let (whole, halves) = (self.names.of(inst.results[0]), self.registers(x));
+                statement!(self, "mov.b64 {whole}, {halves:#}");
             }
+            Kind::InBlock => self.plain(format_args!("mapa.shared::cluster.u32"), inst),
+            Kind::Copy => self.assign(&inst.results, x),
+            Kind::Unset => {}
+            Kind::Assign => self.assign(&x[..1], &x[1..]),
             Kind::Load { space, bytes, offset } => self.load(space, bytes, offset, inst),
             Kind::LoadMatrices { transposed, offset } => {
                 let (words, address) = (self.list(&inst.results), self.register(x[0]));
@@ -116,7 +114,13 @@ impl Printer<'_> {
             Kind::Exit => statement!(self, "ret"),
             Kind::Commit => statement!(self, "cp.async.commit_group"),
             Kind::Wait(unfinished) => statement!(self, "cp.async.wait_group {unfinished}"),
-            Kind::Barrier => statement!(self, "bar.sync 0"),
+            Kind::Barrier(Scope::Block) => statement!(self, "bar.sync 0"),
+            Kind::Barrier(Scope::First(threads)) => statement!(self, "bar.sync 1, {threads}"),
+            Kind::Barrier(Scope::Cluster) => {
+                statement!(self, "barrier.cluster.arrive.aligned");
+                statement!(self, "barrier.cluster.wait.aligned");
+            }
+            Kind::Hopper(kind) => self.hopper(kind, inst),
             Kind::Touch(..) | Kind::If | Kind::Loop => {
                 unreachable!("{:?} is not one instruction", inst.kind)
             }
@@ -148,10 +152,29 @@ impl Printer<'_> {
             .position(|slot| slot.source == source)
             .expect("every parameter has a slot");
         let name = self.names.of(result);
+        if matches!(source, SlotSource::TensorMap(_)) {
+            statement!(self, "mov.b64 {name}, param_{index}");
+            return statement!(self, "cvta.param.u64 {name}, {name}");
+        }
         statement!(self, "ld.param.{} {name}, [param_{index}]", bits(self.dtype(result)));
         if matches!(source, SlotSource::Address(_)) {
             statement!(self, "cvta.to.global.u64 {name}, {name}");
         }
+    }
+
+    fn product(&mut self, element: Dtype, inst: &Inst) {
+        let (operands, sums) = inst.operands.split_at(inst.operands.len() - inst.results.len());
+        let (left, right) = operands.split_at(operands.len() * 2 / 3);
+        let [d, a, b, c] = [&inst.results[..], left, right, sums].map(|regs| self.registers(regs));
+        let (depth, sum, element) = (
+            8 * left.len() / element.size(),
+            value(self.dtype(sums[0])),
+            names::multiplied(element),
+        );
+        statement!(
+            self,
+            "mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{element}.{element}.{sum} {{{d}}}, {{{a}}}, {{{b}}}, {{{c}}}"
+        );
     }
 
     fn pack(&mut self, element: Dtype, inst: &Inst) {
@@ -252,18 +275,18 @@ impl Printer<'_> {
     }
 
     /// What goes before an instruction that runs only if `predicate` holds.
-    fn guard(&mut self, predicate: Reg) -> String {
+    pub(super) fn guard(&mut self, predicate: Reg) -> String {
         match self.names.of(predicate) {
             Name::Constant(truth) if truth.bits() != 0 => String::new(),
             _ => format!("@{} ", self.register(predicate)),
         }
     }
 
-    fn list(&mut self, regs: &[Reg]) -> List {
+    pub(super) fn list(&mut self, regs: &[Reg]) -> List {
         List(regs.iter().map(|&reg| self.names.of(reg)).collect())
     }
 
-    fn registers(&mut self, regs: &[Reg]) -> List {
+    pub(super) fn registers(&mut self, regs: &[Reg]) -> List {
         List(regs.iter().map(|&reg| self.register(reg)).collect())
     }
 }
@@ -314,6 +337,7 @@ fn space_name(space: Space) -> &'static str {
         Space::Global => "global",
         Space::ReadOnly => "global.nc",
         Space::Shared => "shared",
+        Space::Cluster => "shared::cluster",
     }
 }
 

@@ -1,79 +1,21 @@
 //! Prints thread IR as PTX. It decides nothing.
 
+mod hopper;
 mod instruction;
+mod module;
 mod names;
 
 use std::fmt::{self, Write};
 
-use tile_ir::{Dtype, Kernel, Span};
+use tile_ir::{Dtype, Kernel, Scalar, Span};
 
+use crate::Slot;
 use crate::thread::{Block, Inst, Kind, Program, Reg};
-use crate::{GpuCode, Schedule, Slot, Target};
+pub(crate) use module::print;
 use names::{Name, Names};
 
 /// The one array of dynamic shared memory, which every buffer is an offset into.
 const SHARED: &str = "shared_memory";
-
-pub(crate) fn print(
-    kernel: &Kernel,
-    program: &Program,
-    target: Target,
-    schedule: Schedule,
-) -> GpuCode {
-    let (mut slots, mut tables) = (Vec::new(), Vec::new());
-    program.body.walk(&mut |inst| match inst.kind {
-        Kind::Parameter(source) => {
-            slots.push(Slot { source, bytes: program.regs[inst.results[0].index()].dtype.size() })
-        }
-        Kind::TableAddress(table) => tables.push(table),
-        _ => {}
-    });
-    // The wide ones go first, so that none needs padding.
-    slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
-
-    let mut printer = Printer {
-        kernel,
-        program,
-        slots: &slots,
-        names: Names::new(program),
-        text: String::new(),
-        labels: 0,
-        span: Span::UNKNOWN,
-    };
-    printer.block(&program.body);
-
-    let (entry, (major, minor), shared_bytes) =
-        (names::entry(&kernel.name), target.ptx_version(), program.shared_bytes());
-    let mut text = format!(".version {major}.{minor}\n.target {target}\n.address_size 64\n\n");
-    for (index, source) in kernel.sources().sources().iter().enumerate() {
-        text += &format!(".file {} \"{}\"\n", index + 1, names::path(&source.file));
-    }
-    for id in tables {
-        let (table, name) = (&kernel[id], names::table(id));
-        let bytes = table
-            .bits
-            .iter()
-            .flat_map(|bits| bits.to_le_bytes().into_iter().take(table.dtype.size()));
-        let bytes: Vec<_> = bytes.map(|byte| byte.to_string()).collect();
-        text +=
-            &format!(".global .align 8 .b8 {name}[{}] = {{{}}};\n", bytes.len(), bytes.join(", "));
-    }
-    if shared_bytes > 0 {
-        text += &format!(".extern .shared .align 128 .b8 {SHARED}[];\n");
-    }
-    let params: Vec<_> = slots
-        .iter()
-        .enumerate()
-        .map(|(index, slot)| format!("\n    .param .b{} param_{index}", 8 * slot.bytes))
-        .collect();
-    text += &format!(
-        "\n.visible .entry {entry}({}\n)\n.reqntid {}\n{{\n",
-        params.join(","),
-        program.threads
-    );
-    text += &format!("{}\n{}    ret;\n}}\n", printer.names.declarations(), printer.text);
-    GpuCode { target, text, entry, threads: program.threads, shared_bytes, slots, schedule }
-}
 
 struct Printer<'a> {
     kernel: &'a Kernel,
@@ -132,13 +74,16 @@ impl Printer<'_> {
     }
 
     fn repeat(&mut self, inst: &Inst, body: &Block) {
-        let (enter, head, end) = (self.register(inst.operands[0]), self.label(), self.label());
+        let (head, end) = (self.label(), self.label());
         body.params
             .iter()
             .zip(&inst.results)
             .for_each(|(&param, &result)| self.names.alias(param, result));
         self.assign(&inst.results, &inst.operands[1..]);
-        statement!(self, "@!{enter} bra {end}");
+        if self.names.of(inst.operands[0]) != Name::Constant(Scalar::from_bool(true)) {
+            let enter = self.register(inst.operands[0]);
+            statement!(self, "@!{enter} bra {end}");
+        }
         self.text += &format!("{head}:\n");
         self.block(body);
         self.locate(inst.span);
@@ -152,11 +97,11 @@ impl Printer<'_> {
     fn assign(&mut self, targets: &[Reg], sources: &[Reg]) {
         let written: rustc_hash::FxHashSet<_> =
             targets.iter().map(|&target| self.names.of(target)).collect();
-        let keep = |&source: &Reg| match self.names.of(source) {
-            name if written.contains(&name) => self.copy(source),
+        let keep = |(&target, &source): (&Reg, &Reg)| match self.names.of(source) {
+            name if written.contains(&name) && name != self.names.of(target) => self.copy(source),
             name => name,
         };
-        let sources: Vec<_> = sources.iter().map(keep).collect();
+        let sources: Vec<_> = targets.iter().zip(sources).map(keep).collect();
         for (&target, source) in targets.iter().zip(sources) {
             let name = self.names.of(target);
             self.set(self.dtype(target), name, source);
@@ -165,6 +110,7 @@ impl Printer<'_> {
 
     fn set(&mut self, dtype: Dtype, target: Name, source: Name) {
         match source {
+            _ if source == target => {}
             Name::Constant(truth) if dtype == Dtype::Bool => {
                 statement!(self, "setp.ne.u32 {target}, {}, 0", truth.bits())
             }

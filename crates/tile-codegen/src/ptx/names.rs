@@ -33,6 +33,11 @@ pub(super) fn value(dtype: Dtype) -> &'static str {
     }
 }
 
+/// The type of a tensor core's operands.
+pub(super) fn multiplied(dtype: Dtype) -> &'static str {
+    if dtype == Dtype::F32 { "tf32" } else { value(dtype) }
+}
+
 /// The entry's name for a kernel's. The prefix keeps it clear of PTX's own words.
 pub(super) fn entry(kernel: &str) -> String {
     "tile_".to_string() + &escape(kernel, '$', |byte| byte.is_ascii_alphanumeric() || byte == b'_')

@@ -9,7 +9,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 use tile_ir::ParamId;
 
-use super::{Block, Buffer, Kind, Program, Resource, Use};
+use super::{Block, Buffer, Hopper, Kind, Program, Resource, Scope, Use};
+use crate::Feature;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Place {
@@ -38,17 +39,49 @@ impl Place {
 type Pending = FxHashSet<(Place, bool)>;
 
 pub(super) fn place_barriers(program: &mut Program) {
-    run(&mut program.body, &program.buffers, Pending::default(), true);
+    let (mut pending, scope) = (Pending::default(), program.outline.barrier);
+    // Another block's shared memory cannot be written until that block has started.
+    if scope == Scope::Cluster {
+        pending.insert((Place::Shared(0..usize::MAX), false));
+    }
+    run(&mut program.body, &program.buffers, pending, Some(scope));
+}
+
+/// Warpgroups cannot take turns at a stretch of code in which they must also meet.
+pub(super) fn settle_turns(program: &mut Program) {
+    fn drop_turns(block: &mut Block) {
+        block
+            .insts
+            .retain(|inst| !matches!(inst.kind, Kind::Hopper(Hopper::TakeTurn | Hopper::PassTurn)));
+        block.insts.iter_mut().flat_map(|inst| &mut inst.blocks).for_each(drop_turns);
+    }
+    let (mut in_turn, mut has_turns, mut blocked) = (false, false, false);
+    program.body.walk(&mut |inst| match inst.kind {
+        Kind::Hopper(Hopper::TakeTurn) => in_turn = true,
+        Kind::Hopper(Hopper::PassTurn) => has_turns |= std::mem::take(&mut in_turn),
+        Kind::Barrier(Scope::First(_)) => blocked |= in_turn,
+        _ => {}
+    });
+    if blocked {
+        drop_turns(&mut program.body);
+    } else if has_turns {
+        program.features = program.features.with(Feature::Alternate);
+    }
 }
 
 /// Returns what is pending after `block`. With `rewrite`, it turns touches into barriers or drops them.
-fn run(block: &mut Block, buffers: &[Buffer], mut pending: Pending, rewrite: bool) -> Pending {
+fn run(
+    block: &mut Block,
+    buffers: &[Buffer],
+    mut pending: Pending,
+    rewrite: Option<Scope>,
+) -> Pending {
     block.insts.retain_mut(|inst| {
         match (inst.kind, &mut inst.blocks[..]) {
             (Kind::Touch(resource, usage), _) => {
                 let needs_barrier = touch(&mut pending, place_of(resource, buffers), usage);
-                if rewrite {
-                    inst.kind = Kind::Barrier;
+                if let Some(scope) = rewrite {
+                    inst.kind = Kind::Barrier(scope);
                     return needs_barrier;
                 }
             }
@@ -61,13 +94,13 @@ fn run(block: &mut Block, buffers: &[Buffer], mut pending: Pending, rewrite: boo
                 // An iteration follows what came before the loop, or another iteration; so does the exit.
                 loop {
                     let known = pending.len();
-                    pending.extend(run(body, buffers, pending.clone(), false));
+                    pending.extend(run(body, buffers, pending.clone(), None));
                     if pending.len() == known {
                         break;
                     }
                 }
-                if rewrite {
-                    run(body, buffers, pending.clone(), true);
+                if rewrite.is_some() {
+                    run(body, buffers, pending.clone(), rewrite);
                 }
             }
             _ => {}

@@ -9,7 +9,12 @@ use smallvec::smallvec;
 use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, Span};
 
-use super::{Block, Buffer, BufferId, Inst, Kind, Program, Reg, RegType, Regs, register_type};
+use super::{
+    Block, Buffer, BufferId, Inst, Kind, Outline, Program, Reg, RegType, Regs, register_type,
+};
+use crate::layout::bits_for;
+use crate::schedule::Settings;
+use crate::{Features, Target, TensorMap};
 
 struct RegInfo {
     ty: RegType,
@@ -22,7 +27,9 @@ struct RegInfo {
 #[derive(Default)]
 struct Scope {
     block: Block,
-    is_loop: bool,
+    /// Whether what does not change in it is moved out.
+    hoists: bool,
+
     /// The results of its pure instructions, to forget when it closes.
     shared: Vec<Reg>,
 }
@@ -30,6 +37,9 @@ struct Scope {
 pub(crate) struct Builder {
     /// The span that new instructions get.
     pub span: Span,
+    pub target: Target,
+    /// How many blocks act as one.
+    pub spread: usize,
     regs: Vec<RegInfo>,
     scopes: Vec<Scope>,
     known: FxHashMap<(Kind, Regs), Reg>,
@@ -39,7 +49,7 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    pub fn new(threads: usize) -> Builder {
+    pub fn new(settings: &Settings) -> Builder {
         Builder {
             span: Span::UNKNOWN,
             regs: Vec::new(),
@@ -47,13 +57,15 @@ impl Builder {
             known: FxHashMap::default(),
             constants: FxHashMap::default(),
             buffers: Vec::new(),
-            threads,
+            threads: settings.block_threads(),
+            target: settings.target,
+            spread: settings.spread,
         }
     }
 
-    pub fn finish(mut self) -> Program {
+    pub fn finish(mut self, outline: Outline, maps: Vec<TensorMap>, features: Features) -> Program {
         let (body, regs) = (self.close(&[]), self.regs.iter().map(|info| info.ty).collect());
-        Program { body, regs, buffers: self.buffers, threads: self.threads }
+        Program { body, regs, buffers: self.buffers, outline, maps, features }
     }
 
     /// How many registers have been defined, as a measure of the code so far.
@@ -78,9 +90,9 @@ impl Builder {
         self.regs[reg.index()].definition.as_ref().map(|(kind, operands)| (*kind, &operands[..]))
     }
 
-    /// Whether `reg` is defined outside every loop and branch, and so has one value throughout.
+    /// Whether `reg` is defined outside every loop of the kernel, and so has one value throughout.
     pub fn is_invariant(&self, reg: Reg) -> bool {
-        self.regs[reg.index()].depth == 0
+        !self.scopes[..=self.regs[reg.index()].depth].iter().any(|scope| scope.hoists)
     }
 
     /// Records what the caller knows of `reg`, and that could not be worked out.
@@ -119,13 +131,29 @@ impl Builder {
         }
     }
 
+    /// The thread's number among all that share tiles.
     pub fn thread_id(&mut self) -> Reg {
-        self.input(Kind::ThreadId, Dtype::U32, IntFacts::between(0, self.threads as i128 - 1))
+        let [own, block] =
+            [(Kind::ThreadId, self.threads), (Kind::SpreadId, self.spread)].map(|(kind, count)| {
+                self.input(kind, Dtype::U32, IntFacts::between(0, count as i128 - 1))
+            });
+        let first = self.with(BinaryOp::Shl, block, bits_for(self.threads) as u32);
+        self.add(own, first)
     }
 
-    pub fn buffer(&mut self, bytes: usize) -> BufferId {
-        self.buffers.push(Buffer { bytes, offset: 0, span: self.span });
+    pub fn buffer(&mut self, bytes: usize, alignment: usize) -> BufferId {
+        self.buffers.push(Buffer { bytes, alignment, lasts: false, offset: 0, span: self.span });
         BufferId(self.buffers.len() - 1)
+    }
+
+    pub fn lasting_buffer(&mut self, bytes: usize, alignment: usize) -> BufferId {
+        let buffer = self.buffer(bytes, alignment);
+        self.buffers[buffer.0].lasts = true;
+        buffer
+    }
+
+    pub fn shared_address(&mut self, buffer: BufferId) -> Reg {
+        self.input(Kind::SharedAddress(buffer), Dtype::U32, IntFacts::of_type(Dtype::U32))
     }
 
     /// Adds a pure instruction as it stands, unless an equal one is in scope.
@@ -143,7 +171,7 @@ impl Builder {
         let needed = operands.iter().map(|operand| self.regs[operand.index()].depth).max();
         // Work stays in its branch, which may be rare, but leaves the loops within that.
         let branch =
-            self.scopes.iter().rposition(|scope| !scope.is_loop).expect("the body is no loop");
+            self.scopes.iter().rposition(|scope| !scope.hoists).expect("the body is no loop");
         let depth = needed.map_or(0, |needed| needed.max(branch));
         let reg = Reg(self.regs.len() as u32);
         self.regs.push(RegInfo {
@@ -172,6 +200,17 @@ impl Builder {
         results
     }
 
+    /// Likewise, with a result of the type of each operand.
+    pub fn emit_like(&mut self, kind: Kind, operands: &[Reg]) -> Vec<Reg> {
+        let results = self.fresh_like(operands);
+        self.push(kind, operands, results[..].into(), Vec::new());
+        results
+    }
+
+    pub fn copy(&mut self, x: Reg) -> Reg {
+        self.emit(Kind::Copy, &[x], self.dtype(x), 1)[0]
+    }
+
     /// Adds an instruction that has no results.
     pub fn act(&mut self, kind: Kind, operands: &[Reg]) {
         self.push(kind, operands, Regs::new(), Vec::new());
@@ -184,7 +223,13 @@ impl Builder {
 
     /// Starts the body of a loop that carries values like `initial`, and returns them.
     pub fn open_loop(&mut self, initial: &[Reg]) -> Vec<Reg> {
-        self.scopes.push(Scope { is_loop: true, ..Scope::default() });
+        let params = self.open_loop_without_hoisting(initial);
+        self.innermost().hoists = true;
+        params
+    }
+
+    pub fn open_loop_without_hoisting(&mut self, initial: &[Reg]) -> Vec<Reg> {
+        self.open_arm();
         let params = self.fresh_like(initial);
         self.innermost().block.params = params.clone();
         params

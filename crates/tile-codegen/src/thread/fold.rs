@@ -32,7 +32,7 @@ impl Builder {
             Kind::Compare(_) => Dtype::Bool,
             Kind::Select => self.dtype(operands[1]),
             Kind::Convert(dtype) | Kind::Bitcast(dtype) => dtype,
-            Kind::MulWide => Dtype::U64,
+            Kind::MulWide | Kind::Join => Dtype::U64,
             Kind::Pack(_)
             | Kind::PackConverted(_)
             | Kind::Unary(UnaryOp::CountOnes | UnaryOp::LeadingZeros) => Dtype::U32,
@@ -68,7 +68,10 @@ impl Builder {
         if let Some(constant) = known.or_else(|| self.evaluate(kind, operands)) {
             return self.constant(constant.cast(dtype));
         }
-        let simpler = self.simplify(kind, operands).or_else(|| self.narrow(kind, operands, facts));
+        let simpler = self
+            .simplify(kind, operands)
+            .or_else(|| self.narrow(kind, operands, facts))
+            .or_else(|| self.legalise(kind, operands));
         simpler.unwrap_or_else(|| self.share(kind, operands, dtype, facts))
     }
 
@@ -167,7 +170,7 @@ impl Builder {
         {
             return word;
         }
-        if parts.len() == 2 && element.is_float() {
+        if parts.len() == 2 && element.is_float() && self.target.is_since_ampere() {
             let (low, high) =
                 (source(0, Kind::Convert(element))?, source(1, Kind::Convert(element))?);
             return Some(self.pure(Kind::PackConverted(element), &[low, high]));

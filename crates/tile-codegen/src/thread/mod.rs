@@ -8,15 +8,18 @@ mod allocate;
 mod barriers;
 mod builder;
 mod fold;
+mod hopper;
+mod legalise;
 mod tidy;
 
 pub(crate) use builder::Builder;
+pub(crate) use hopper::{Hopper, WarpgroupProduct};
 use smallvec::SmallVec;
 use tile_ir::{
     AtomicOp, BinaryOp, CompareOp, Dtype, Ordering, ParamId, Scalar, Span, TableId, UnaryOp,
 };
 
-use crate::SlotSource;
+use crate::{Features, SlotSource, TensorMap};
 
 /// A value that each thread has its own copy of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,6 +40,9 @@ pub(crate) struct BufferId(usize);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Buffer {
     pub bytes: usize,
+    pub alignment: usize,
+    /// Whether it keeps its place throughout, because it is used in ways that no touch shows.
+    pub lasts: bool,
     /// Where it starts, once memory is allocated.
     pub offset: usize,
     /// The op that it serves.
@@ -50,6 +56,29 @@ pub(crate) enum Space {
     /// Global memory that nothing writes while the kernel runs.
     ReadOnly,
     Shared,
+    /// The shared memory of any block in the cluster.
+    Cluster,
+}
+
+/// The threads that meet at a barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    Block,
+    /// This many of the block's, from its first.
+    First(usize),
+    Cluster,
+}
+
+/// How the hardware must start a block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outline {
+    pub threads: usize,
+    /// The registers that each thread starts with, if warps go on to trade them.
+    pub registers: Option<usize>,
+    /// The blocks of a cluster along x and y.
+    pub cluster: [usize; 2],
+    /// The threads that share tiles.
+    pub barrier: Scope,
 }
 
 /// An atomic update.
@@ -96,6 +125,10 @@ pub(crate) enum Kind {
     ThreadId,
     /// The block's number in the flat hardware grid.
     BlockId,
+    /// How many blocks that grid has.
+    BlockCount,
+    /// The block's place among those that a tile is spread over.
+    SpreadId,
     SharedAddress(BufferId),
     TableAddress(TableId),
     /// `[x]`. A count of bits is a `u32`.
@@ -122,6 +155,10 @@ pub(crate) enum Kind {
     Bitcast(Dtype),
     /// `[x]`: an `f32` rounded for a TF32 product. Its low 13 bits are junk.
     RoundToTf32,
+    /// `[low, high]`: the `u64` of two `u32`.
+    Join,
+    /// `[shared address, block]`: the same place in that block of the cluster.
+    InBlock,
     /// `[element..]`: the `u32` whose low bits are these 8- or 16-bit elements. The rest is junk.
     Pack(Dtype),
     /// `[low, high]`: a [`Kind::Pack`] of two `f32` converted to this type.
@@ -129,9 +166,15 @@ pub(crate) enum Kind {
     /// `[word]`: the element at this index, extended to 32 bits if it is an integer.
     Unpack(Dtype, usize),
 
+    /// `[x]`: a register of its own, which may be changed in place, or which keeps what `x` is now.
+    Copy,
+    /// Registers whose values do not matter.
+    Unset,
+    /// `[copy, x]`: changes the result of a [`Kind::Copy`].
+    Assign,
     /// `[word]`: the word of the lane whose number differs in these bits.
     Shuffle(u32),
-    /// `[a.., b.., accumulator..]`: the warp's `mma.sync` on 4 and 2 words of this type.
+    /// `[a.., b.., accumulator..]`: the warp's `mma.sync` on 4 and 2 words of this type, or 2 and 1.
     Mma(Dtype),
     /// `[predicate, address]`: these many bytes, or zeros where the predicate is false.
     Load {
@@ -166,7 +209,8 @@ pub(crate) enum Kind {
     Wait(usize),
     /// A note to the pass that places barriers, which removes it.
     Touch(Resource, Use),
-    Barrier,
+    Barrier(Scope),
+    Hopper(Hopper),
     /// Ends the thread.
     Exit,
 
@@ -180,20 +224,15 @@ pub(crate) enum Kind {
 impl Kind {
     /// Whether it is needed even if no result is.
     pub fn has_effect(self) -> bool {
-        use Kind::{Atomic, Barrier, Commit, CopyAsync, Exit, If, Loop, Store, Touch, Wait};
-        matches!(
-            self,
-            Store { .. }
-                | CopyAsync { .. }
-                | Commit
-                | Wait(_)
-                | Touch(..)
-                | Atomic(_)
-                | Barrier
-                | Exit
-                | If
-                | Loop
-        )
+        use Kind::{
+            Assign, Atomic, Barrier, Commit, CopyAsync, Exit, Hopper, If, Loop, Store, Touch, Wait,
+        };
+        let writes = matches!(self, Assign | Store { .. } | CopyAsync { .. } | Atomic(_));
+        writes
+            || matches!(
+                self,
+                Commit | Wait(_) | Touch(..) | Barrier(_) | Hopper(_) | Exit | If | Loop
+            )
     }
 }
 
@@ -236,7 +275,9 @@ pub(crate) struct Program {
     pub body: Block,
     pub regs: Vec<RegType>,
     pub buffers: Vec<Buffer>,
-    pub threads: usize,
+    pub outline: Outline,
+    pub maps: Vec<TensorMap>,
+    pub features: Features,
 }
 
 impl Program {
@@ -244,6 +285,7 @@ impl Program {
     pub fn complete(&mut self) {
         allocate::place_buffers(self);
         barriers::place_barriers(self);
+        barriers::settle_turns(self);
         tidy::remove_dead_code(self);
         tidy::sink_shared_loads(self);
     }

@@ -50,8 +50,8 @@ fn sink(block: &mut Block) {
             {
                 sinker.hold(inst)
             }
-            // Whatever could overwrite what a read is waiting for comes after a barrier.
-            Kind::Barrier | Kind::If | Kind::Loop => {
+            // Whatever could overwrite what a read is waiting for comes after a barrier or an arrival.
+            Kind::Barrier(_) | Kind::Hopper(_) | Kind::If | Kind::Loop => {
                 sinker.release_all();
                 sinker.placed.push(inst);
             }

@@ -1,0 +1,337 @@
+//! The two ends of a ring that TMA fills, and stores by TMA.
+//!
+//! Each slot has two mbarriers. The producer waits on `empty`, and its copies complete `full`.
+//! Consumers wait on `full`, and one lane of each warp arrives on `empty` when it is done. Both
+//! ends count slots for themselves, and flip the parity that they wait for at each lap.
+
+use std::rc::Rc;
+
+use tile_ir::facts::IntFacts;
+use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op, OpId, Window};
+
+use super::Lowering;
+use super::roles::Role;
+use super::shared::SharedTile;
+use crate::layout::{LANE_BITS, Panels};
+use crate::plan::Transfer;
+use crate::thread::{BufferId, Builder, Hopper, Kind, Reg, Use};
+use crate::{Feature, SlotSource};
+
+const BARRIER_BYTES: u32 = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct RingEnd {
+    slots: BufferId,
+    /// The `full` mbarrier of each slot, then the `empty` ones.
+    barriers: Reg,
+    pub depth: usize,
+    /// Variables: the next slot, and the parity to wait for there.
+    next: [Reg; 2],
+}
+
+/// A slot that a delivery holds.
+#[derive(Clone, Copy)]
+pub(super) struct Held {
+    pub ring: usize,
+    pub slot: Reg,
+}
+
+impl RingEnd {
+    fn barrier(&self, b: &mut Builder, slot: Reg, empty: bool) -> Reg {
+        let offset = b.with(BinaryOp::Mul, slot, BARRIER_BYTES);
+        let full = b.add(self.barriers, offset);
+        b.with(BinaryOp::Add, full, if empty { self.depth as u32 * BARRIER_BYTES } else { 0 })
+    }
+
+    /// Waits for the next slot to be empty, or full, and moves on.
+    fn take(&self, b: &mut Builder, empty: bool) -> Reg {
+        let [slot, parity] = self.next.map(|variable| b.copy(variable));
+        let slot = if self.depth == 1 { b.int(Dtype::U32, 0) } else { slot };
+        if self.depth > 1 {
+            b.assume(slot, IntFacts::between(0, self.depth as i128 - 1));
+        }
+        let barrier = self.barrier(b, slot, empty);
+        b.act(Kind::Hopper(Hopper::AwaitPhase), &[barrier, parity]);
+        let (laps, zero) = (b.is(slot, CompareOp::Eq, self.depth as u32 - 1), b.int(Dtype::U32, 0));
+        let (following, flipped) =
+            (b.with(BinaryOp::Add, slot, 1), b.with(BinaryOp::Xor, parity, 1));
+        let next = [b.select(laps, zero, following), b.select(laps, flipped, parity)];
+        self.next
+            .into_iter()
+            .zip(next)
+            .for_each(|(variable, value)| b.act(Kind::Assign, &[variable, value]));
+        slot
+    }
+}
+
+impl Lowering<'_> {
+    /// Makes the rings, and sets up their mbarriers.
+    pub(super) fn open_rings(&mut self) {
+        let (channels, warps) = (&self.plan.channels, self.plan.settings.warps);
+        self.used = self.used.with(Feature::Tma);
+        let depths = channels.rings.iter().map(|ring| if ring.streams { self.stages } else { 1 });
+        let all_barriers = self.b.lasting_buffer(
+            2 * BARRIER_BYTES as usize * depths.clone().sum::<usize>(),
+            BARRIER_BYTES as usize,
+        );
+        let mut barriers = self.b.shared_address(all_barriers);
+        for (index, (ring, depth)) in channels.rings.iter().zip(depths).enumerate() {
+            self.b.span = channels
+                .deliveries
+                .iter()
+                .find(|delivery| delivery.ring == index)
+                .expect("a ring has a delivery")
+                .loads[0]
+                .0
+                .span;
+            let slots = self.b.lasting_buffer(ring.slot_bytes() * depth, Panels::ALIGNMENT);
+            self.rings.push(RingEnd { slots, barriers, depth, next: [barriers; 2] });
+            barriers = self.b.with(BinaryOp::Add, barriers, 2 * BARRIER_BYTES * depth as u32);
+        }
+        self.in_one_thread(0, |this| {
+            for transfer in channels
+                .deliveries
+                .iter()
+                .flat_map(|delivery| &delivery.loads)
+                .map(|(_, transfer)| transfer)
+            {
+                let known = this.maps.len();
+                let map = this.map_address(transfer);
+                if this.maps.len() > known {
+                    this.b.act(Kind::Hopper(Hopper::PrefetchMap), &[map]);
+                }
+            }
+            for (ring, end) in channels.rings.iter().zip(&this.rings) {
+                for (slot, empty) in
+                    (0..end.depth as u32).flat_map(|slot| [(slot, false), (slot, true)])
+                {
+                    let slot = this.b.int(Dtype::U32, slot);
+                    let barrier = end.barrier(&mut this.b, slot, empty);
+                    this.b.act(
+                        Kind::Hopper(Hopper::InitBarrier(if empty {
+                            warps * ring.blocks()
+                        } else {
+                            1
+                        })),
+                        &[barrier],
+                    );
+                }
+            }
+            if channels.cluster() > 1 {
+                this.used = this.used.with(Feature::Multicast);
+                this.b.act(Kind::Hopper(Hopper::PublishBarriers), &[]);
+            }
+            this.b.act(Kind::Hopper(Hopper::ProxyFence), &[]);
+        });
+    }
+
+    /// Puts this role at the first slot of each ring. The producer finds every slot empty on its first lap.
+    pub(super) fn start_rings(&mut self) {
+        let first =
+            [0, u32::from(self.role == Role::Producer)].map(|value| self.b.int(Dtype::U32, value));
+        self.rings.iter_mut().for_each(|ring| ring.next = first.map(|value| self.b.copy(value)));
+    }
+
+    /// The producer's part of the load `op`.
+    pub(super) fn produce(&mut self, op: &Op) {
+        let (index, place) = self.plan.channels.places[&op.result()];
+        let delivery = &self.plan.channels.deliveries[index];
+        let (end, transfer) = (self.rings[delivery.ring], &delivery.loads[place].1);
+        if place == 0 {
+            let slot = end.take(&mut self.b, true);
+            let (full, bytes) = (
+                end.barrier(&mut self.b, slot, false),
+                delivery.loads.iter().map(|(_, transfer)| transfer.matrix.panels.bytes()).sum(),
+            );
+            self.b.act(Kind::Hopper(Hopper::ExpectBytes(bytes)), &[full]);
+            self.held.insert(index, Held { ring: delivery.ring, slot });
+        }
+        let (tile, full) = (
+            self.delivered_tile(index, place),
+            end.barrier(&mut self.b, self.held[&index].slot, false),
+        );
+        let (present, mut corner) = self.box_corner(op, transfer);
+        // Lines before the first read as zeros, and count as bytes all the same.
+        let outside = self.b.int(Dtype::I32, -(transfer.matrix.panels.lines as i64));
+        corner[1] = self.b.select(present, corner[1], outside);
+        self.copy_boxes(
+            Hopper::LoadBox { blocks: transfer.parts },
+            transfer,
+            &tile,
+            &[full],
+            &corner,
+        );
+    }
+
+    /// Waits for the deliveries that `op` is the first to use.
+    pub(super) fn receive_for(&mut self, op: OpId) {
+        for (index, delivery) in self
+            .plan
+            .channels
+            .deliveries
+            .iter()
+            .enumerate()
+            .filter(|(_, delivery)| delivery.first_use == op)
+        {
+            self.await_products(|flight| {
+                flight.releases.iter().any(|held| held.ring == delivery.ring)
+            });
+            let slot = self.rings[delivery.ring].take(&mut self.b, false);
+            self.held.insert(index, Held { ring: delivery.ring, slot });
+            for (place, (load, _)) in delivery.loads.iter().enumerate() {
+                let tile = self.delivered_tile(index, place);
+                self.in_shared.insert(load.result(), tile);
+            }
+        }
+    }
+
+    /// Gives back the slots that `op` is the last to use, as soon as products are done with them.
+    pub(super) fn release_after(&mut self, op: OpId) {
+        for (index, _) in self
+            .plan
+            .channels
+            .deliveries
+            .iter()
+            .enumerate()
+            .filter(|(_, delivery)| delivery.last_use == op)
+        {
+            let held = self.held[&index];
+            // The producer may need a ring's only slot before it can fetch what is awaited next.
+            if self.rings[held.ring].depth == 1 {
+                self.await_products(|_| true);
+            }
+            match self.flights.last_mut() {
+                Some(flight) => flight.releases.push(held),
+                None => {
+                    let always = self.b.truth(true);
+                    self.release(held, always);
+                }
+            }
+        }
+    }
+
+    pub(super) fn release(&mut self, Held { ring, slot }: Held, wanted: Reg) {
+        let (b, blocks) = (&mut self.b, self.plan.channels.rings[ring].blocks());
+        let (thread, mut barrier) = (b.thread_id(), self.rings[ring].barrier(b, slot, true));
+        // Lane `i` tells block `i`, once the other lanes have done their reading.
+        let lane = b.with(BinaryOp::And, thread, (1 << LANE_BITS) - 1);
+        if blocks > 1 {
+            let block = b.with(BinaryOp::And, lane, blocks as u32 - 1);
+            barrier = b.pure(Kind::InBlock, &[barrier, block]);
+        }
+        let tells = b.is(lane, CompareOp::Lt, blocks as u32);
+        let tells = b.and(tells, wanted);
+        b.act(Kind::Hopper(Hopper::SyncWarp), &[]);
+        b.act(Kind::Hopper(Hopper::Arrive { remote: blocks > 1 }), &[tells, barrier]);
+    }
+
+    fn delivered_tile(&mut self, delivery: usize, place: usize) -> SharedTile {
+        let (Held { ring, slot }, (load, transfer)) =
+            (self.held[&delivery], &self.plan.channels.deliveries[delivery].loads[place]);
+        let (planned, ty) = (&self.plan.channels.rings[ring], self.kernel.type_of(load.result()));
+        let start = self.b.with(BinaryOp::Mul, slot, planned.slot_bytes() as u64);
+        let start = self.b.with(
+            BinaryOp::Add,
+            start,
+            planned.offsets().nth(place).expect("each load has an offset") as u64,
+        );
+        let layout = Rc::new(transfer.matrix.panels.layout(ty.shape, transfer.matrix.along));
+        SharedTile { buffer: self.rings[ring].slots, layout, dtype: ty.dtype, start }
+    }
+
+    pub(super) fn bulk_store(&mut self, op: &Op, transfer: &Transfer) {
+        self.used = self.used.with(Feature::TmaStore);
+        let value = *op.operands.last().expect("a store has a tile");
+        let (tile, matrix) = (self.tile(value, &self.plan.stored_layout(op)), transfer.matrix);
+        let layout = Rc::new(matrix.panels.layout(tile.layout.shape, matrix.along));
+        let buffer = self.b.lasting_buffer(layout.bytes, layout.alignment);
+        let staged = SharedTile {
+            buffer,
+            layout,
+            dtype: self.kernel.dtype(value),
+            start: self.b.int(Dtype::U32, 0),
+        };
+        if self.plan.channels.persistent {
+            self.await_bulk_stores();
+        }
+        staged.touch(&mut self.b, Use::Write);
+        staged.write(&mut self.b, &tile, &[0; MAX_RANK]);
+        self.b.act(Kind::Hopper(Hopper::ProxyFence), &[]);
+        staged.touch(&mut self.b, Use::Read);
+        self.in_one_thread(0, |this| {
+            let (present, corner) = this.box_corner(op, transfer);
+            this.only_if(present, |this| {
+                this.copy_boxes(Hopper::StoreBox, transfer, &staged, &[], &corner)
+            });
+            this.b.act(Kind::Hopper(Hopper::CommitStores), &[]);
+        });
+    }
+
+    /// Waits, in the thread that starts them, until stores no longer need their buffers.
+    pub(super) fn await_bulk_stores(&mut self) {
+        self.in_one_thread(0, |this| this.b.act(Kind::Hopper(Hopper::AwaitStoreReads), &[]));
+    }
+
+    /// Whether any of the tile is in bounds and, if so, its first element's coordinates in the map.
+    fn box_corner(&mut self, op: &Op, transfer: &Transfer) -> (Reg, Vec<Reg>) {
+        let Window { origins, extents, .. } = Window::of(&op.operands);
+        let present =
+            origins.iter().zip(extents).fold(self.b.truth(true), |present, (&origin, &extent)| {
+                let starts_inside =
+                    self.b.compare(CompareOp::Lt, self.scalar(origin), self.scalar(extent));
+                self.b.and(present, starts_inside)
+            });
+        let indices = [origins[transfer.matrix.along], origins[transfer.matrix.across]]
+            .into_iter()
+            .chain(transfer.indices.iter().copied());
+        (present, indices.map(|index| self.b.convert(self.scalar(index), Dtype::I32)).collect())
+    }
+
+    /// Moves this block's share of the tile, a box at a time.
+    fn copy_boxes(
+        &mut self,
+        kind: Hopper,
+        transfer: &Transfer,
+        tile: &SharedTile,
+        barrier: &[Reg],
+        corner: &[Reg],
+    ) {
+        let (map, panels, b) = (self.map_address(transfer), transfer.matrix.panels, &mut self.b);
+        let (share, block) = (
+            panels.lines / transfer.parts,
+            b.input(Kind::BlockId, Dtype::U32, super::grid::hardware_blocks()),
+        );
+        let part = b.with(BinaryOp::And, block, transfer.parts as u32 - 1);
+        let (buffer, own_line) = (tile.address(b), b.with(BinaryOp::Mul, part, share as u32));
+        let (start, own_bytes) =
+            (b.add(buffer, tile.start), b.with(BinaryOp::Mul, own_line, panels.width as u32));
+        let (start, own_line) = (b.add(start, own_bytes), b.convert(own_line, Dtype::I32));
+        let first_line = b.add(corner[1], own_line);
+        for (panel, element) in (0..panels.length).step_by(panels.panel_length()).enumerate() {
+            for line in (0..share).step_by(transfer.map.axes[1].lanes) {
+                let address = b.with(
+                    BinaryOp::Add,
+                    start,
+                    (panel * panels.panel_bytes() + line * panels.width) as u32,
+                );
+                let at = [
+                    b.with(BinaryOp::Add, corner[0], element as u32),
+                    b.with(BinaryOp::Add, first_line, line as u32),
+                ];
+                b.act(Kind::Hopper(kind), &[&[map, address], barrier, &at, &corner[2..]].concat());
+            }
+        }
+    }
+
+    fn map_address(&mut self, transfer: &Transfer) -> Reg {
+        let index = self.maps.iter().position(|map| *map == transfer.map).unwrap_or_else(|| {
+            self.maps.push(transfer.map.clone());
+            self.maps.len() - 1
+        });
+        self.b.input(
+            Kind::Parameter(SlotSource::TensorMap(index)),
+            Dtype::U64,
+            IntFacts::of_type(Dtype::U64),
+        )
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds the loads that stay in shared memory for as long as products use them.
+//!
+//! Such a *resident* load lies in panels, because TMA writes it or `wgmma` reads it. It never has a
+//! layout in registers of its own: each product reads it where it lies.
+
+use tile_ir::{Kernel, Op, OpKind, Value, ValueMap};
+
+use super::Plan;
+use super::transfer::Matrix;
+
+/// An operand of a product that is a load, perhaps transposed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Feed<'a> {
+    pub load: &'a Op,
+    pub matrix: Matrix,
+    /// The operand's axis that the load's lines run along.
+    pub along: usize,
+}
+
+impl Feed<'_> {
+    /// Whether `wgmma` can read it as operand `index`. It transposes only 16-bit elements.
+    pub fn suits_warpgroups(&self, index: usize) -> bool {
+        self.matrix.panels.element_bytes == 2 || self.along == 1 - index
+    }
+}
+
+fn keeps_matrix(kernel: &Kernel, op: &Op) -> bool {
+    match op.kind {
+        OpKind::Reshape(shape) => shape.differs_by_units(kernel.shape(op.operands[0])),
+        kind => matches!(kind, OpKind::Permute(_)),
+    }
+}
+
+/// Which values are used as nothing but operands of products of two matrices.
+pub(super) fn only_multiplied(kernel: &Kernel) -> ValueMap<bool> {
+    let (mut only, mut ops) = (kernel.value_map(true), Vec::new());
+    kernel.walk(Kernel::BODY, &mut |op| {
+        op.regions
+            .iter()
+            .flat_map(|&region| &kernel[region].yields)
+            .for_each(|&value| only[value] = false);
+        ops.push(op);
+    });
+    for op in ops.into_iter().rev() {
+        let multiplied = match op.kind {
+            OpKind::Mma(_) if kernel.shape(op.result()).rank() == 2 => 2,
+            _ => usize::from(keeps_matrix(kernel, op) && only[op.result()]),
+        };
+        op.operands[multiplied..].iter().for_each(|&operand| only[operand] = false);
+    }
+    only
+}
+
+impl<'a> Plan<'a> {
+    /// The load behind `operand`, if that could be resident.
+    pub(super) fn trace_feed(&self, operand: Value) -> Option<Feed<'a>> {
+        let (mut op, mut transposed) = (self.kernel.producer(operand)?, false);
+        while keeps_matrix(self.kernel, op) {
+            if let OpKind::Permute(order) = op.kind {
+                transposed ^= !self
+                    .kernel
+                    .shape(op.result())
+                    .long_axes()
+                    .map(|axis| order.source(axis))
+                    .is_sorted();
+            }
+            op = self.kernel.producer(op.operands[0])?;
+        }
+        let is_fixed =
+            matches!(op.kind, OpKind::Load(tensor, _) if !self.kernel[tensor].is_writable());
+        let matrix = is_fixed.then(|| self.matrix(op))??;
+        Some(Feed {
+            load: op,
+            matrix,
+            along: usize::from((matrix.along > matrix.across) != transposed),
+        })
+    }
+
+    /// The resident load behind operand `index` of `op`, if that is a product and has one.
+    pub fn feed(&self, op: &Op, index: usize) -> Option<Feed<'a>> {
+        let operand =
+            (matches!(op.kind, OpKind::Mma(_)) && index < 2 && !self.residents.is_empty())
+                .then(|| op.operands[index])?;
+        self.trace_feed(operand).filter(|feed| self.is_resident(feed.load))
+    }
+
+    pub fn is_resident(&self, load: &Op) -> bool {
+        self.residents.contains(&load.result())
+    }
+}

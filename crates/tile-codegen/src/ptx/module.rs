@@ -1,0 +1,101 @@
+//! What stands round the instructions of a module: its version, its arrays and its entry's head.
+
+use tile_ir::{Dtype, Kernel, Span, TableId};
+
+use super::names::{self, Names};
+use super::{Printer, SHARED};
+use crate::thread::{Kind, Outline, Program};
+use crate::{GpuCode, Schedule, Slot, SlotSource, Target};
+
+const MAP_BYTES: usize = 128;
+
+pub(crate) fn print(
+    kernel: &Kernel,
+    program: Program,
+    target: Target,
+    schedule: Schedule,
+) -> GpuCode {
+    let (mut slots, mut tables, mut version) = (Vec::new(), Vec::new(), target.ptx_version());
+    program.body.walk(&mut |inst| match inst.kind {
+        Kind::Parameter(source @ SlotSource::TensorMap(_)) => {
+            slots.push(Slot { source, bytes: MAP_BYTES })
+        }
+        Kind::Parameter(source) => {
+            slots.push(Slot { source, bytes: program.regs[inst.results[0].index()].dtype.size() })
+        }
+        Kind::TableAddress(table) => tables.push(table),
+        Kind::Mma(Dtype::E4M3 | Dtype::E5M2) => version = version.max((8, 4)),
+        _ => {}
+    });
+    // The wide ones go first, so that none needs padding.
+    slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
+
+    let mut printer = Printer {
+        kernel,
+        program: &program,
+        slots: &slots,
+        names: Names::new(&program),
+        text: String::new(),
+        labels: 0,
+        span: Span::UNKNOWN,
+    };
+    printer.block(&program.body);
+
+    let mut text =
+        format!(".version {}.{}\n.target {target}\n.address_size 64\n\n", version.0, version.1);
+    for (index, source) in kernel.sources().sources().iter().enumerate() {
+        text += &format!(".file {} \"{}\"\n", index + 1, names::path(&source.file));
+    }
+    text.extend(tables.into_iter().map(|id| table(kernel, id)));
+    if let Some(alignment) = program.buffers.iter().map(|buffer| buffer.alignment).max() {
+        text += &format!(".extern .shared .align {alignment} .b8 {SHARED}[];\n");
+    }
+    let entry = names::entry(&kernel.name);
+    text += &head(&entry, &slots, program.outline);
+    text += &format!("{{\n{}\n{}    ret;\n}}\n", printer.names.declarations(), printer.text);
+    let (Outline { threads, cluster, .. }, shared_bytes) =
+        (program.outline, program.shared_bytes());
+    GpuCode {
+        target,
+        text,
+        entry,
+        threads,
+        shared_bytes,
+        slots,
+        schedule,
+        features: program.features,
+        maps: program.maps,
+        cluster,
+    }
+}
+
+fn table(kernel: &Kernel, id: TableId) -> String {
+    let table = &kernel[id];
+    let bytes =
+        table.bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(table.dtype.size()));
+    let bytes: Vec<_> = bytes.map(|byte| byte.to_string()).collect();
+    format!(
+        ".global .align 8 .b8 {}[{}] = {{{}}};\n",
+        names::table(id),
+        bytes.len(),
+        bytes.join(", ")
+    )
+}
+
+fn head(entry: &str, slots: &[Slot], outline: Outline) -> String {
+    let param = |(index, slot): (usize, &Slot)| match slot.bytes {
+        MAP_BYTES => format!("\n    .param .align 64 .b8 param_{index}[{MAP_BYTES}]"),
+        bytes => format!("\n    .param .b{} param_{index}", 8 * bytes),
+    };
+    let params: Vec<_> = slots.iter().enumerate().map(param).collect();
+    let mut text = format!(
+        "\n.visible .entry {entry}({}\n)\n.reqntid {}\n",
+        params.join(","),
+        outline.threads
+    );
+    text.extend(outline.registers.map(|registers| format!(".maxnreg {registers}\n")));
+    if outline.cluster != [1, 1] {
+        text += &format!(".reqnctapercluster {}, {}, 1\n", outline.cluster[0], outline.cluster[1]);
+    }
+    text
+}

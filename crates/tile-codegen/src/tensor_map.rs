@@ -1,0 +1,112 @@
+//! The tensor maps that compiled code takes, as formulas that a launch evaluates on the host.
+
+use smallvec::SmallVec;
+use tile_ir::{BinaryOp, Dtype, OpKind, ParamId, Scalar};
+
+use crate::SlotSource;
+
+/// The most axes that a tensor map can have.
+pub(crate) const MAX_MAP_RANK: usize = 5;
+
+/// A scalar that is the same throughout a launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Formula {
+    Constant(Scalar),
+    Input(SlotSource, Dtype),
+    Elementwise(OpKind, Vec<Formula>),
+}
+
+impl Formula {
+    pub fn index(value: u64) -> Formula {
+        Formula::Constant(Scalar::from_bits(Dtype::U64, value))
+    }
+
+    pub fn binary(self, op: BinaryOp, other: Formula) -> Formula {
+        Formula::Elementwise(OpKind::Binary(op), vec![self, other])
+    }
+
+    pub fn unsigned(self) -> Formula {
+        Formula::Elementwise(OpKind::Cast(Dtype::U64), vec![self])
+    }
+
+    fn evaluate(&self, input: &impl Fn(SlotSource) -> u64) -> Scalar {
+        match self {
+            Formula::Constant(scalar) => *scalar,
+            Formula::Input(source, dtype) => Scalar::from_bits(*dtype, input(*source)),
+            Formula::Elementwise(kind, operands) => {
+                let operands: SmallVec<[Scalar; 3]> =
+                    operands.iter().map(|operand| operand.evaluate(input)).collect();
+                Scalar::evaluate(*kind, &operands).expect("the op is elementwise")
+            }
+        }
+    }
+}
+
+/// One axis of a [`TensorMap`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct MapAxis {
+    pub extent: Formula,
+    /// In elements.
+    pub stride: Formula,
+    /// The lanes that one copy moves.
+    pub lanes: usize,
+}
+
+/// How to make the value of a [`SlotSource::TensorMap`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorMap {
+    pub(crate) tensor: ParamId,
+    pub(crate) element_bytes: usize,
+    /// Elements from the tensor's address to the map's.
+    pub(crate) offset: Formula,
+    /// The contiguous one first.
+    pub(crate) axes: Vec<MapAxis>,
+}
+
+/// The arguments of `cuTensorMapEncodeTiled`, innermost axis first. Elements are unsigned integers,
+/// every element stride is 1, nothing is interleaved, and what is out of bounds reads as zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MapArguments {
+    /// The global address.
+    pub address: u64,
+    /// The bytes of an element: 1, 2, 4 or 8.
+    pub element_bytes: usize,
+    /// How many entries of each array count.
+    pub rank: usize,
+    /// The global dimensions.
+    pub extents: [u64; MAX_MAP_RANK],
+    /// The global strides in bytes. The driver takes all but the first.
+    pub strides: [u64; MAX_MAP_RANK],
+    /// The box's dimensions.
+    pub lanes: [u32; MAX_MAP_RANK],
+    /// The width of the swizzle: 32, 64 or 128.
+    pub swizzle_bytes: usize,
+}
+
+impl TensorMap {
+    /// The map for one launch, whose `input` gives what a slot with each source would hold.
+    pub fn arguments(&self, input: impl Fn(SlotSource) -> u64) -> MapArguments {
+        /// What the driver asks of addresses and strides.
+        const ALIGNMENT: u64 = 16;
+        let bytes = |elements: &Formula| {
+            elements.evaluate(&input).bits().wrapping_mul(self.element_bytes as u64)
+        };
+        let mut arguments = MapArguments {
+            // The driver takes no empty axis and no null address. Code reads nothing through such a map.
+            address: input(SlotSource::Address(self.tensor))
+                .wrapping_add(bytes(&self.offset))
+                .max(ALIGNMENT),
+            element_bytes: self.element_bytes,
+            rank: self.axes.len(),
+            swizzle_bytes: self.axes[0].lanes * self.element_bytes,
+            ..MapArguments::default()
+        };
+        for (index, axis) in self.axes.iter().enumerate() {
+            arguments.extents[index] = axis.extent.evaluate(&input).bits().max(1);
+            // A stride is zero only on an axis that is never stepped along.
+            arguments.strides[index] = bytes(&axis.stride).max(ALIGNMENT);
+            arguments.lanes[index] = axis.lanes as u32;
+        }
+        arguments
+    }
+}
