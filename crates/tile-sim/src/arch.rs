@@ -74,7 +74,7 @@ impl Arch {
         } else if sm > own || (target.ends_with('a') && sm != own) {
             Err(format!("a module for {target} does not run on {self}"))
         } else {
-            Ok(Dialect { sm, version })
+            Ok(Dialect { sm, version, specific: target.ends_with('a') })
         }
     }
 }
@@ -112,4 +112,6 @@ impl fmt::Display for Version {
 pub(crate) struct Dialect {
     pub sm: u32,
     pub version: Version,
+    /// Whether the target ends in `a`, and so has the features of that architecture alone.
+    pub specific: bool,
 }

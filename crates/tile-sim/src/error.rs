@@ -74,6 +74,12 @@ pub enum Error {
         /// The limit, and what was given.
         reason: String,
     },
+    /// The arguments of a tensor map break a limit of the driver, or are not simulated.
+    #[error("invalid tensor map: {reason}")]
+    InvalidTensorMap {
+        /// The limit, and what was given.
+        reason: String,
+    },
     /// The kernel did something that PTX does not define.
     #[error(transparent)]
     Violation(Box<Violation>),

@@ -2,7 +2,8 @@
 
 use crate::exec::{self, Launch};
 use crate::memory::GlobalMemory;
-use crate::{Arch, Counters, Error, Function, Module};
+use crate::program::{REGISTER_FILE, WARP_SIZE};
+use crate::{Arch, Counters, Error, Function, Module, TiledMap};
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -15,13 +16,14 @@ pub struct Gpu {
     memory: GlobalMemory,
     rng: fastrand::Rng,
     budget: u64,
+    lenient: bool,
 }
 
 impl Gpu {
     /// A device with seed 0, 8 GiB of memory and a budget of 100 million instructions.
     pub fn new(arch: Arch) -> Self {
         let memory = GlobalMemory::new(usize::try_from(8_u64 << 30).unwrap_or(usize::MAX));
-        Gpu { arch, memory, rng: fastrand::Rng::with_seed(0), budget: 100_000_000 }
+        Gpu { arch, memory, rng: fastrand::Rng::with_seed(0), budget: 100_000_000, lenient: false }
     }
 
     /// Sets the seed that orders blocks and interleaves warps. Equal seeds give equal runs.
@@ -42,6 +44,15 @@ impl Gpu {
     #[must_use]
     pub fn with_instruction_budget(mut self, warp_instructions: u64) -> Self {
         self.budget = warp_instructions;
+        self
+    }
+
+    /// Allows what Triton's code does although PTX forbids it: a `wgmma` may read what `cp.async`
+    /// wrote with no proxy fence, a live mbarrier may be overwritten, and the warps of a
+    /// warpgroup may run different `setmaxnreg` instructions with the same count.
+    #[must_use]
+    pub fn with_leniency(mut self, lenient: bool) -> Self {
+        self.lenient = lenient;
         self
     }
 
@@ -88,6 +99,16 @@ impl Gpu {
         Module::load(ptx, self.arch)
     }
 
+    /// Makes a tensor map, to pass as a `.param .align 64 .b8 [128]` or to copy to the device.
+    /// Only the simulator can read it.
+    pub fn encode_tiled(&self, map: &TiledMap) -> Result<[u8; 128], Error> {
+        let encoded = match self.arch.compute_capability() {
+            (..9, _) => Err(format!("{} has no tensor maps", self.arch)),
+            _ => map.encode(),
+        };
+        encoded.map_err(|reason| Error::InvalidTensorMap { reason })
+    }
+
     /// Runs a grid of blocks to the end, or to its first violation, after which the device is
     /// still usable. `params` is laid out as [`Function::params`] says.
     pub fn launch(
@@ -98,7 +119,24 @@ impl Gpu {
         shared_bytes: u32,
         params: &[u8],
     ) -> Result<Counters, Error> {
-        let launch = Launch { grid, block, shared_bytes, params, budget: self.budget };
+        self.launch_clusters(function, grid, None, block, shared_bytes, params)
+    }
+
+    /// As [`launch`](Self::launch), with the driver's attribute for the blocks of a cluster.
+    /// `grid` still counts blocks. With `None`, `.reqnctapercluster` decides.
+    pub fn launch_clusters(
+        &mut self,
+        function: &Function,
+        grid: [u32; 3],
+        cluster: Option<[u32; 3]>,
+        block: [u32; 3],
+        shared_bytes: u32,
+        params: &[u8],
+    ) -> Result<Counters, Error> {
+        let cluster = cluster_shape(function, grid, cluster)
+            .map_err(|reason| Error::InvalidLaunch { reason })?;
+        let Gpu { budget, lenient, .. } = *self;
+        let launch = Launch { grid, cluster, block, shared_bytes, params, budget, lenient };
         self.check(function, &launch).map_err(|reason| Error::InvalidLaunch { reason })?;
         function.check_shared(shared_bytes)?;
         self.memory.start_launch(&function.program().variables);
@@ -118,12 +156,19 @@ impl Gpu {
             }
         }
         let threads = exec::volume(block);
-        let limit = program.max_threads.map_or(MAX_THREADS, exec::volume).min(MAX_THREADS);
+        let limit = program.bounds.max_threads.map_or(MAX_THREADS, exec::volume).min(MAX_THREADS);
         if threads > limit {
             return Err(format!("block {block:?} has {threads} threads; the limit is {limit}"));
         }
-        if let Some(required) = program.required_threads.filter(|&required| required != block) {
+        if let Some(required) =
+            program.bounds.required_threads.filter(|&required| required != block)
+        {
             return Err(format!("block {block:?} differs from `.reqntid` {required:?}"));
+        }
+        let registers = program.bounds.registers_at_start().filter(|_| program.moves_registers());
+        let needed = u64::from(registers.unwrap_or(0)) * threads.next_multiple_of(WARP_SIZE as u64);
+        if needed > REGISTER_FILE {
+            return Err(format!("the block needs {needed} registers; there are {REGISTER_FILE}"));
         }
         let (given, expected) = (launch.params.len(), function.param_bytes());
         if given != expected {
@@ -131,4 +176,31 @@ impl Gpu {
         }
         Ok(())
     }
+}
+
+fn cluster_shape(
+    function: &Function,
+    grid: [u32; 3],
+    given: Option<[u32; 3]>,
+) -> Result<[u32; 3], String> {
+    let bounds = &function.program().bounds;
+    let cluster = match (given, bounds.required_cluster) {
+        (Some(given), Some(required)) if given != required => {
+            return Err(format!(
+                "cluster {given:?} differs from `.reqnctapercluster` {required:?}"
+            ));
+        }
+        (None, None) if bounds.explicit_cluster => {
+            return Err("`.explicitcluster` needs the shape of a cluster".into());
+        }
+        (given, required) => given.or(required).unwrap_or([1; 3]),
+    };
+    let limit = function.max_cluster_blocks();
+    if !(1..=limit).contains(&exec::volume(cluster)) {
+        return Err(format!("cluster {cluster:?} does not have between 1 and {limit} blocks"));
+    }
+    if grid.iter().zip(cluster).any(|(side, part)| side % part != 0) {
+        return Err(format!("grid {grid:?} is not a multiple of cluster {cluster:?}"));
+    }
+    Ok(cluster)
 }

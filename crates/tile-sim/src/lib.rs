@@ -42,6 +42,7 @@ mod module;
 mod number;
 mod program;
 mod ptx;
+mod tensor_map;
 mod violation;
 pub mod witness;
 
@@ -50,4 +51,5 @@ pub use counters::{Counters, Counts};
 pub use error::Error;
 pub use gpu::Gpu;
 pub use module::{Function, Module, Param, Site, SourcePosition};
-pub use violation::{Actor, Hazard, Space, Violation, ViolationKind};
+pub use tensor_map::TiledMap;
+pub use violation::{Actor, Hazard, Space, Violation, ViolationKind, Waiter};

@@ -30,6 +30,9 @@ struct Replay {
     /// Runs each case under this many orders of blocks and warps.
     #[arg(long, value_name = "N", default_value = "1")]
     seeds: NonZeroU64,
+    /// Refuses even what Triton is known to do against the PTX manual.
+    #[arg(long)]
+    strict: bool,
 }
 
 type Failure = Box<dyn Error>;
@@ -83,7 +86,8 @@ impl Replay {
         function.set_max_dynamic_shared_bytes(case.dynamic_shared_bytes)?;
         let mut counts = Counts::default();
         for seed in 0..self.seeds.get() {
-            let outcome = launch(&mut Gpu::new(arch).with_seed(seed), &function, case);
+            let mut gpu = Gpu::new(arch).with_seed(seed).with_leniency(!self.strict);
+            let outcome = launch(&mut gpu, &function, case);
             counts = outcome.map_err(|error| format!("seed {seed}: {error}"))?;
         }
         Ok(counts)
@@ -97,7 +101,7 @@ fn launch(gpu: &mut Gpu, function: &Function, case: &Case) -> Result<Counts, Fai
         gpu.copy_in(address, &buffer.initial)?;
         addresses.insert(name, address);
     }
-    let params = pack(function, &case.params, &addresses)?;
+    let params = pack(gpu, function, &case.params, &addresses)?;
     let counters =
         gpu.launch(function, case.grid, case.block, case.dynamic_shared_bytes, &params)?;
     for (name, buffer) in &case.buffers {
@@ -109,6 +113,7 @@ fn launch(gpu: &mut Gpu, function: &Function, case: &Case) -> Result<Counts, Fai
 }
 
 fn pack(
+    gpu: &Gpu,
     function: &Function,
     arguments: &[Argument],
     addresses: &BTreeMap<&String, u64>,
@@ -123,7 +128,13 @@ fn pack(
             Argument::Scalar(scalar) => scalar.to_le_bytes(),
             Argument::Buffer { buffer } => addresses[buffer].to_le_bytes().into(),
             Argument::Null => vec![0; 8],
-            Argument::TensorMap(_) => return Err("tensor maps are not simulated".into()),
+            Argument::TensorMap(map) => {
+                let arguments = map.arguments(addresses[&map.buffer]);
+                gpu.encode_tiled(
+                    &arguments.ok_or("a tensor map has a wrong rank or an unknown name")?,
+                )?
+                .into()
+            }
         };
         if bytes.len() != param.size {
             let (name, size) = (&param.name, param.size);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use crate::program::Program;
 use crate::{Arch, Error, decode, ptx};
@@ -22,7 +22,12 @@ impl Module {
         let functions = syntax.entries.iter().map(|entry| {
             let program = decode::entry(&syntax, entry)?;
             let shared_limit = AtomicU32::new(DEFAULT_SHARED_LIMIT);
-            Ok(Function(Arc::new(Loaded { program, arch, shared_limit })))
+            Ok(Function(Arc::new(Loaded {
+                program,
+                arch,
+                shared_limit,
+                large_clusters: false.into(),
+            })))
         });
         Ok(Module { functions: functions.collect::<Result<_, Error>>()? })
     }
@@ -34,7 +39,7 @@ impl Module {
     }
 }
 
-/// An entry of a module. It outlives the module, and its clones share the shared-memory opt-in.
+/// An entry of a module. It outlives the module, and its clones share its opt-ins.
 #[derive(Clone)]
 pub struct Function(Arc<Loaded>);
 
@@ -42,6 +47,7 @@ struct Loaded {
     program: Program,
     arch: Arch,
     shared_limit: AtomicU32,
+    large_clusters: AtomicBool,
 }
 
 impl Function {
@@ -65,6 +71,19 @@ impl Function {
         self.check_shared_fits_arch(bytes)?;
         self.0.shared_limit.store(bytes, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Lets a cluster have up to 16 blocks on sm_90a and sm_100, in place of 8.
+    pub fn allow_non_portable_cluster_size(&self) {
+        self.0.large_clusters.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn max_cluster_blocks(&self) -> u64 {
+        match self.arch() {
+            Arch::Sm80 | Arch::Sm86 | Arch::Sm89 => 1,
+            Arch::Sm90a | Arch::Sm100 if self.0.large_clusters.load(Ordering::Relaxed) => 16,
+            _ => 8,
+        }
     }
 
     pub(crate) fn check_shared(&self, requested: u32) -> Result<(), Error> {

@@ -15,11 +15,24 @@ pub struct Violation {
     pub at: Actor,
     /// The other side: the earlier access of a race, the copy in flight, or a thread elsewhere.
     pub other: Option<Actor>,
+    /// In a deadlock, every warp that is left.
+    pub waiting: Vec<Waiter>,
+}
+
+/// A warp that cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiter {
+    /// Its first waiting thread.
+    pub actor: Actor,
+    /// What it waits for, and how far that has got.
+    pub awaited: String,
 }
 
 /// A thread at an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Actor {
+    /// The index of the thread's block in the grid.
+    pub block: [u32; 3],
     /// The thread's index in its block.
     pub thread: [u32; 3],
     /// The instruction.
@@ -52,7 +65,7 @@ pub enum Hazard {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ViolationKind {
-    /// Two threads of a block touched the same byte with no barrier between.
+    /// Two threads of a cluster touched the same byte with no barrier between.
     #[error("{hazard} race on {space} memory at {address:#x}")]
     Race {
         /// Where the byte lies.
@@ -62,13 +75,47 @@ pub enum ViolationKind {
         /// The address of the later access.
         address: u64,
     },
-    /// The destination of a `cp.async` was touched, or its source changed, before its wait.
-    #[error("{space} memory at {address:#x} was used while a cp.async was in flight")]
+    /// Memory that an asynchronous copy or a `wgmma` uses was touched before that had finished.
+    #[error("{space} memory at {address:#x} was used while an asynchronous access was in flight")]
     CopyInFlight {
-        /// Shared for the destination, global for the source.
+        /// Where the byte lies.
         space: Space,
         /// The address used.
         address: u64,
+    },
+    /// A bulk copy or a `wgmma` read what a thread wrote, with no `fence.proxy.async` between.
+    #[error("{space} memory at {address:#x} was written with no `fence.proxy.async` since")]
+    MissingProxyFence {
+        /// Where the byte lies.
+        space: Space,
+        /// The address read.
+        address: u64,
+    },
+    /// An accumulator or an operand of a `wgmma` was used before the wait for it.
+    #[error("{register} belongs to a wgmma that has not been waited for")]
+    RegisterInFlight {
+        /// The register.
+        register: String,
+    },
+    /// A `wgmma` uses a register with no `wgmma.fence` since its last use.
+    #[error("a wgmma uses {register} with no `wgmma.fence` since its last use")]
+    MissingWgmmaFence {
+        /// The register.
+        register: String,
+    },
+    /// An mbarrier was used against its rules.
+    #[error("mbarrier at {address:#x}: {reason}")]
+    Mbarrier {
+        /// Its address.
+        address: u64,
+        /// The rule broken.
+        reason: &'static str,
+    },
+    /// A block's shared memory may be reached before the block starts, or after it exits.
+    #[error("a block must outlast every access to its shared memory: {reason}")]
+    BlockLifetime {
+        /// Which end.
+        reason: &'static str,
     },
     /// A read covers a byte that nothing has written.
     #[error("read of unwritten {space} memory at {address:#x}")]
@@ -124,8 +171,8 @@ pub enum ViolationKind {
         /// The rule broken.
         reason: &'static str,
     },
-    /// Every remaining warp waits at a barrier that cannot complete.
-    #[error("deadlock: every remaining warp waits at a barrier")]
+    /// Every remaining warp waits for something that cannot happen.
+    #[error("deadlock: every remaining warp waits")]
     Deadlock,
     /// A block ran past its budget of warp instructions.
     #[error("runaway: the block ran more than {budget} warp instructions")]
@@ -140,7 +187,14 @@ impl std::error::Error for Violation {}
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n  in block {:?}, {}", self.kind, self.block, self.at)?;
-        self.other.iter().try_for_each(|other| write!(f, "\n  against {other}"))
+        if let Some(other) = &self.other {
+            let elsewhere =
+                (other.block != self.block).then(|| format!("block {:?}, ", other.block));
+            write!(f, "\n  against {}{other}", elsewhere.unwrap_or_default())?;
+        }
+        self.waiting.iter().try_for_each(|Waiter { actor, awaited }| {
+            write!(f, "\n  block {:?}, {actor} waits for {awaited}", actor.block)
+        })
     }
 }
 

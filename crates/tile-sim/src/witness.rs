@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::TiledMap;
 use crate::number::{Fp8, Type};
 
 const LAUNCH_FILE: &str = "launch.json";
@@ -162,6 +163,29 @@ pub struct TensorMap {
     pub l2_promotion: String,
     /// `NONE` reads zeros outside the tensor.
     pub oob_fill: String,
+}
+
+impl TensorMap {
+    /// The arguments as the driver takes them, given the buffer's address. `None` if the rank is
+    /// wrong or an enumeration has an unknown name.
+    pub fn arguments(&self, global_address: u64) -> Option<TiledMap<'_>> {
+        let code = |name: &str, names: &str| {
+            (0..).zip(names.split(' ')).find_map(|(code, own)| (own == name).then_some(code))
+        };
+        let types = "UINT8 UINT16 UINT32 INT32 UINT64 INT64 FLOAT16 FLOAT32 FLOAT64 BFLOAT16";
+        (self.rank as usize == self.global_dim.len()).then_some(TiledMap {
+            data_type: code(&self.data_type, types)?,
+            global_address,
+            global_dim: &self.global_dim,
+            global_strides: &self.global_strides,
+            box_dim: &self.box_dim,
+            element_strides: &self.element_strides,
+            interleave: code(&self.interleave, "NONE 16B 32B")?,
+            swizzle: code(&self.swizzle, "NONE 32B 64B 128B")?,
+            l2_promotion: code(&self.l2_promotion, "NONE L2_64B L2_128B L2_256B")?,
+            oob_fill: code(&self.oob_fill, "NONE NAN_REQUEST_ZERO_FMA")?,
+        })
+    }
 }
 
 /// How an output differs from what is expected.

@@ -1,9 +1,11 @@
 //! Branches, barriers and fences.
 
 use super::{Decoded, Decoder};
+use crate::Space;
 use crate::arch::Version;
 use crate::number::Type;
-use crate::program::{BARRIERS, Barrier, BarrierVote, Op, Reg, Tally};
+use crate::program::hopper::Blocking;
+use crate::program::{BARRIERS, Barrier, BarrierVote, Op, Pc, Reg, Tally};
 use crate::ptx::Operand;
 
 impl Decoder<'_, '_> {
@@ -11,10 +13,35 @@ impl Decoder<'_, '_> {
         let Operand::Name(label) = self.operand()? else {
             return Err("expected a label".into());
         };
+        Ok(Op::Branch { target: self.label(label)?, uniform: self.flag("uni") })
+    }
+
+    fn label(&self, label: &str) -> Decoded<Pc> {
         let mut scopes = self.entry.visible_from(self.scope);
         let target = scopes.find_map(|(_, scope)| scope.labels.get(label).copied());
-        let target = target.ok_or_else(|| format!("no label `{label}` is in scope"))?;
-        Ok(Op::Branch { target, uniform: self.flag("uni") })
+        target.ok_or_else(|| format!("no label `{label}` is in scope"))
+    }
+
+    pub(super) fn switch(&mut self) -> Decoded<Op> {
+        self.one_of(&["idx"])?;
+        let (index, table) = (self.value(Type::U32)?, self.operand()?);
+        let labels = self.entry.visible_from(self.scope).find_map(|(_, scope)| match table {
+            Operand::Name(name) => scope.tables.get(name),
+            _ => None,
+        });
+        let labels = labels.ok_or("expected the name of a `.branchtargets`")?;
+        let targets = labels.iter().map(|label| self.label(label)).collect::<Decoded<_>>()?;
+        Ok(Op::Switch { index, targets, uniform: self.flag("uni") })
+    }
+
+    pub(super) fn cluster_barrier(&mut self) -> Decoded<Op> {
+        self.since(90, Version(7, 8))?;
+        self.flag("aligned");
+        if self.one_of(&["arrive", "wait"])? == "wait" {
+            self.flag("acquire");
+            return Ok(Op::Blocking(Blocking::Cluster));
+        }
+        Ok(Op::ClusterArrive { relaxed: self.any_of(&["release", "relaxed"]) == Some("relaxed") })
     }
 
     pub(super) fn barrier(&mut self) -> Decoded<Op> {
@@ -52,10 +79,25 @@ impl Decoder<'_, '_> {
     pub(super) fn fence(&mut self) -> Decoded<Op> {
         if self.name == "membar" {
             self.one_of(&["cta", "gl", "sys"])?;
+        } else if self.flag("proxy") {
+            return self.proxy_fence();
+        } else if self.flag("mbarrier_init") {
+            self.since(90, Version(8, 0))?;
+            self.all_of(&["release", "cluster"])?;
         } else {
             self.any_of(&["sc", "acq_rel"]);
-            self.one_of(&["cta", "gpu", "sys"])?;
+            self.one_of(self.scopes())?;
         }
-        Ok(Op::Nothing)
+        Ok(Op::ReleaseFence)
+    }
+
+    fn proxy_fence(&mut self) -> Decoded<Op> {
+        self.since(90, Version(8, 0))?;
+        self.one_of(&["async"])?;
+        Ok(Op::ProxyFence(match self.any_of(&["global", "shared::cta", "shared::cluster"]) {
+            Some("global") => &[Space::Global],
+            Some(_) => &[Space::Shared],
+            None => &[Space::Global, Space::Shared],
+        }))
     }
 }

@@ -1,10 +1,10 @@
-//! `mov`, `cvt` and `cvta`.
+//! `mov`, `cvt`, `cvta` and `mapa`.
 
 use super::lanewise::{apply, lanes};
 use super::{Decoded, Decoder};
 use crate::arch::Version;
 use crate::number::{Class, Conversion, Fp8, Rounding, Type};
-use crate::program::Op;
+use crate::program::{Input, Op, PARAM_WINDOW, RANK_SHIFT};
 use crate::ptx::Operand;
 
 const NUMBERS: &[&str] =
@@ -162,9 +162,32 @@ impl Decoder<'_, '_> {
         self.lanewise(Type::B32, &[from], function)
     }
 
+    pub(super) fn map_address(&mut self) -> Decoded<Op> {
+        self.since(90, Version(7, 8))?;
+        self.one_of(&["shared::cluster"])?;
+        let ty = self.type_among(&["u32", "u64"])?;
+        let (result, source) = (self.result(ty)?, self.operand()?);
+        let source = self.symbol(source, ty).map_or_else(|| self.readable(source, ty), Ok)?;
+        // A rank outside the cluster gives a stray address, and never wraps to a good one.
+        let function = lanes!(|address: u64, rank: u64, ranks: u64| {
+            address % (1 << RANK_SHIFT) | rank.min(ranks) << RANK_SHIFT
+        });
+        Ok(apply(
+            result,
+            &[source, self.value(Type::U32)?, self.rows.input(Input::Ranks)],
+            function,
+        ))
+    }
+
     pub(super) fn convert_address(&mut self) -> Decoded<Op> {
         let from_generic = self.flag("to");
-        let function = match self.one_of(&["global", "shared"])? {
+        let function = match self
+            .one_of(&["global", "shared", "param"][..if from_generic { 2 } else { 3 }])?
+        {
+            "param" => {
+                self.since(70, Version(7, 7))?;
+                lanes!(|a: u64| a.wrapping_add(PARAM_WINDOW))
+            }
             "global" => lanes!(|a: u64| a),
             _ if from_generic => lanes!(|a: u64| a.wrapping_sub(SHARED_WINDOW)),
             _ => lanes!(|a: u64| a.wrapping_add(SHARED_WINDOW)),

@@ -5,31 +5,20 @@ use crate::Space;
 use crate::arch::Version;
 use crate::memory::GRANULE;
 use crate::number::{Class, Conversion, Rounding, Type, flush};
-use crate::program::{Atomic, CopyAsync, Input, LoadMode, Op};
+use crate::program::{Atomic, CopyAsync, Input, LoadMode, Op, Reg};
 use crate::ptx::Operand;
 
 const ELEMENTS: &[&str] = &[
     "b8", "b16", "b32", "b64", "u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "f32", "f64",
 ];
+/// The state spaces that threads can write.
+const SPACES: &[&str] = &["shared", "shared::cta", "shared::cluster", "global"];
+pub(super) const OWN_SHARED: &[&str] = &["shared", "shared::cta"];
 const EVICTION_HINTS: &[&str] =
     &["L1::evict_normal", "L1::evict_first", "L1::evict_last", "L1::no_allocate"];
 const PREFETCH_HINTS: &[&str] = &["L2::64B", "L2::128B", "L2::256B"];
 
 impl<'a> Decoder<'a, '_> {
-    fn space(&mut self) -> Decoded<Space> {
-        if self.flag("global") {
-            return Ok(Space::Global);
-        }
-        self.shared().map_err(|why| format!("{why}, or `.global`"))
-    }
-
-    pub(super) fn shared(&mut self) -> Decoded<Space> {
-        if self.one_of(&["shared", "shared::cta"])? == "shared::cta" {
-            self.since(0, Version(7, 8))?;
-        }
-        Ok(Space::Shared)
-    }
-
     /// Whether a load or store is one that does not race with atomics.
     fn strong(&mut self, ordering: &str) -> Decoded<bool> {
         match self.any_of(&["weak", "volatile", "relaxed", ordering]) {
@@ -80,13 +69,13 @@ impl<'a> Decoder<'a, '_> {
         if self.flag("param") {
             return self.load_param();
         }
-        let space = if self.flag("const") { Space::Const } else { self.space()? };
+        let space = self.any_of(&["const"]).map_or_else(|| self.one_of(SPACES), Ok)?;
         let mode = match space {
-            Space::Global if self.flag("nc") => LoadMode::NonCoherent,
-            Space::Global | Space::Shared if self.strong("acquire")? => LoadMode::Strong,
+            "global" if self.flag("nc") => LoadMode::NonCoherent,
+            _ if space != "const" && self.strong("acquire")? => LoadMode::Strong,
             _ => LoadMode::Plain,
         };
-        if space == Space::Global {
+        if space == "global" {
             if self.any_of(&["ca", "cg", "cs"]).is_none() {
                 self.hint(EVICTION_HINTS)?;
             }
@@ -97,7 +86,13 @@ impl<'a> Decoder<'a, '_> {
         let register = self.register_type(targets, element);
         let results = targets.iter().map(|target| self.element_result(target, register));
         let results = results.collect::<Decoded<_>>()?;
-        Ok(Op::Load { results, from: self.address(space)?, element, keep: register.mask(), mode })
+        Ok(Op::Load {
+            results,
+            from: self.address_named(space)?,
+            element,
+            keep: register.mask(),
+            mode,
+        })
     }
 
     /// A parameter is a row, so loading it only extends it to the register's width.
@@ -129,24 +124,43 @@ impl<'a> Decoder<'a, '_> {
     }
 
     pub(super) fn store(&mut self) -> Decoded<Op> {
-        let (space, strong) = (self.space()?, self.strong("release")?);
-        if space == Space::Global && self.any_of(&["wb", "cg", "cs", "wt"]).is_none() {
+        if self.flag("async") {
+            return self.store_async();
+        }
+        let (space, strong) = (self.one_of(SPACES)?, self.strong("release")?);
+        if space == "global" && self.any_of(&["wb", "cg", "cs", "wt"]).is_none() {
             self.hint(EVICTION_HINTS)?;
         }
         let (element, length) = self.shape()?;
-        let to = self.address(space)?;
+        let to = self.address_named(space)?;
+        Ok(Op::Store { values: self.stored(element, length)?, to, element, strong })
+    }
+
+    fn stored(&mut self, element: Type, length: usize) -> Decoded<Vec<Reg>> {
         let values = self.data(length)?;
         let register = self.register_type(values, element);
         let values = values.iter().map(|value| match value {
             Operand::Name(_) => self.readable(value, register),
             _ => self.readable(value, element),
         });
-        Ok(Op::Store { values: values.collect::<Decoded<_>>()?, to, element, strong })
+        values.collect()
+    }
+
+    fn store_async(&mut self) -> Decoded<Op> {
+        self.since(90, Version(8, 1))?;
+        self.flag("weak");
+        self.all_of(&["shared::cluster", "mbarrier::complete_tx::bytes"])?;
+        let (element, length) = self.shape()?;
+        if element.bits < 32 {
+            return Err("needs elements of 32 or 64 bits".into());
+        }
+        let (to, values) = (self.address_named("shared::cluster")?, self.stored(element, length)?);
+        Ok(Op::StoreAsync { values, to, element, mbarrier: self.address_named("shared::cluster")? })
     }
 
     pub(super) fn atomic(&mut self) -> Decoded<Op> {
         let returns = self.name == "atom";
-        let space = self.space()?;
+        let space = self.one_of(SPACES)?;
         self.any_of(&["relaxed", "release", "acquire", "acq_rel"][..if returns { 4 } else { 2 }]);
         self.any_of(self.scopes());
         let operations = ["add", "min", "max", "and", "or", "xor", "exch", "cas"];
@@ -165,12 +179,12 @@ impl<'a> Decoder<'a, '_> {
         let element = Type::parse(name).unwrap_or(Type::B32);
         let target = if returns { self.operand()? } else { &Operand::Name("_") };
         let result = self.element_result(target, element)?;
-        let (at, first) = (self.address(space)?, self.value(element)?);
+        let (at, first) = (self.address_named(space)?, self.value(element)?);
         let second = if operation == "cas" { self.value(element)? } else { first };
         let update: fn(Type, u64, [u64; 2]) -> u64 = match name {
             "f16x2" => |_, old, [value, _]| add_pairs(Type::F16, old, value),
             "bf16x2" => |_, old, [value, _]| add_pairs(Type::BF16, old, value),
-            _ => atomic_update(operation, element, space),
+            _ => atomic_update(operation, element, at.space),
         };
         let (operands, compares) = ([first, second], operation == "cas");
         Ok(Op::Atomic(Atomic { result, at, element, operands, update, compares }))
@@ -184,16 +198,16 @@ impl<'a> Decoder<'a, '_> {
                 "commit_group" => return Ok(Op::CommitCopies),
                 "wait_all" => return Ok(Op::WaitCopies { pending: 0, commit: true }),
                 "wait_group" => {
-                    let pending = self.immediate()?.try_into().map_err(|_| "invalid count")?;
+                    let pending = self.pending_groups()?;
                     return Ok(Op::WaitCopies { pending, commit: false });
                 }
                 "ca" => &[4, 8, 16],
                 _ => &[16],
             };
-        let shared = self.shared()?;
+        let shared = self.one_of(OWN_SHARED)?;
         self.one_of(&["global"])?;
         self.hint(PREFETCH_HINTS)?;
-        let (to, from) = (self.address(shared)?, self.address(Space::Global)?);
+        let (to, from) = (self.address_named(shared)?, self.address(Space::Global)?);
         let bytes = self.immediate()?;
         if !sizes.contains(&bytes) {
             return Err(format!("the size must be among {sizes:?}"));

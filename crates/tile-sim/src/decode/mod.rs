@@ -3,14 +3,17 @@
 //! An instruction's decoder takes the modifiers and operands that it understands. Whatever is left
 //! over makes the load fail, so nothing is ever silently ignored.
 
+mod bulk;
 mod control;
 mod convert;
 mod float;
 mod integer;
 mod lanewise;
+mod mbarrier;
 mod memory;
 mod operands;
 mod warp;
+mod warpgroup;
 
 use crate::arch::Version;
 use crate::number::Type;
@@ -24,7 +27,7 @@ type Decoded<T> = Result<T, String>;
 
 pub(crate) fn entry<'a>(module: &'a Module<'a>, entry: &'a Entry<'a>) -> Result<Program, Error> {
     let mut rows = Rows::default();
-    let (mut code, mut sites) = (Vec::new(), Vec::new());
+    let (mut code, mut sites, mut named) = (Vec::new(), Vec::new(), Vec::new());
     for statement in &entry.statements {
         let mut words = statement.opcode.split('.');
         let name = words.next().unwrap_or_default();
@@ -40,17 +43,18 @@ pub(crate) fn entry<'a>(module: &'a Module<'a>, entry: &'a Entry<'a>) -> Result<
         code.push(decoder.instruction(statement.guard).map_err(|why| {
             Error::at_line(statement.line, format!("`{}`: {why}", statement.opcode))
         })?);
+        named.push(std::mem::take(&mut rows.named));
         sites.push(site(module, statement)?);
     }
     mark_loops(&code, &mut sites);
     Ok(Program {
         name: entry.name.to_owned(),
         params: entry.params.clone(),
-        required_threads: entry.required_threads,
-        max_threads: entry.max_threads,
+        bounds: entry.bounds,
         variables: module.variables.clone(),
         code,
         sites,
+        named,
         row_names: rows.names,
         inputs: rows.inputs.into_iter().map(|(input, row)| (row, input)).collect(),
     })
@@ -105,7 +109,8 @@ impl<'a> Decoder<'a, '_> {
 
     fn op(&mut self) -> Decoded<Op> {
         let on_floats = self.modifiers.last().is_some_and(|ty| ty.starts_with('f'));
-        match self.name {
+        let name = self.name;
+        match name {
             "add" | "sub" | "mul" | "mad" | "div" | "min" | "max" | "abs" | "neg" if on_floats => {
                 self.float_arithmetic()
             }
@@ -127,13 +132,22 @@ impl<'a> Decoder<'a, '_> {
             "ld" => self.load(),
             "st" => self.store(),
             "atom" | "red" => self.atomic(),
+            "cp" if self.flag("bulk") => self.bulk(),
+            "prefetch" => self.prefetch_map(),
+            "mapa" => self.map_address(),
+            "mbarrier" => self.mbarrier(),
+            "wgmma" => self.wgmma(),
+            "setmaxnreg" => self.set_registers(),
+            "elect" => self.elect(),
+            "brx" => self.switch(),
             "cp" => self.copy_async(),
             "shfl" => self.shuffle(),
             "vote" => self.vote(),
             "redux" => self.reduce_warp(),
             "fence" | "membar" => self.fence(),
-            "ldmatrix" => self.load_matrix(),
+            "ldmatrix" | "stmatrix" => self.move_matrix(),
             "mma" => self.mma(),
+            "barrier" if self.flag("cluster") => self.cluster_barrier(),
             "bar" | "barrier" => self.barrier(),
             "bra" => self.branch(),
             "ret" | "exit" => Ok(Op::Exit),

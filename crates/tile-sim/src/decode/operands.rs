@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Decoded, Decoder};
 use crate::Space;
+use crate::arch::Version;
 use crate::number::{Class, Rounding, Type};
-use crate::program::{Address, Guard, Input, Reg, SHARED_BASE, WARP_SIZE};
+use crate::program::{Address, Guard, Input, Reg, WARP_SIZE};
 use crate::ptx::Operand;
 
 /// The rows of an entry. Only names that are used get one.
@@ -13,6 +14,8 @@ use crate::ptx::Operand;
 pub(super) struct Rows<'a> {
     pub names: Vec<String>,
     pub inputs: FxHashMap<Input, Reg>,
+    /// The registers that the current instruction has named.
+    pub named: Vec<Reg>,
     registers: FxHashMap<(usize, &'a str), Reg>,
 }
 
@@ -138,7 +141,9 @@ impl<'a> Decoder<'a, '_> {
         if declared.bits != ty.bits || !(same_kind || untyped) {
             return Err(format!("the type of `{name}` does not suit the instruction's"));
         }
-        Ok(self.rows.register(scope, name))
+        let reg = self.rows.register(scope, name);
+        self.rows.named.push(reg);
+        Ok(reg)
     }
 
     pub(super) fn next_is_predicate(&self) -> bool {
@@ -153,7 +158,12 @@ impl<'a> Decoder<'a, '_> {
 
     /// The next operand, as an address. A global one needs a 64-bit base.
     pub(super) fn address(&mut self, space: Space) -> Decoded<Address> {
-        let &Operand::Address(name, offset) = self.operand()? else {
+        let operand = self.operand()?;
+        self.address_in(operand, space)
+    }
+
+    pub(super) fn address_in(&mut self, operand: &Operand<'a>, space: Space) -> Decoded<Address> {
+        let &Operand::Address(name, offset) = operand else {
             return Err("expected an address".into());
         };
         if i32::try_from(offset as i64).is_err() {
@@ -165,27 +175,50 @@ impl<'a> Decoder<'a, '_> {
             Some((own, input)) if own == space => self.rows.input(input),
             _ => self.register(name, ty)?,
         };
-        Ok(Address { space, base, offset, wrap: ty.mask() })
+        Ok(Address { space, base, offset, wrap: ty.mask(), cluster: false })
+    }
+
+    /// The next operand, as an address in the space that a modifier such as `shared::cta` names.
+    pub(super) fn address_named(&mut self, name: &str) -> Decoded<Address> {
+        match name {
+            "shared::cta" => self.since(0, Version(7, 8))?,
+            "shared::cluster" => self.since(90, Version(7, 8))?,
+            _ => {}
+        }
+        let space = match name {
+            "global" => Space::Global,
+            "const" => Space::Const,
+            _ => Space::Shared,
+        };
+        Ok(Address { cluster: name == "shared::cluster", ..self.address(space)? })
+    }
+
+    /// The next operand, as the number of groups that a wait leaves pending.
+    pub(super) fn pending_groups(&mut self) -> Decoded<u32> {
+        self.immediate()?.try_into().map_err(|_| "invalid count".into())
     }
 
     /// The row of a special register, if `operand` is one and `ty` suits it.
     pub(super) fn special(&mut self, operand: &Operand, ty: Type) -> Option<Reg> {
         let Operand::Name(name) = operand else { return None };
-        let input = special_register(name).filter(|_| ty.bits == 32 && !ty.is_float())?;
+        let input = special_register(name, self.module.dialect.sm)
+            .filter(|_| ty.bits == 32 && !ty.is_float())?;
         Some(self.rows.input(input))
     }
 
-    /// The row of a variable's address, if `operand` names one and `ty` can hold it.
+    /// The row of the address of a variable or a parameter, if `operand` names one and `ty` can hold it.
     pub(super) fn symbol(&mut self, operand: &Operand, ty: Type) -> Option<Reg> {
         let Operand::Name(name) = operand else { return None };
-        let (space, input) = self.variable(name)?;
+        let param = self.entry.params.iter().find(|param| param.name == *name);
+        let param = param.map(|param| (Space::Const, Input::Constant(param.offset as u64)));
+        let (space, input) = self.variable(name).or(param)?;
         let bits = if space == Space::Global { 64 } else { 32 };
         (ty.bits >= bits && !ty.is_float()).then(|| self.rows.input(input))
     }
 
     fn variable(&self, name: &str) -> Option<(Space, Input)> {
         if self.module.shared_symbols.contains(&name) {
-            return Some((Space::Shared, Input::Constant(SHARED_BASE)));
+            return Some((Space::Shared, Input::SharedBase));
         }
         let variable = self.module.variables.iter().find(|variable| variable.name == name)?;
         Some((variable.space, Input::Constant(variable.address)))
@@ -202,7 +235,7 @@ impl<'a> Decoder<'a, '_> {
     }
 }
 
-fn special_register(name: &str) -> Option<Input> {
+fn special_register(name: &str, sm: u32) -> Option<Input> {
     let (name, component) = name.split_once('.').unwrap_or((name, ""));
     let axis = ["x", "y", "z"].iter().position(|&axis| axis == component);
     match (name, component) {
@@ -213,6 +246,13 @@ fn special_register(name: &str) -> Option<Input> {
         ("%laneid", "") => Some(Input::Lane),
         ("%dynamic_smem_size", "") => Some(Input::SharedBytes),
         ("WARP_SZ", "") => Some(Input::Constant(WARP_SIZE as u64)),
+        _ if sm < 90 => None,
+        ("%clusterid", _) => axis.map(Input::ClusterIndex),
+        ("%nclusterid", _) => axis.map(Input::ClusterCount),
+        ("%cluster_nctaid", _) => axis.map(Input::ClusterSize),
+        ("%cluster_ctaid", _) => axis.map(Input::IndexInCluster),
+        ("%cluster_ctarank", "") => Some(Input::Rank),
+        ("%cluster_nctarank", "") => Some(Input::Ranks),
         _ => None,
     }
 }

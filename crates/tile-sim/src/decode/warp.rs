@@ -1,5 +1,6 @@
 //! Instructions that the lanes of a warp run together: shuffles, votes and matrices.
 
+use super::memory::OWN_SHARED;
 use super::{Decoded, Decoder};
 use crate::arch::Version;
 use crate::number::{Class, Fp8, Type};
@@ -71,7 +72,18 @@ impl Decoder<'_, '_> {
         Ok(Op::Poll(Poll { result, value, negated: false, members, combine }))
     }
 
-    pub(super) fn load_matrix(&mut self) -> Decoded<Op> {
+    pub(super) fn elect(&mut self) -> Decoded<Op> {
+        self.since(90, Version(8, 0))?;
+        self.one_of(&["sync"])?;
+        let &Operand::Pair(lane, chosen) = self.operand()? else {
+            return Err("expected `lane|predicate`".into());
+        };
+        let lane = self.element_result(&Operand::Name(lane), Type::B32)?;
+        let chosen = self.register(chosen, Type::PRED)?;
+        Ok(Op::Elect { lane, chosen, members: self.value(Type::B32)? })
+    }
+
+    pub(super) fn move_matrix(&mut self) -> Decoded<Op> {
         self.since(75, Version(6, 5))?;
         self.all_of(&["sync", "aligned", "m8n8", "b16"])?;
         let count = match self.one_of(&["x1", "x2", "x4"])? {
@@ -79,9 +91,18 @@ impl Decoder<'_, '_> {
             "x2" => 2,
             _ => 4,
         };
-        let (transposed, space) = (self.flag("trans"), self.shared()?);
+        let (transposed, space) = (self.flag("trans"), self.one_of(OWN_SHARED)?);
+        if self.name == "stmatrix" {
+            self.since(90, Version(7, 8))?;
+            let rows = self.address_named(space)?;
+            return Ok(Op::StoreMatrix {
+                values: self.values(count, Type::B32)?,
+                rows,
+                transposed,
+            });
+        }
         let results = self.results(count, Type::B32)?;
-        Ok(Op::LoadMatrix { results, rows: self.address(space)?, transposed })
+        Ok(Op::LoadMatrix { results, rows: self.address_named(space)?, transposed })
     }
 
     pub(super) fn mma(&mut self) -> Decoded<Op> {

@@ -1,9 +1,13 @@
 //! One thread's access to memory, with every check that applies to it.
 
-use super::history::{Accessor, History, Kind};
-use super::{Outcome, Place};
+use std::rc::Rc;
+
+use super::history::{Accessor, Kind};
+use super::ledger::Ledger;
+use super::proxy::Operation;
+use super::{Launch, Outcome, Place, in_block, owner};
 use crate::memory::{GRANULE, GlobalMemory, Region, byte_mask, is_variable};
-use crate::program::{SHARED_BASE, Variable};
+use crate::program::{Program, SHARED_BASE};
 use crate::{Space, ViolationKind};
 
 /// Up to 16 bytes within one granule.
@@ -15,6 +19,10 @@ pub(super) struct Span {
 }
 
 impl Span {
+    pub fn shared(address: u64, bytes: usize) -> Span {
+        Span { space: Space::Shared, address, bytes }
+    }
+
     pub fn aligned(self, at: Place) -> Outcome<Span> {
         let Span { space, address, bytes } = self;
         if address & (bytes as u64 - 1) != 0 {
@@ -31,7 +39,7 @@ impl Span {
         self.address as usize % GRANULE
     }
 
-    fn mask(self) -> u16 {
+    pub fn mask(self) -> u16 {
         byte_mask(self.offset(), self.bytes)
     }
 
@@ -43,22 +51,24 @@ impl Span {
         u128::from_le_bytes(granule) >> (8 * self.offset()) & self.value_mask()
     }
 
-    fn insert(self, granule: [u8; GRANULE], value: u128) -> [u8; GRANULE] {
+    pub fn insert(self, granule: [u8; GRANULE], value: u128) -> [u8; GRANULE] {
         let difference = (self.extract(granule) ^ value) << (8 * self.offset());
         (u128::from_le_bytes(granule) ^ difference).to_le_bytes()
     }
 }
 
 /// The bytes of a shared granule that a `cp.async` has not finished writing.
+#[derive(Clone)]
 struct Flight {
     bytes: u16,
     issuer: Place,
 }
 
-/// The two spaces, as one block sees them.
+/// The spaces, as one cluster sees them.
 struct Spaces<'a> {
     global: &'a mut GlobalMemory,
-    shared: Region,
+    /// For each block.
+    shared: Vec<Region>,
     constants: Region,
 }
 
@@ -69,7 +79,7 @@ impl Spaces<'_> {
         let Span { space, address, bytes } = span;
         let region = match space {
             Space::Global => self.global.region(address),
-            Space::Shared => Some(&mut self.shared),
+            Space::Shared => self.shared.get_mut(owner(address)),
             Space::Const => Some(&mut self.constants),
         };
         let found = region.and_then(|region| {
@@ -83,34 +93,38 @@ impl Spaces<'_> {
 
 pub(super) struct Memory<'a> {
     spaces: Spaces<'a>,
-    pub history: History,
-    /// For each granule of shared memory.
-    flights: Vec<Vec<Flight>>,
+    pub ledger: Ledger,
+    /// For each granule of each block's shared memory.
+    flights: Vec<Vec<Vec<Flight>>>,
+    lenient: bool,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(global: &'a mut GlobalMemory, shared_bytes: u32, variables: &[Variable]) -> Self {
-        let constants = Region::of_variables(Space::Const, variables);
-        let shared = Region::new(SHARED_BASE, shared_bytes as usize).expect("a small allocation");
-        let flights = shared.written.iter().map(|_| Vec::new()).collect();
+    pub fn new(global: &'a mut GlobalMemory, program: &Program, launch: &Launch) -> Self {
+        let (team, bytes) = (launch.team(), launch.shared_bytes as usize);
+        let region =
+            |rank| Region::new(in_block(SHARED_BASE, rank), bytes).expect("a small allocation");
+        let shared = (0..team.blocks).map(region).collect();
+        let constants = Region::of_variables(Space::Const, &program.variables);
         Memory {
             spaces: Spaces { global, shared, constants },
-            history: History::default(),
-            flights,
+            ledger: Ledger::new(program, team),
+            flights: vec![vec![Vec::new(); bytes.div_ceil(GRANULE)]; team.blocks],
+            lenient: launch.lenient,
         }
     }
 
-    pub fn start_block(&mut self) {
-        self.spaces.shared.written.fill(0);
-        self.flights.iter_mut().for_each(Vec::clear);
-        self.history.clear();
+    pub fn start_cluster(&mut self) {
+        self.spaces.shared.iter_mut().for_each(|region| region.written.fill(0));
+        self.flights.iter_mut().flatten().for_each(Vec::clear);
+        self.ledger.clear();
     }
 
     #[inline]
     pub fn read(&mut self, by: Accessor, span: Span, coherent: bool) -> Outcome<u128> {
         let (region, granule) = self.spaces.locate(span, by.place)?;
         check_landed(&self.flights, granule, span, by.place, |_| true)?;
-        record(&mut self.history, by, Kind::Read, span, || 0)?;
+        self.ledger.generic(by, Kind::Read, span, || 0)?;
         check_written(region, granule, span, by.place)?;
         if !coherent && region.stored.get(granule).is_some_and(|bytes| bytes & span.mask() != 0) {
             return Err(by.place.fault(ViolationKind::StaleLoad { address: span.address }));
@@ -122,7 +136,7 @@ impl<'a> Memory<'a> {
     pub fn write(&mut self, by: Accessor, kind: Kind, span: Span, value: u128) -> Outcome {
         let (region, granule) = self.spaces.locate(span, by.place)?;
         check_landed(&self.flights, granule, span, by.place, |_| true)?;
-        overwrite(&mut self.history, by, kind, (region, granule), span, value)
+        overwrite(&mut self.ledger, by, kind, (region, granule), span, value)
     }
 
     /// Updates a value atomically, and gives the old one.
@@ -131,7 +145,7 @@ impl<'a> Memory<'a> {
         check_landed(&self.flights, granule, span, by.place, |_| true)?;
         check_written(region, granule, span, by.place)?;
         let old = span.extract(region.granules[granule]) as u64;
-        overwrite(&mut self.history, by, Kind::Atomic, (region, granule), span, new(old).into())?;
+        overwrite(&mut self.ledger, by, Kind::Atomic, (region, granule), span, new(old).into())?;
         Ok(old)
     }
 
@@ -141,7 +155,7 @@ impl<'a> Memory<'a> {
         let needed = if span.bytes > 4 { span } else { Span { bytes: 1, ..span } };
         let (region, granule) = self.spaces.locate(needed, by.place)?;
         check_landed(&self.flights, granule, span, by.place, |_| true)?;
-        record(&mut self.history, by, Kind::Probe, span, || 0)?;
+        self.ledger.generic(by, Kind::Probe, span, || 0)?;
         if span.bytes > 4 || region.written[granule] & span.mask() == 0 {
             check_written(region, granule, span, by.place)?;
         }
@@ -167,8 +181,9 @@ impl<'a> Memory<'a> {
             same_thread(flight.issuer, by.place)
                 || flight.bytes & differing(old, span.insert(old, value)) != 0
         })?;
-        self.flights[granule].push(Flight { bytes: span.mask(), issuer: by.place });
-        overwrite(&mut self.history, by, Kind::Write, (region, granule), span, value)
+        self.flights[owner(span.address)][granule]
+            .push(Flight { bytes: span.mask(), issuer: by.place });
+        overwrite(&mut self.ledger, by, Kind::Write, (region, granule), span, value)
     }
 
     /// Finishes an asynchronous write, which counts as its issuer's write at this moment.
@@ -176,8 +191,50 @@ impl<'a> Memory<'a> {
         let (_, granule) = self.spaces.locate(span, by.place)?;
         let own =
             |flight: &Flight| same_thread(flight.issuer, by.place) && flight.bytes == span.mask();
-        self.flights[granule].retain(|flight| !own(flight));
-        record(&mut self.history, by, Kind::Write, span, || 0)
+        self.flights[owner(span.address)][granule].retain(|flight| !own(flight));
+        self.ledger.generic(by, Kind::Write, span, || 0)?;
+        if self.lenient {
+            self.ledger.proxy.forget(span);
+        }
+        Ok(())
+    }
+
+    /// Reads for an operation, which needs the bytes to stay as they are until it completes.
+    pub fn read_for(
+        &mut self,
+        by: Accessor,
+        operation: &Rc<Operation>,
+        span: Span,
+    ) -> Outcome<u128> {
+        let (region, granule) = self.spaces.locate(span, by.place)?;
+        check_landed(&self.flights, granule, span, by.place, |_| true)?;
+        self.ledger.asynchronous(by, operation, Kind::Read, span, false)?;
+        check_written(region, granule, span, by.place)?;
+        Ok(span.extract(region.granules[granule]))
+    }
+
+    /// Writes for an operation, which owns the bytes until it completes.
+    pub fn write_for(
+        &mut self,
+        by: Accessor,
+        operation: &Rc<Operation>,
+        span: Span,
+        value: u128,
+    ) -> Outcome {
+        let (region, granule) = self.spaces.locate(span, by.place)?;
+        check_landed(&self.flights, granule, span, by.place, |_| true)?;
+        let new = span.insert(region.granules[granule], value & span.value_mask());
+        let repeats = span.space == Space::Global && new == region.granules[granule];
+        self.ledger.asynchronous(by, operation, Kind::Write, span, repeats)?;
+        put((region, granule), span, new, by.place)
+    }
+
+    /// Overwrites bytes with something opaque, which no load may read.
+    pub fn scramble(&mut self, by: Accessor, span: Span) -> Outcome {
+        let (region, granule) = self.spaces.locate(span, by.place)?;
+        check_landed(&self.flights, granule, span, by.place, |_| true)?;
+        region.written[granule] &= !span.mask();
+        self.ledger.generic(by, Kind::Write, span, || span.mask())
     }
 
     /// Looks at a value that was read before, without that counting as an access.
@@ -197,14 +254,14 @@ fn differing(a: [u8; GRANULE], b: [u8; GRANULE]) -> u16 {
 
 #[inline]
 fn check_landed(
-    flights: &[Vec<Flight>],
+    flights: &[Vec<Vec<Flight>>],
     granule: usize,
     span: Span,
     at: Place,
     conflicts: impl Fn(&Flight) -> bool,
 ) -> Outcome {
     let Span { space, address, .. } = span;
-    let flights = if space == Space::Shared { &flights[granule][..] } else { &[] };
+    let flights = if space == Space::Shared { &flights[owner(address)][granule][..] } else { &[] };
     match flights.iter().find(|flight| flight.bytes & span.mask() != 0 && conflicts(flight)) {
         Some(flight) => {
             Err(at.fault_against(flight.issuer, ViolationKind::CopyInFlight { space, address }))
@@ -223,22 +280,8 @@ fn check_written(region: &Region, granule: usize, span: Span, at: Place) -> Outc
 }
 
 #[inline]
-fn record(
-    history: &mut History,
-    by: Accessor,
-    kind: Kind,
-    span: Span,
-    changes: impl Fn() -> u16,
-) -> Outcome {
-    let Span { space, address, .. } = span;
-    history.access(by, kind, address, span.mask(), changes).map_err(|(hazard, other)| {
-        by.place.fault_against(other, ViolationKind::Race { space, hazard, address })
-    })
-}
-
-#[inline]
 fn overwrite(
-    history: &mut History,
+    ledger: &mut Ledger,
     by: Accessor,
     kind: Kind,
     (region, granule): (&mut Region, usize),
@@ -247,15 +290,25 @@ fn overwrite(
 ) -> Outcome {
     let old = region.granules[granule];
     let new = span.insert(old, value);
-    record(history, by, kind, span, || differing(old, new))?;
+    ledger.generic(by, kind, span, || differing(old, new))?;
+    put((region, granule), span, new, by.place)
+}
+
+#[inline]
+fn put(
+    (region, granule): (&mut Region, usize),
+    span: Span,
+    new: [u8; GRANULE],
+    at: Place,
+) -> Outcome {
     region.granules[granule] = new;
     region.written[granule] |= span.mask();
     if span.space == Space::Global {
         if region.stored.is_empty() {
-            if is_variable(span.address) {
-                let reason = "writes to a module's variables are not simulated";
-                return Err(by.place.fault(ViolationKind::InvalidOperand { reason }));
-            }
+            at.require(
+                !is_variable(span.address),
+                "writes to a module's variables are not simulated",
+            )?;
             region.stored = vec![0; region.written.len()];
         }
         region.stored[granule] |= span.mask();

@@ -103,7 +103,15 @@ impl Barriers {
         self.meetings.iter_mut().find(complete).map(std::mem::take)
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = &Arrival> {
+    /// Each warp that waits, and what for.
+    pub fn describe(&self, live_warps: usize) -> impl Iterator<Item = (Place, String)> {
+        self.waiting().map(move |&Arrival { at, id, warps, .. }| {
+            let (came, needed) = (self.meetings[id].arrivals.len(), warps.unwrap_or(live_warps));
+            (at, format!("barrier {id}, which has {came} of {needed} warps"))
+        })
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Arrival> {
         self.meetings.iter().flat_map(|meeting| &meeting.arrivals).filter(|arrival| arrival.waits)
     }
 }

@@ -1,17 +1,14 @@
 //! Instructions that move data between the lanes of a warp.
 //!
-//! `ldmatrix` and `mma` share one layout. A register holds an 8-row matrix of four 32-bit words a
-//! row: lane `4 * row + word`. Larger operands are several such matrices, down first, then across.
+//! `ldmatrix` and `stmatrix` move 8 by 8 matrices, laid out in registers as in `product`.
 
-use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
-
-use super::history::Accessor;
+use super::history::{Accessor, Kind};
 use super::registers::Origin;
 use super::step::Step;
-use super::transfer::Direction;
-use super::{ALL_LANES, Lanes, Outcome, each, lanes_where};
+use super::transfer::{Direction, Request};
+use super::{ALL_LANES, Lanes, Outcome, each, first, lanes_where};
 use crate::memory::GRANULE;
-use crate::program::{Address, Mma, MmaElement, Poll, Reg, Row, Shuffle, ShuffleMode, WARP_SIZE};
+use crate::program::{Address, Poll, Reg, Shuffle, ShuffleMode, WARP_SIZE};
 
 impl Step<'_, '_> {
     /// Checks that the active lanes agree on their member masks, and gives each distinct one.
@@ -78,30 +75,53 @@ impl Step<'_, '_> {
         Ok(())
     }
 
-    pub fn mma_f64(&mut self, d: &[Reg], [a, b]: [Reg; 2], c: &[Reg]) -> Outcome {
-        self.require_whole_warp()?;
-        self.require_defined(&[a, b, c[0], c[1]], ALL_LANES)?;
-        let registers = &mut self.warp.registers;
-        let at = |reg: Reg, lane: usize| f64::from_bits(registers[reg][lane]);
-        let results: [Row; 2] = [0, 1].map(|index| {
-            std::array::from_fn(|lane| {
-                let (row, column) = (lane / 4, 2 * (lane % 4) + index);
-                let step = |sum, k| at(a, 4 * row + k).mul_add(at(b, 4 * column + k), sum);
-                (0..4).fold(at(c[index], lane), step).to_bits()
-            })
-        });
-        d.iter().zip(&results).for_each(|(&d, row)| registers.write(d, ALL_LANES, row));
+    /// PTX does not say which member leads, so it is the last, to show up code that expects lane 0.
+    pub fn elect(&mut self, lane: Reg, chosen: Reg, members: Reg) -> Outcome {
+        for group in self.groups(members)? {
+            let leader = WARP_SIZE - 1 - first(group.reverse_bits());
+            self.warp.registers.write(lane, group, &[leader as u64; WARP_SIZE]);
+            self.warp.registers.write(
+                chosen,
+                group,
+                &std::array::from_fn(|own| (own == leader).into()),
+            );
+        }
         Ok(())
     }
 
-    fn require_whole_warp(&self) -> Outcome {
+    pub fn require_whole_warp(&self) -> Outcome {
         self.refuse_lanes(!self.active, "an `.aligned` instruction needs all 32 threads of a warp")
     }
 
-    pub fn load_matrix(&mut self, results: &[Reg], rows: Address, transposed: bool) -> Outcome {
+    /// The first eight lanes address the rows of the first matrix, and so on.
+    fn matrix_rows(
+        &mut self,
+        rows: Address,
+        count: usize,
+        direction: Direction,
+    ) -> Outcome<Request> {
         self.require_whole_warp()?;
-        let addressing = ALL_LANES >> (WARP_SIZE - 8 * results.len());
-        let request = self.request(rows, addressing, GRANULE, Direction::Load)?;
+        self.request(rows, ALL_LANES >> (WARP_SIZE - 8 * count), GRANULE, direction)
+    }
+
+    pub fn store_matrix(&mut self, values: &[Reg], rows: Address, transposed: bool) -> Outcome {
+        let request = self.matrix_rows(rows, values.len(), Direction::Store)?;
+        self.require_defined(values, ALL_LANES)?;
+        for lane in 0..8 * values.len() {
+            let matrix = &self.warp.registers[values[lane / 8]];
+            let bits = (0..8).fold(0, |bits, column| {
+                let (i, j) = if transposed { (column, lane % 8) } else { (lane % 8, column) };
+                bits | u128::from((matrix[4 * i + j / 2] >> (16 * (j % 2))) as u16) << (16 * column)
+            });
+            let by =
+                Accessor { clock: &self.warp.clock, lanes: ALL_LANES, place: self.place(lane) };
+            self.memory.write(by, Kind::Write, request.span(by.place)?, bits)?;
+        }
+        Ok(())
+    }
+
+    pub fn load_matrix(&mut self, results: &[Reg], rows: Address, transposed: bool) -> Outcome {
+        let request = self.matrix_rows(rows, results.len(), Direction::Load)?;
         for (index, &result) in results.iter().enumerate() {
             let mut matrix = [[0_u16; 8]; 8];
             for (row, elements) in matrix.iter_mut().enumerate() {
@@ -119,37 +139,6 @@ impl Step<'_, '_> {
         }
         Ok(())
     }
-
-    pub fn mma(&mut self, mma: &Mma) -> Outcome {
-        self.require_whole_warp()?;
-        [&mma.a, &mma.b, &mma.c]
-            .iter()
-            .try_for_each(|regs| self.require_defined(regs, ALL_LANES))?;
-        let registers = &mut self.warp.registers;
-        let integer = matches!(mma.elements[0], MmaElement::S8 | MmaElement::U8);
-        let mut products = [[0.0; 8]; 16];
-        for (depth, &b) in mma.b.iter().enumerate() {
-            let b = Fragment::new(&registers[b], mma.elements[1]).transposed();
-            for (half, sums) in products.chunks_exact_mut(8).enumerate() {
-                Fragment::new(&registers[mma.a[2 * depth + half]], mma.elements[0])
-                    .multiply(&b, sums);
-            }
-        }
-        let results: [Row; 4] = std::array::from_fn(|index| {
-            let c = &registers[mma.c[index]];
-            std::array::from_fn(|lane| {
-                let product = products[8 * (index / 2) + lane / 4][2 * (lane % 4) + index % 2];
-                let c = c[lane] as u32;
-                u64::from(match (integer, mma.saturate) {
-                    (false, _) => (f32::from_bits(c) + product).to_bits(),
-                    (true, false) => (c as i32).wrapping_add(product as i32) as u32,
-                    (true, true) => (c as i32).saturating_add(product as i32) as u32,
-                })
-            })
-        });
-        mma.d.iter().zip(&results).for_each(|(&d, row)| registers.write(d, ALL_LANES, row));
-        Ok(())
-    }
 }
 
 /// The lane that a shuffle reads from, if it is in range.
@@ -165,61 +154,4 @@ fn source_lane(mode: ShuffleMode, lane: i32, operand: i32, bounds: i32) -> Optio
         }
     };
     source.map(|source| source as usize)
-}
-
-/// The elements of one register across the warp: 8 rows of `depth`. An f32 holds each exactly,
-/// and a sum of 32 products of bytes too.
-struct Fragment {
-    elements: [f32; 4 * WARP_SIZE],
-    depth: usize,
-}
-
-impl Fragment {
-    fn new(row: &Row, element: MmaElement) -> Self {
-        let words = row.map(|value| value as u32);
-        let halves = || words.map(|word| [word as u16, (word >> 16) as u16]);
-        let bytes = || words.map(u32::to_le_bytes);
-        let mut elements = [0.0; 4 * WARP_SIZE];
-        fn fill<T: Copy>(elements: &mut [f32], from: &[T], value: impl Fn(T) -> f32) -> usize {
-            elements.iter_mut().zip(from).for_each(|(element, &bits)| *element = value(bits));
-            from.len() / 8
-        }
-        let depth = match element {
-            MmaElement::F16 => {
-                let target = &mut elements[..2 * WARP_SIZE];
-                halves()
-                    .as_flattened()
-                    .reinterpret_cast::<half::f16>()
-                    .convert_to_f32_slice(target);
-                8
-            }
-            MmaElement::Bf16 => fill(&mut elements, halves().as_flattened(), |bits| {
-                f32::from_bits(u32::from(bits) << 16)
-            }),
-            MmaElement::Tf32 => fill(&mut elements, &words, |bits| f32::from_bits(bits & !0x1fff)),
-            MmaElement::S8 => fill(&mut elements, bytes().as_flattened(), |b| (b as i8).into()),
-            MmaElement::U8 => fill(&mut elements, bytes().as_flattened(), f32::from),
-            MmaElement::Float8(format) => {
-                fill(&mut elements, bytes().as_flattened(), |b| format.value(b))
-            }
-        };
-        Fragment { elements, depth }
-    }
-
-    /// For the second operand, whose rows are the result's columns.
-    fn transposed(&self) -> [[f32; 8]; 16] {
-        let mut rows = [[0.0; 8]; 16];
-        for (k, row) in rows[..self.depth].iter_mut().enumerate() {
-            *row = std::array::from_fn(|column| self.elements[column * self.depth + k]);
-        }
-        rows
-    }
-
-    fn multiply(&self, b: &[[f32; 8]; 16], sums: &mut [[f32; 8]]) {
-        for (row, sums) in self.elements.chunks_exact(self.depth).zip(sums) {
-            *sums = row.iter().zip(b).fold(*sums, |sums, (a, b)| {
-                std::array::from_fn(|column| sums[column] + a * b[column])
-            });
-        }
-    }
 }

@@ -52,6 +52,10 @@ impl Flow {
     /// Parked paths look again, since these may be the lanes that they wait for.
     pub fn exit(&mut self, lanes: Lanes) {
         self.live &= !lanes;
+        self.unpark();
+    }
+
+    pub fn unpark(&mut self) {
         self.paths.iter_mut().for_each(|path| path.parked = false);
     }
 

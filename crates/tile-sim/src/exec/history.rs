@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::clock::Clock;
+use super::clock::{Clock, Stamp};
 use super::{Lanes, Place};
 use crate::Hazard;
 use crate::memory::GRANULE;
@@ -26,6 +26,10 @@ pub(super) enum Kind {
 impl Kind {
     pub fn reads(self) -> bool {
         matches!(self, Kind::Read | Kind::Probe)
+    }
+
+    pub fn after_write(self) -> Hazard {
+        if self.reads() { Hazard::ReadAfterWrite } else { Hazard::WriteAfterWrite }
     }
 }
 
@@ -49,7 +53,7 @@ struct Record {
     pc: Pc,
     next: Link,
     bytes: u16,
-    warp: u8,
+    warp: u16,
     kind: Kind,
 }
 
@@ -90,29 +94,50 @@ impl History {
     ) -> Result<(), (Hazard, Place)> {
         let empty = Lists { reads: Link::MAX, writes: Link::MAX };
         let lists = self.granules.entry(address / GRANULE as u64).or_insert(empty);
-        let conflicts = |earlier: &Record| match (earlier.kind, kind) {
-            (Kind::Atomic | Kind::Probe, Kind::Atomic | Kind::Probe) => false,
-            (Kind::Write, Kind::Probe) => spoils(earlier.bytes, bytes),
-            (Kind::Probe, Kind::Write) => spoils(bytes, earlier.bytes),
-            (Kind::Write, Kind::Write) => earlier.bytes & bytes & changes() != 0,
-            _ => true,
-        };
-        if let Some(other) = racing(&self.records, lists.writes, by, bytes, conflicts) {
-            let reads = kind.reads();
-            return Err((
-                if reads { Hazard::ReadAfterWrite } else { Hazard::WriteAfterWrite },
-                other,
-            ));
-        }
-        if !kind.reads()
-            && let Some(other) = racing(&self.records, lists.reads, by, bytes, conflicts)
-        {
-            return Err((Hazard::WriteAfterRead, other));
-        }
+        check(&self.records, *lists, by, kind, bytes, changes)?;
         let head = if kind.reads() { &mut lists.reads } else { &mut lists.writes };
         remember(&mut self.records, head, by, kind, bytes);
         Ok(())
     }
+
+    /// Gives what an asynchronous access races with. It is recorded elsewhere.
+    pub fn check(
+        &self,
+        by: Accessor,
+        kind: Kind,
+        address: u64,
+        bytes: u16,
+    ) -> Result<(), (Hazard, Place)> {
+        let lists = self.granules.get(&(address / GRANULE as u64));
+        lists.map_or(Ok(()), |&lists| check(&self.records, lists, by, kind, bytes, || bytes))
+    }
+}
+
+#[inline]
+fn check(
+    records: &[Record],
+    lists: Lists,
+    by: Accessor,
+    kind: Kind,
+    bytes: u16,
+    changes: impl Fn() -> u16,
+) -> Result<(), (Hazard, Place)> {
+    let conflicts = |earlier: &Record| match (earlier.kind, kind) {
+        (Kind::Atomic | Kind::Probe, Kind::Atomic | Kind::Probe) => false,
+        (Kind::Write, Kind::Probe) => spoils(earlier.bytes, bytes),
+        (Kind::Probe, Kind::Write) => spoils(bytes, earlier.bytes),
+        (Kind::Write, Kind::Write) => earlier.bytes & bytes & changes() != 0,
+        _ => true,
+    };
+    if let Some(other) = racing(records, lists.writes, by, bytes, conflicts) {
+        return Err((kind.after_write(), other));
+    }
+    if !kind.reads()
+        && let Some(other) = racing(records, lists.reads, by, bytes, conflicts)
+    {
+        return Err((Hazard::WriteAfterRead, other));
+    }
+    Ok(())
 }
 
 fn racing(
@@ -126,14 +151,17 @@ fn racing(
         .filter(|record| record.bytes & bytes != 0)
         .find_map(|record| {
             let warp = record.warp.into();
-            let lane = by.clock.unordered(by.lanes, warp, record.lanes, record.time)?;
+            let lane = by.clock.unordered(
+                by.lanes,
+                Stamp { agent: warp, lanes: record.lanes, time: record.time },
+            )?;
             conflicts(record).then_some(Place { warp, lane, pc: record.pc })
         })
 }
 
 /// An access replaces its lanes' earlier ones by the same instruction, so loops add no records.
 fn remember(records: &mut Vec<Record>, head: &mut Link, by: Accessor, kind: Kind, bytes: u16) {
-    let (warp, pc, time) = (by.place.warp as u8, by.place.pc, by.clock.now);
+    let (warp, pc, time) = (by.place.warp as u16, by.place.pc, by.clock.now);
     let mut link = *head;
     while let Some(record) = records.get_mut(link as usize) {
         if (record.warp, record.pc, record.bytes) == (warp, pc, bytes) {

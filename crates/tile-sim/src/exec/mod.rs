@@ -1,34 +1,113 @@
-//! Runs a launch: one block at a time, its warps interleaved at random, each over all its lanes.
+//! Runs a launch: one cluster at a time, its warps interleaved at random, each over all its lanes.
 //!
-//! Warps are independent agents. They meet only in `barriers`, and what one may assume of another's
-//! accesses is held in its vector `clock`. A new way to synchronise is a new place where clocks
-//! are handed over; the race check in `history` does not change.
+//! Warps are independent agents, numbered across the cluster. What one may assume of another's
+//! accesses is held in its vector `clock`. Each way to synchronise is a place where clocks are
+//! handed over; the checks in `ledger` are the same for all.
+//!
+//! Asynchronous work moves its data when it is issued, and owns that memory until it is known to
+//! be complete. So one run covers every moment at which the data could have moved.
 
 mod access;
 mod barriers;
-mod block;
+mod bulk;
+mod claims;
 mod clock;
+mod cluster;
 mod collective;
 mod copies;
 mod flow;
 mod history;
+mod inputs;
+mod ledger;
+mod lifetimes;
+mod mbarriers;
+mod product;
+mod proxy;
 mod registers;
 mod step;
 mod traffic;
 mod transfer;
+mod waits;
+mod wgmma;
 
 use crate::memory::GlobalMemory;
-use crate::program::{Pc, Program, Row};
+use crate::program::{Pc, Program, RANK_SHIFT, Row, WARP_SIZE};
 use crate::{Counts, Violation, ViolationKind};
-use block::Block;
+use cluster::Cluster;
 
 /// The arguments of a launch that has passed the driver's checks.
 pub(crate) struct Launch<'a> {
     pub grid: [u32; 3],
+    pub cluster: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub params: &'a [u8],
     pub budget: u64,
+    pub lenient: bool,
+}
+
+impl Launch<'_> {
+    /// The clusters along each axis.
+    fn clusters(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis] / self.cluster[axis])
+    }
+
+    /// The index in the grid of one block of a cluster.
+    fn block_index(&self, cluster: [u32; 3], rank: usize) -> [u32; 3] {
+        let within = coordinates(rank as u64, self.cluster);
+        [0, 1, 2].map(|axis| cluster[axis] * self.cluster[axis] + within[axis])
+    }
+
+    fn team(&self) -> Team {
+        let warps_per_block = (volume(self.block) as usize).div_ceil(WARP_SIZE);
+        Team { blocks: volume(self.cluster) as usize, warps_per_block }
+    }
+}
+
+/// The size of a cluster, and the numbers of the agents in it. Its warps come first.
+#[derive(Clone, Copy)]
+struct Team {
+    blocks: usize,
+    warps_per_block: usize,
+}
+
+impl Team {
+    fn warps(self) -> usize {
+        self.blocks * self.warps_per_block
+    }
+
+    fn rank(self, warp: usize) -> usize {
+        warp / self.warps_per_block
+    }
+
+    fn warps_of(self, rank: usize) -> std::ops::Range<usize> {
+        rank * self.warps_per_block..(rank + 1) * self.warps_per_block
+    }
+
+    /// The agent whose time counts a warp's groups of `wgmma`.
+    fn tensor_core(self, warp: usize) -> usize {
+        self.warps() + warp
+    }
+
+    /// The agent whose one act is to start every block.
+    fn starter(self) -> usize {
+        2 * self.warps()
+    }
+
+    /// An agent whose time counts the phases of an mbarrier.
+    fn mbarrier(self, index: usize) -> usize {
+        self.starter() + 1 + index
+    }
+}
+
+/// The block of the cluster that a shared address belongs to.
+fn owner(address: u64) -> usize {
+    (address >> RANK_SHIFT) as usize
+}
+
+/// The same place as a shared address, in the block of this rank.
+fn in_block(address: u64, rank: usize) -> u64 {
+    address % (1 << RANK_SHIFT) | (rank as u64) << RANK_SHIFT
 }
 
 /// Gives the counts of each instruction.
@@ -38,11 +117,11 @@ pub(crate) fn run(
     global: &mut GlobalMemory,
     rng: &mut fastrand::Rng,
 ) -> Result<Vec<Counts>, Box<Violation>> {
-    let mut block = Block::new(program, launch, global);
-    for index in shuffled(volume(launch.grid), rng) {
-        block.run(coordinates(index, launch.grid), rng)?;
+    let mut cluster = Cluster::new(program, launch, global);
+    for index in shuffled(volume(launch.clusters()), rng) {
+        cluster.run(coordinates(index, launch.clusters()), rng)?;
     }
-    Ok(block.into_counts())
+    Ok(cluster.into_counts())
 }
 
 pub(crate) fn volume(sides: [u32; 3]) -> u64 {
@@ -93,7 +172,7 @@ fn lanes_where(row: &Row, test: impl Fn(u64) -> bool) -> Lanes {
 }
 
 /// A thread at an instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Place {
     warp: usize,
     lane: usize,
@@ -110,6 +189,11 @@ struct Fault {
 type Outcome<T = ()> = Result<T, Box<Fault>>;
 
 impl Place {
+    /// Refuses an operand unless a rule `holds`.
+    fn require(self, holds: bool, reason: &'static str) -> Outcome {
+        if holds { Ok(()) } else { Err(self.fault(ViolationKind::InvalidOperand { reason })) }
+    }
+
     #[cold]
     fn fault(self, kind: ViolationKind) -> Box<Fault> {
         Box::new(Fault { kind, at: self, other: None })

@@ -2,12 +2,17 @@
 
 use super::access::Memory;
 use super::barriers::{Arrival, Ballot};
+use super::bulk::BulkGroups;
+use super::claims::Claims;
 use super::clock::Clock;
 use super::copies::Copies;
 use super::flow::{Flow, Path};
 use super::registers::{Origin, Registers};
+use super::waits::{Awaited, Units};
+use super::wgmma::WgmmaGroups;
 use super::{ALL_LANES, Lanes, Outcome, Place, each, first, lanes_where};
 use crate::number::{Conversion, Type};
+use crate::program::hopper::Blocking;
 use crate::program::{BARRIERS, Barrier, Guard, Op, Pc, Program, Reg, WARP_SIZE};
 use crate::{Counts, ViolationKind};
 
@@ -16,11 +21,21 @@ pub(super) struct Warp {
     pub flow: Flow,
     pub clock: Clock,
     pub copies: Copies,
+    pub bulk: BulkGroups,
+    pub wgmma: WgmmaGroups,
+    /// Only in a kernel that has a `wgmma`.
+    pub claims: Option<Claims>,
+    /// A path that is parked until something changes, and what it waits for.
+    pub blocked: Option<(Place, Awaited)>,
+    /// How many registers each thread may use.
+    pub register_limit: u32,
+    /// The rank of its block in the cluster.
+    pub rank: usize,
     /// The lanes that the block has threads for.
     pub present: Lanes,
 }
 
-/// What the block must hear of after an instruction.
+/// What the scheduler must hear of after an instruction.
 pub(super) enum Event {
     Arrived(Arrival),
     Exited(Place),
@@ -31,6 +46,7 @@ pub(super) struct Step<'a, 'm> {
     pub program: &'a Program,
     pub warp: &'a mut Warp,
     pub memory: &'a mut Memory<'m>,
+    pub units: &'a mut Units<'m>,
     pub counts: &'a mut Counts,
     pub pc: Pc,
     /// The lanes of the path whose guard holds.
@@ -53,7 +69,9 @@ impl Step<'_, '_> {
             }
             self.refuse_lanes(needed & !self.active, "a guard keeps this thread from its warp")?;
         }
-        self.counts.warp_instructions += 1;
+        if self.warp.claims.is_some() && self.active != 0 {
+            self.touch_registers(&instruction.op)?;
+        }
         let (mut onward, mut event) = (path.lanes, None);
         match instruction.op {
             _ if self.active == 0 => {}
@@ -61,6 +79,17 @@ impl Step<'_, '_> {
                 onward &= !self.active;
                 self.refuse_lanes(if uniform { onward } else { 0 }, "`bra.uni` splits a warp")?;
                 self.warp.flow.go_to(target, self.active);
+            }
+            Op::Switch { index, ref targets, uniform } => {
+                onward &= !self.active;
+                self.switch(index, targets, uniform)?;
+            }
+            Op::Blocking(blocking) => {
+                if let Some(awaited) = self.try_to_pass(blocking)? {
+                    self.warp.blocked = Some((self.place(first(self.active)), awaited));
+                    self.warp.flow.park(path);
+                    return Ok(None);
+                }
             }
             Op::Exit => {
                 onward &= !self.active;
@@ -70,6 +99,7 @@ impl Step<'_, '_> {
             Op::Barrier(ref barrier) => event = Some(Event::Arrived(self.arrive(barrier)?)),
             ref op => self.compute(op)?,
         }
+        self.counts.warp_instructions += 1;
         self.warp.flow.go_to(self.pc + 1, onward);
         Ok(event)
     }
@@ -102,9 +132,54 @@ impl Step<'_, '_> {
             Op::Mma(ref mma) => self.mma(mma)?,
             Op::MmaF64 { ref d, a, b, ref c } => self.mma_f64(d, [a, b], c)?,
             Op::Poll(ref poll) => self.poll(poll)?,
-            Op::Nothing => {}
             Op::WarpBarrier { members } => self.warp_barrier(members)?,
-            Op::Barrier(_) | Op::Branch { .. } | Op::Exit => unreachable!("`run` handles control"),
+            ref op => self.coordinate(op)?,
+        }
+        Ok(())
+    }
+
+    /// The rarer instructions, kept out of the scheduler's loop.
+    #[inline(never)]
+    fn coordinate(&mut self, op: &Op) -> Outcome {
+        let active = self.active;
+        match *op {
+            Op::Elect { lane, chosen, members } => self.elect(lane, chosen, members)?,
+            Op::StoreMatrix { ref values, rows, transposed } => {
+                self.store_matrix(values, rows, transposed)?
+            }
+            Op::ReleaseFence => self.warp.clock.release_fence(active),
+            Op::ProxyFence(spaces) => {
+                spaces.iter().for_each(|&space| self.warp.clock.proxy_fence(active, space));
+            }
+            Op::Mbarrier { at, op } => self.mbarrier(at, op)?,
+            Op::ClusterArrive { relaxed } => self.arrive_in_cluster(relaxed)?,
+            Op::Bulk(ref bulk) => self.start_bulk(bulk)?,
+            Op::CommitBulk => self.warp.bulk.commit(active),
+            Op::WaitBulk { pending, reads_only } => self.wait_for_bulk(pending, reads_only),
+            Op::StoreAsync { ref values, to, element, mbarrier } => {
+                self.store_async(values, to, element, mbarrier)?
+            }
+            Op::PrefetchMap(map) => {
+                each(active).try_for_each(|lane| self.tensor_map(map, lane).map(drop))?
+            }
+            Op::Wgmma(ref wgmma) => self.wgmma(wgmma)?,
+            Op::WgmmaFence => self.wgmma_fence()?,
+            Op::CommitWgmma => self.commit_wgmma()?,
+            Op::WaitWgmma { pending } => self.wait_for_wgmma(pending)?,
+            _ => unreachable!("`run` and `compute` handle the rest"),
+        }
+        Ok(())
+    }
+
+    fn switch(&mut self, index: Reg, targets: &[Pc], uniform: bool) -> Outcome {
+        if uniform {
+            self.uniform(index, "`brx.idx.uni` splits a warp")?;
+        }
+        self.require_defined(&[index], self.active)?;
+        for lane in each(self.active) {
+            let index = self.warp.registers[index][lane] as usize;
+            self.place(lane).require(index < targets.len(), "the index is past the last target")?;
+            self.warp.flow.go_to(targets[index], 1 << lane);
         }
         Ok(())
     }
@@ -118,12 +193,20 @@ impl Step<'_, '_> {
     /// The lanes that must run `op` together with the active ones.
     fn needed(&self, op: &Op) -> Outcome<Lanes> {
         let members = match op {
-            Op::LoadMatrix { .. } | Op::Mma(_) | Op::MmaF64 { .. } | Op::Barrier(_) => {
-                return Ok(ALL_LANES);
-            }
+            Op::LoadMatrix { .. }
+            | Op::StoreMatrix { .. }
+            | Op::Mma(_)
+            | Op::MmaF64 { .. }
+            | Op::Barrier(_)
+            | Op::ClusterArrive { .. }
+            | Op::Blocking(Blocking::Cluster | Blocking::Registers { .. })
+            | Op::Wgmma(_)
+            | Op::WgmmaFence
+            | Op::CommitWgmma
+            | Op::WaitWgmma { .. } => return Ok(ALL_LANES),
             Op::Shuffle(shuffle) => shuffle.members,
             Op::Poll(poll) => poll.members,
-            Op::WarpBarrier { members } => *members,
+            Op::WarpBarrier { members } | Op::Elect { members, .. } => *members,
             _ => return Ok(0),
         };
         self.require_defined(&[members], self.active)?;
@@ -159,15 +242,12 @@ impl Step<'_, '_> {
 
     fn arrive(&mut self, barrier: &Barrier) -> Outcome<Arrival> {
         let at = self.place(first(self.active));
-        let invalid = |reason| Err(at.fault(ViolationKind::InvalidOperand { reason }));
-        let id = self.uniform(barrier.id)? as usize;
-        let threads = barrier.threads.map(|threads| self.uniform(threads)).transpose()?;
-        if id >= BARRIERS {
-            return invalid("barriers are numbered from 0 to 15");
-        }
-        if threads.is_some_and(|count| count == 0 || !count.is_multiple_of(WARP_SIZE as u64)) {
-            return invalid("a barrier's thread count must be a positive multiple of 32");
-        }
+        let split = "the threads of a warp name different barriers";
+        let id = self.uniform(barrier.id, split)? as usize;
+        let threads = barrier.threads.map(|threads| self.uniform(threads, split)).transpose()?;
+        at.require(id < BARRIERS, "barriers are numbered from 0 to 15")?;
+        let whole_warps = threads.is_none_or(|count| count != 0 && count % WARP_SIZE as u64 == 0);
+        at.require(whole_warps, "a barrier's thread count must be a positive multiple of 32")?;
         self.warp.clock.synchronise_warp();
         let warps = threads.map(|count| count as usize / WARP_SIZE);
         let ballot = barrier.vote.map(|vote| {
@@ -178,13 +258,20 @@ impl Step<'_, '_> {
         Ok(Arrival { at, id, warps, waits, aligned, ballot: ballot.transpose()? })
     }
 
-    fn uniform(&self, reg: Reg) -> Outcome<u64> {
+    /// The one value that all the active lanes hold.
+    pub fn uniform(&self, reg: Reg, otherwise: &'static str) -> Outcome<u64> {
         self.require_defined(&[reg], self.active)?;
         let row = &self.warp.registers[reg];
         let value = row[first(self.active)];
         let others = self.active & lanes_where(row, |own| own != value);
-        self.refuse_lanes(others, "the threads of a warp name different barriers")?;
+        self.refuse_lanes(others, otherwise)?;
         Ok(value)
+    }
+
+    /// One lane of a register, which must be defined.
+    pub fn scalar(&self, reg: Reg, lane: usize) -> Outcome<u64> {
+        self.require_defined(&[reg], 1 << lane)?;
+        Ok(self.warp.registers[reg][lane])
     }
 
     pub fn place(&self, lane: usize) -> Place {

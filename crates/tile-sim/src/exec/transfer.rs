@@ -4,7 +4,7 @@ use super::access::Span;
 use super::clock::Clock;
 use super::history::{Accessor, Kind};
 use super::step::Step;
-use super::{Lanes, Outcome, Place, each, traffic};
+use super::{Lanes, Outcome, Place, each, lanes_where, owner, traffic};
 use crate::Space;
 use crate::number::Type;
 use crate::program::{Address, Atomic, LoadMode, Pc, Reg, Row, WARP_SIZE};
@@ -35,6 +35,29 @@ pub(super) enum Direction {
 }
 
 impl Step<'_, '_> {
+    #[inline]
+    pub fn addresses(&self, address: Address, lanes: Lanes) -> Outcome<Row> {
+        let Address { space, base, offset, wrap, cluster } = address;
+        self.require_defined(&[base], lanes)?;
+        let addresses = self.warp.registers[base].map(|base| base.wrapping_add(offset) & wrap);
+        let peers = self.units.team.blocks;
+        if peers > 1 && space == Space::Shared && !cluster {
+            let foreign = |address| owner(address) != self.warp.rank && owner(address) < peers;
+            for lane in each(lanes & lanes_where(&addresses, foreign)) {
+                self.place(lane).require(false, "a peer's address needs `.shared::cluster`")?;
+            }
+        }
+        Ok(addresses)
+    }
+
+    /// One lane's elements of a vector, as they lie in memory.
+    #[inline]
+    pub fn packed(&self, values: &[Reg], element: Type, lane: usize) -> u128 {
+        values.iter().rev().fold(0, |upper, &value| {
+            upper << element.bits | u128::from(self.warp.registers[value][lane] & element.mask())
+        })
+    }
+
     /// Works out the addresses of `lanes`, and counts their traffic.
     pub fn request(
         &mut self,
@@ -43,9 +66,7 @@ impl Step<'_, '_> {
         bytes: usize,
         direction: Direction,
     ) -> Outcome<Request> {
-        let Address { space, base, offset, wrap } = address;
-        self.require_defined(&[base], lanes)?;
-        let addresses = self.warp.registers[base].map(|base| base.wrapping_add(offset) & wrap);
+        let (space, addresses) = (address.space, self.addresses(address, lanes)?);
         if space == Space::Shared {
             traffic::count_shared(self.counts, &addresses, lanes, bytes);
         } else if space == Space::Global {
@@ -89,10 +110,7 @@ impl Step<'_, '_> {
         let request = self.request(to, self.active, bytes, Direction::Store)?;
         self.require_defined(values, self.active)?;
         for lane in each(self.active) {
-            let packed = values.iter().rev().fold(0, |upper, &value| {
-                upper << element.bits
-                    | u128::from(self.warp.registers[value][lane] & element.mask())
-            });
+            let packed = self.packed(values, element, lane);
             let by = thread(&self.warp.clock, lane, self.pc);
             self.memory.write(by, kind, request.span(by.place)?, packed)?;
         }

@@ -31,7 +31,14 @@ pub(super) fn parse<'a>(tokens: &mut Tokens<'a>, entry: &mut Entry<'a>) -> Resul
             tokens.list(Tokens::string)?;
             tokens.expect(";")?;
         } else if let Some(label) = label_or_instruction(tokens, &mut statement)? {
-            if entry.scopes[scope].labels.insert(label, entry.statements.len() as Pc).is_some() {
+            if tokens.eat(".branchtargets") {
+                entry.scopes[scope].tables.insert(label, tokens.list(Tokens::name)?);
+                tokens.expect(";")?;
+            } else if entry.scopes[scope]
+                .labels
+                .insert(label, entry.statements.len() as Pc)
+                .is_some()
+            {
                 return Err(Error::at_line(line, format!("label `{label}` is defined twice")));
             }
         } else {
@@ -94,9 +101,7 @@ fn label_or_instruction<'a>(
 
 fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
     if tokens.eat("{") {
-        let elements = tokens.list(scalar)?;
-        tokens.expect("}")?;
-        return Ok(Operand::Vector(elements));
+        return elements(tokens).map(Operand::Vector);
     }
     if tokens.eat("!") {
         return tokens.name().map(Operand::Not);
@@ -108,13 +113,25 @@ fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {
             Some(Operand::Integer(offset)) => offset,
             Some(_) => return Err(Error::at_line(tokens.line(), "an offset must be an integer")),
         };
+        let mut address = Operand::Address(base, offset);
+        if tokens.eat(",") {
+            tokens.expect("{")?;
+            address = Operand::Tensor(Box::new(address), elements(tokens)?);
+        }
         tokens.expect("]")?;
-        return Ok(Operand::Address(base, offset));
+        return Ok(address);
     }
     match scalar(tokens)? {
         Operand::Name(value) if tokens.eat("|") => Ok(Operand::Pair(value, tokens.name()?)),
         other => Ok(other),
     }
+}
+
+/// Reads from just after an opening brace.
+fn elements<'a>(tokens: &mut Tokens<'a>) -> Result<Vec<Operand<'a>>, Error> {
+    let elements = tokens.list(scalar)?;
+    tokens.expect("}")?;
+    Ok(elements)
 }
 
 pub(super) fn scalar<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Error> {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::Param;
 use crate::arch::Dialect;
 use crate::number::Type;
-use crate::program::{Pc, Variable};
+use crate::program::{Bounds, Pc, Variable};
 
 pub(crate) use parser::parse;
 
@@ -28,8 +28,7 @@ pub(crate) struct Module<'a> {
 pub(crate) struct Entry<'a> {
     pub name: &'a str,
     pub params: Vec<Param>,
-    pub required_threads: Option<[u32; 3]>,
-    pub max_threads: Option<[u32; 3]>,
+    pub bounds: Bounds,
     pub scopes: Vec<Scope<'a>>,
     pub statements: Vec<Statement<'a>>,
 }
@@ -47,6 +46,8 @@ impl<'a> Entry<'a> {
 pub(crate) struct Scope<'a> {
     pub parent: Option<usize>,
     pub labels: FxHashMap<&'a str, Pc>,
+    /// The labels of each `.branchtargets`.
+    pub tables: FxHashMap<&'a str, Vec<&'a str>>,
     registers: FxHashMap<&'a str, Type>,
     /// Declarations such as `%r<9>`, by prefix.
     numbered: FxHashMap<&'a str, (Type, u32)>,
@@ -93,6 +94,8 @@ pub(crate) enum Operand<'a> {
     Vector(Vec<Operand<'a>>),
     /// `[base + offset]`.
     Address(&'a str, u64),
+    /// `[map, {coordinates}]`.
+    Tensor(Box<Operand<'a>>, Vec<Operand<'a>>),
     /// `value|predicate`.
     Pair(&'a str, &'a str),
 }

@@ -7,7 +7,7 @@ use super::{Entry, Module, Operand, body};
 use crate::arch::{Dialect, Version};
 use crate::memory::variable_space;
 use crate::number::{Rounding, Type};
-use crate::program::{SHARED_BASE, Variable};
+use crate::program::{Bounds, SHARED_BASE, Variable};
 use crate::{Arch, Error, Param, Space};
 
 pub(crate) fn parse(text: &str, arch: Arch) -> Result<Module<'_>, Error> {
@@ -147,22 +147,33 @@ fn entry<'a>(tokens: &mut Tokens<'a>, dialect: Dialect) -> Result<Entry<'a>, Err
         tokens.expect(")")?;
     }
     while !tokens.eat("{") {
-        let line = tokens.line();
-        if tokens.eat(".reqntid") {
-            entry.required_threads = Some(block_size(tokens)?);
-        } else if tokens.eat(".maxntid") {
-            entry.max_threads = Some(block_size(tokens)?);
-        } else if tokens.eat(".minnctapersm") || tokens.eat(".maxnreg") {
-            tokens.count()?;
-        } else {
-            return Err(tokens.unexpected("`{`"));
-        }
-        if entry.required_threads.is_some() && entry.max_threads.is_some() {
-            return Err(Error::at_line(line, "`.reqntid` and `.maxntid` exclude each other"));
-        }
+        bound(tokens, &mut entry.bounds, dialect)?;
     }
     body::parse(tokens, &mut entry)?;
     Ok(entry)
+}
+
+fn bound(tokens: &mut Tokens, bounds: &mut Bounds, dialect: Dialect) -> Result<(), Error> {
+    let line = tokens.line();
+    if tokens.eat(".reqntid") {
+        bounds.required_threads = Some(sides(tokens)?);
+    } else if tokens.eat(".maxntid") {
+        bounds.max_threads = Some(sides(tokens)?);
+    } else if tokens.eat(".minnctapersm") {
+        bounds.min_blocks = Some(tokens.count()?);
+    } else if tokens.eat(".maxnreg") {
+        bounds.max_registers = Some(tokens.count()?);
+    } else if dialect.sm >= 90 && tokens.eat(".reqnctapercluster") {
+        bounds.required_cluster = Some(sides(tokens)?);
+    } else if dialect.sm >= 90 && tokens.eat(".explicitcluster") {
+        bounds.explicit_cluster = true;
+    } else {
+        return Err(tokens.unexpected("`{`"));
+    }
+    if bounds.required_threads.is_some() && bounds.max_threads.is_some() {
+        return Err(Error::at_line(line, "`.reqntid` and `.maxntid` exclude each other"));
+    }
+    Ok(())
 }
 
 fn param(tokens: &mut Tokens, params: &mut Vec<Param>, limit: usize) -> Result<(), Error> {
@@ -192,11 +203,11 @@ fn param(tokens: &mut Tokens, params: &mut Vec<Param>, limit: usize) -> Result<(
     Ok(())
 }
 
-fn block_size(tokens: &mut Tokens) -> Result<[u32; 3], Error> {
+fn sides(tokens: &mut Tokens) -> Result<[u32; 3], Error> {
     let line = tokens.line();
     let sides = tokens.list(Tokens::count)?;
     if sides.len() > 3 || sides.contains(&0) {
-        return Err(Error::at_line(line, "a block has one to three sides, none of them zero"));
+        return Err(Error::at_line(line, "expected one to three sides, none of them zero"));
     }
     Ok([0, 1, 2].map(|axis| sides.get(axis).copied().unwrap_or(1)))
 }

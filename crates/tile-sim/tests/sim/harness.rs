@@ -1,6 +1,6 @@
 //! Wraps a few lines of PTX in an entry, and runs them.
 
-use tile_sim::{Arch, Counters, Error, Gpu, Violation, ViolationKind};
+use tile_sim::{Arch, Counters, Error, Gpu, TiledMap, Violation, ViolationKind};
 
 /// The size of the input, the output and shared memory.
 pub const BYTES: usize = 8192;
@@ -37,6 +37,9 @@ pub struct Kernel {
     pub threads: u32,
     pub blocks: u32,
     pub input: Vec<u32>,
+    /// Passed as a third parameter. Its address is an offset into the input.
+    pub map: Option<TiledMap<'static>>,
+    pub lenient: bool,
 }
 
 pub struct Finished {
@@ -46,16 +49,44 @@ pub struct Finished {
 }
 
 pub fn kernel(threads: u32, body: &str) -> Kernel {
-    Kernel { ptx: module(body), threads, blocks: 1, input: (0..BYTES as u32 / 4).collect() }
+    let input = (0..BYTES as u32 / 4).collect();
+    Kernel { ptx: module(body), threads, blocks: 1, input, map: None, lenient: false }
+}
+
+/// For sm_90a, with `directives` before the entry's body. `%p7` holds in thread 0, and `%bar` is
+/// room for mbarriers at the end of shared memory.
+pub fn hopper(threads: u32, directives: &str, body: &str) -> Kernel {
+    let prelude = ".reg .b32 %bar; add.u32 %bar, %s, 8128; setp.eq.u32 %p7, %t, 0;";
+    let kernel = kernel(threads, &format!("{prelude}\n{body}"));
+    kernel
+        .with(".version 8.0", ".version 8.6")
+        .with("sm_80", "sm_90a")
+        .with("output) {", &format!("output) {directives} {{"))
+}
+
+/// One line that waits for a phase of an mbarrier.
+pub fn wait(address: &str, parity: &str) -> String {
+    format!(
+        "{{ again: mbarrier.try_wait.parity.shared.b64 %p6, [{address}], {parity}; @!%p6 bra again; }}"
+    )
 }
 
 impl Kernel {
     pub fn try_run(&self, seed: u64) -> Result<Finished, Error> {
-        let mut gpu = Gpu::new(Arch::Sm90a).with_seed(seed).with_instruction_budget(100_000);
+        let mut gpu = Gpu::new(Arch::Sm90a)
+            .with_seed(seed)
+            .with_leniency(self.lenient)
+            .with_instruction_budget(100_000);
         let function = gpu.load_module(&self.ptx)?.function("test")?;
         let (input, out) = (gpu.alloc(4 * self.input.len())?, gpu.alloc(BYTES)?);
         gpu.copy_in(input, bytemuck::cast_slice(&self.input))?;
-        let params = [input, out].map(u64::to_le_bytes).concat();
+        let mut params = [input, out].map(u64::to_le_bytes).concat();
+        if let Some(map) = self.map {
+            params.resize(64, 0);
+            params.extend(
+                gpu.encode_tiled(&TiledMap { global_address: input + map.global_address, ..map })?,
+            );
+        }
         let (grid, block) = ([self.blocks, 1, 1], [self.threads, 1, 1]);
         let counters = gpu.launch(&function, grid, block, BYTES as u32, &params)?;
         Ok(Finished { gpu, out, counters })
@@ -99,6 +130,22 @@ impl Kernel {
         let (found, kept): (Vec<_>, Vec<_>) = self.ptx.lines().partition(|l| l.contains(text));
         assert_eq!(found.len(), 1, "`{text}` must be on one line");
         Kernel { ptx: kept.join("\n"), input: self.input.clone(), ..*self }
+    }
+
+    /// The same kernel with `new` in place of every `old`.
+    #[track_caller]
+    pub fn with(&self, old: &str, new: &str) -> Kernel {
+        assert!(self.ptx.contains(old), "there is no `{old}`");
+        Kernel { ptx: self.ptx.replace(old, new), input: self.input.clone(), ..*self }
+    }
+
+    /// Checks that every order stops, with one of the messages that `|` separates.
+    #[track_caller]
+    pub fn assert_says(&self, messages: &str) {
+        for violation in self.violations() {
+            let text = violation.to_string();
+            assert!(messages.split('|').any(|message| text.contains(message)), "{text}");
+        }
     }
 
     pub fn line_of(&self, text: &str) -> u32 {

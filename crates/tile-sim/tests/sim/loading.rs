@@ -14,7 +14,8 @@ fn refusal(arch: Arch, ptx: &str) -> (u32, String) {
 #[test]
 fn a_bad_statement_is_refused_at_its_line() {
     for (statement, why) in [
-        ("wgmma.fence.sync.aligned;", "unsupported instruction"),
+        ("wgmma.fence.sync.aligned;", "needs `.target sm_90a`"),
+        ("pmevent 1;", "unsupported instruction"),
         ("add.rna.f32 %r0, %r1, %r2;", "unsupported modifier `.rna`"),
         ("ld.relaxed.global.u32 %r0, [%in];", "needs `.cta`"),
         ("ld.u32 %r0, [%in];", "needs `.shared`"),

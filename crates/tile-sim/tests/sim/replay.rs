@@ -45,7 +45,7 @@ fn cases_are_selected_by_folder_and_target() {
     let root = root.path();
     assert_replay(root, &[], false, "", "0 passed, 0 failed");
     write_case(&root.join("copy"), "sm_80", COPY);
-    write_case(&root.join("hopper"), "sm_90a", "wgmma.fence.sync.aligned;");
+    write_case(&root.join("hopper"), "sm_90a", "pmevent 1;");
     let line = "ok   copy: 10 warp instructions, 1 sectors loaded, 1 stored";
     assert_replay(&root.join("copy"), &["--seeds", "3"], true, line, "1 passed, 0 failed");
     assert_replay(root, &["--target", "sm_80"], true, line, "1 passed, 0 failed");

@@ -4,10 +4,13 @@
 //! are immediates, parameters and special registers, which are filled before a warp starts. So an
 //! instruction never asks what kind of operand it has.
 
+pub(crate) mod hopper;
+
 use std::sync::Arc;
 
 use crate::number::{Conversion, Fp8, Type};
 use crate::{Param, Site, Space};
+use hopper::{Blocking, Bulk, MbarrierOp, Wgmma};
 
 pub(crate) const WARP_SIZE: usize = 32;
 
@@ -16,6 +19,15 @@ pub(crate) const BARRIERS: usize = 16;
 
 /// Where dynamic shared memory starts. The system keeps the first KiB, as it does on hardware.
 pub(crate) const SHARED_BASE: u64 = 1024;
+
+/// A shared address holds the rank of its block in the cluster from this bit up.
+pub(crate) const RANK_SHIFT: u32 = 24;
+
+/// Where the parameters appear among generic addresses. No allocation lies there.
+pub(crate) const PARAM_WINDOW: u64 = 1 << 63 | 1 << 32;
+
+/// The registers of a multiprocessor.
+pub(crate) const REGISTER_FILE: u64 = 1 << 16;
 
 pub(crate) type Row = [u64; WARP_SIZE];
 
@@ -29,8 +41,7 @@ pub(crate) type Pc = u32;
 pub(crate) struct Program {
     pub name: String,
     pub params: Vec<Param>,
-    pub required_threads: Option<[u32; 3]>,
-    pub max_threads: Option<[u32; 3]>,
+    pub bounds: Bounds,
     pub variables: Vec<Variable>,
     /// Ends in an exit, so that no thread runs off the end.
     pub code: Vec<Instruction>,
@@ -39,6 +50,40 @@ pub(crate) struct Program {
     /// One for each row; empty for an input.
     pub row_names: Vec<String>,
     pub inputs: Vec<(Reg, Input)>,
+    /// For each instruction, the registers that it names.
+    pub named: Vec<Vec<Reg>>,
+}
+
+impl Program {
+    pub fn has(&self, wanted: impl Fn(&Op) -> bool) -> bool {
+        self.code.iter().any(|instruction| wanted(&instruction.op))
+    }
+
+    pub fn moves_registers(&self) -> bool {
+        self.has(|op| matches!(op, Op::Blocking(Blocking::Registers { .. })))
+    }
+}
+
+/// The directives between an entry's parameters and its body.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Bounds {
+    pub required_threads: Option<[u32; 3]>,
+    pub max_threads: Option<[u32; 3]>,
+    pub min_blocks: Option<u32>,
+    pub max_registers: Option<u32>,
+    pub required_cluster: Option<[u32; 3]>,
+    pub explicit_cluster: bool,
+}
+
+impl Bounds {
+    /// What each thread has before any `setmaxnreg`: the most that the directives allow.
+    pub fn registers_at_start(&self) -> Option<u32> {
+        let share = self.required_threads.or(self.max_threads).map(|block| {
+            let threads = crate::exec::volume(block).min(REGISTER_FILE).next_multiple_of(128);
+            (REGISTER_FILE / threads) as u32 / self.min_blocks.unwrap_or(1).max(1) / 8 * 8
+        });
+        self.max_registers.or(share).map(|count| count.min(256).next_multiple_of(8))
+    }
 }
 
 /// A read-only array of the module, in global or constant memory.
@@ -60,13 +105,24 @@ impl Variable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Input {
     Constant(u64),
-    Param { offset: usize, bytes: usize },
+    Param {
+        offset: usize,
+        bytes: usize,
+    },
     ThreadIndex(usize),
     BlockSize(usize),
     BlockIndex(usize),
     GridSize(usize),
     Lane,
     SharedBytes,
+    /// The address of the block's dynamic shared memory.
+    SharedBase,
+    ClusterIndex(usize),
+    ClusterCount(usize),
+    ClusterSize(usize),
+    IndexInCluster(usize),
+    Rank,
+    Ranks,
 }
 
 pub(crate) struct Instruction {
@@ -148,8 +204,54 @@ pub(crate) enum Op {
         uniform: bool,
     },
     Exit,
-    /// A hint, or a fence that orders nothing that is tracked.
-    Nothing,
+    /// Picks among `targets` by an index.
+    Switch {
+        index: Reg,
+        targets: Vec<Pc>,
+        uniform: bool,
+    },
+    Elect {
+        lane: Reg,
+        chosen: Reg,
+        members: Reg,
+    },
+    StoreMatrix {
+        values: Vec<Reg>,
+        rows: Address,
+        transposed: bool,
+    },
+    /// Lets a relaxed arrival pass on what came before.
+    ReleaseFence,
+    /// Orders generic writes to these spaces before the async proxy's reads.
+    ProxyFence(&'static [Space]),
+    Mbarrier {
+        at: Address,
+        op: MbarrierOp,
+    },
+    Blocking(Blocking),
+    ClusterArrive {
+        relaxed: bool,
+    },
+    Bulk(Box<Bulk>),
+    CommitBulk,
+    /// Completes all but the newest `pending` groups, or only their reads.
+    WaitBulk {
+        pending: u32,
+        reads_only: bool,
+    },
+    StoreAsync {
+        values: Vec<Reg>,
+        to: Address,
+        element: Type,
+        mbarrier: Address,
+    },
+    PrefetchMap(Address),
+    Wgmma(Box<Wgmma>),
+    WgmmaFence,
+    CommitWgmma,
+    WaitWgmma {
+        pending: u32,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -191,6 +293,8 @@ pub(crate) struct Address {
     pub offset: u64,
     /// The sum wraps at the width of the base.
     pub wrap: u64,
+    /// Whether a shared address may be that of another block.
+    pub cluster: bool,
 }
 
 pub(crate) struct Atomic {
@@ -240,6 +344,16 @@ pub(crate) enum MmaElement {
     S8,
     U8,
     Float8(Fp8),
+}
+
+impl MmaElement {
+    pub fn bytes(self) -> usize {
+        match self {
+            MmaElement::Tf32 => 4,
+            MmaElement::F16 | MmaElement::Bf16 => 2,
+            MmaElement::S8 | MmaElement::U8 | MmaElement::Float8(_) => 1,
+        }
+    }
 }
 
 /// `d = a * b + c` for a 16 by 8 result. The length of `b` gives the depth.
