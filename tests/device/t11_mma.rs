@@ -163,3 +163,23 @@ fn results_become_either_operand_of_another() -> Outcome {
         Ok(())
     })
 }
+
+#[tile_kernel]
+fn spread_total(a: &Tensor<f16, 2>, b: &Tensor<f16, 2>, y: &mut Tensor<f32, 2>) {
+    let total = mma(a.load([0, 0], [1, 16]), b.load([0, 0], [16, 8]), 0.0).sum_axis(1);
+    y.store([0, 0], y.load([0, 0], [1, 64]) + total);
+}
+
+/// A tensor core works on 16 rows, so most of its threads have no row of their own.
+#[test]
+fn the_sum_of_a_one_row_result_reaches_every_thread() -> Outcome {
+    on_each_device(|device| {
+        let (left, right) = (Array::counting([1, 16]), Array::counting([16, 8]));
+        let [mut a, mut b] = [&left, &right].map(|x| Guarded::input(device, x, Dense));
+        let mut y = Guarded::in_place(device, &Array::counting([1, 64]), Dense);
+        launch!(spread_total(&a.view(), &b.view(), &mut y.view()), grid = [1])?;
+        let total: f64 = left.times(&right).data.iter().sum();
+        y.assert_equals(&Array::counting([1, 64]).map(|value| value + total), ());
+        Ok(())
+    })
+}

@@ -81,6 +81,7 @@ fn any_tile_and_schedule() -> Outcome {
         check_random(device, [70, 100, 64], [128, 64, 64], default)?;
         check_random(device, [25, 50, 21], [24, 20, 24], default)?;
         check_random(device, [1, 50, 32], [1, 32, 32], default)?;
+        check_random(device, [2, 12, 64], [1, 8, 64], default)?;
         (1..=4).try_for_each(|stages| {
             let schedule = default.with_stages(stages).with_warps(1 << (stages - 1));
             check_random(device, [32, 170, 32], [32, 32, 32], schedule)

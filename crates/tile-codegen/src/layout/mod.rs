@@ -115,10 +115,12 @@ impl Layout {
         Layout { shape, threads: [None; MAX_THREAD_BITS], operand: None }
     }
 
+    /// Threads hold copies along an axis of extent 1, never junk: a broadcast reads them all.
     pub fn new(shape: Shape, threads: impl IntoIterator<Item = Option<Bit>>) -> Layout {
+        let kept = |bit: &Bit| shape.get(bit.axis()).is_some_and(|&extent| extent > 1);
         let mut threads = threads.into_iter().fuse();
         Layout {
-            threads: std::array::from_fn(|_| threads.next().flatten()),
+            threads: std::array::from_fn(|_| threads.next().flatten().filter(kept)),
             ..Layout::replicated(shape)
         }
     }
@@ -145,8 +147,7 @@ impl Layout {
     /// The layout of a tile that broadcasts to this one, or results from reducing it, with no
     /// exchange between threads.
     pub fn collapsed(&self, shape: Shape) -> Layout {
-        let kept = |bit: &Bit| shape.get(bit.axis()).is_some_and(|&extent| extent > 1);
-        Layout::new(shape, self.threads.map(|bit| bit.filter(kept)))
+        Layout::new(shape, self.threads)
     }
 
     pub fn permuted(&self, order: Permutation) -> Layout {

@@ -85,9 +85,8 @@ impl ProductLayouts {
                     .for_each(|(lane, bit)| *lane = Some(bit));
             }
             Layout {
-                shape,
-                threads,
                 operand: Some([words.first().copied(), words.get(1).copied()]),
+                ..Layout::new(shape, threads)
             }
         };
         let (left, right) = match core {
