@@ -1,5 +1,6 @@
 //! Compares the CPU device, at every SIMD level that this machine has, with a plain interpreter.
 
+mod allocation;
 mod chains;
 mod elementwise;
 mod harness;

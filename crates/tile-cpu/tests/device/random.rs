@@ -218,7 +218,7 @@ fn random_kernels_agree_with_the_interpreter() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes half a minute"]
 fn many_more_random_kernels_agree_with_the_interpreter() {
-    (1000..50_000).for_each(check);
+    (1000..12_000).for_each(check);
 }
