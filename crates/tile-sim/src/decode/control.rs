@@ -4,7 +4,7 @@ use super::{Decoded, Decoder};
 use crate::Space;
 use crate::arch::Version;
 use crate::number::Type;
-use crate::program::hopper::Blocking;
+use crate::program::hopper::{Blocking, Scope};
 use crate::program::{BARRIERS, Barrier, BarrierVote, Op, Pc, Reg, Tally};
 use crate::ptx::Operand;
 
@@ -77,18 +77,19 @@ impl Decoder<'_, '_> {
     }
 
     pub(super) fn fence(&mut self) -> Decoded<Op> {
-        if self.name == "membar" {
-            self.one_of(&["cta", "gl", "sys"])?;
+        let scope = if self.name == "membar" {
+            self.one_of(&["cta", "gl", "sys"])?
         } else if self.flag("proxy") {
             return self.proxy_fence();
         } else if self.flag("mbarrier_init") {
             self.since(90, Version(8, 0))?;
-            self.all_of(&["release", "cluster"])?;
+            self.one_of(&["release"])?;
+            self.one_of(&["cluster"])?
         } else {
             self.any_of(&["sc", "acq_rel"]);
-            self.one_of(self.scopes())?;
-        }
-        Ok(Op::ReleaseFence)
+            self.one_of(self.scopes())?
+        };
+        Ok(Op::ReleaseFence(Scope::parse(scope)))
     }
 
     fn proxy_fence(&mut self) -> Decoded<Op> {

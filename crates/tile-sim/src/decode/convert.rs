@@ -4,7 +4,7 @@ use super::lanewise::{apply, lanes};
 use super::{Decoded, Decoder};
 use crate::arch::Version;
 use crate::number::{Class, Conversion, Fp8, Rounding, Type};
-use crate::program::{Input, Op, PARAM_WINDOW, RANK_SHIFT};
+use crate::program::{Input, Op, PARAM_WINDOW, in_block};
 use crate::ptx::Operand;
 
 const NUMBERS: &[&str] =
@@ -170,7 +170,7 @@ impl Decoder<'_, '_> {
         let source = self.symbol(source, ty).map_or_else(|| self.readable(source, ty), Ok)?;
         // A rank outside the cluster gives a stray address, and never wraps to a good one.
         let function = lanes!(|address: u64, rank: u64, ranks: u64| {
-            address % (1 << RANK_SHIFT) | rank.min(ranks) << RANK_SHIFT
+            in_block(address, rank.min(ranks) as usize)
         });
         Ok(apply(
             result,

@@ -1,15 +1,15 @@
-//! `mbarrier`. A scope is checked, then dropped.
+//! The `mbarrier` instructions.
 
 use super::memory::OWN_SHARED;
 use super::{Decoded, Decoder};
 use crate::arch::Version;
 use crate::number::Type;
 use crate::program::Op;
-use crate::program::hopper::{Blocking, MbarrierOp};
+use crate::program::hopper::{Blocking, MbarrierOp, Scope};
 
 const ANY_SHARED: &[&str] = &["shared", "shared::cta", "shared::cluster"];
 
-impl<'a> Decoder<'a, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn mbarrier(&mut self) -> Decoded<Op> {
         self.since(80, Version(7, 0))?;
         self.one_of(&["b64"])?;
@@ -38,18 +38,16 @@ impl<'a> Decoder<'a, '_> {
         Ok(Op::Mbarrier { at, op })
     }
 
-    /// Takes an ordering and its scope, which come together.
-    fn ordering(&mut self, names: &[&str]) -> Decoded<Option<&'a str>> {
-        let ordering = self.any_of(names);
-        if ordering.is_some() {
-            let scope = self.one_of(&["cta", "cluster"])?;
-            self.since(if scope == "cta" { 80 } else { 90 }, Version(8, 0))?;
-        }
-        Ok(ordering)
+    /// Takes an ordering and its scope, which come together. Gives whether it is relaxed.
+    fn ordering(&mut self, names: &[&str]) -> Decoded<(bool, Scope)> {
+        let Some(ordering) = self.any_of(names) else { return Ok((false, Scope::Block)) };
+        let scope = Scope::parse(self.one_of(&["cta", "cluster"])?);
+        self.since(if scope == Scope::Block { 80 } else { 90 }, Version(8, 0))?;
+        Ok((ordering == "relaxed", scope))
     }
 
     fn arrive(&mut self, space: &str) -> Decoded<Op> {
-        let relaxed = self.ordering(&["release", "relaxed"])? == Some("relaxed");
+        let (relaxed, scope) = self.ordering(&["release", "relaxed"])?;
         if relaxed {
             self.since(90, Version(8, 6))?;
         }
@@ -66,11 +64,11 @@ impl<'a> Decoder<'a, '_> {
             self.since(90, Version(7, 8))?;
             count = self.value(Type::U32)?;
         }
-        Ok(Op::Mbarrier { at, op: MbarrierOp::Arrive { state, count, bytes, relaxed } })
+        Ok(Op::Mbarrier { at, op: MbarrierOp::Arrive { state, count, bytes, relaxed, scope } })
     }
 
     fn wait(&mut self, space: &str, patient: bool) -> Decoded<Op> {
-        self.ordering(&["acquire"])?;
+        let (_, scope) = self.ordering(&["acquire"])?;
         let ty = if self.flag("parity") { Type::U32 } else { Type::U64 };
         let (result, at) = (self.result(Type::PRED)?, self.address_named(space)?);
         let phase = self.value(ty)?;
@@ -79,6 +77,6 @@ impl<'a> Decoder<'a, '_> {
             let _time_limit =
                 (self.operands.len() > 0).then(|| self.value(Type::U32)).transpose()?;
         }
-        Ok(Op::Blocking(Blocking::Phase { result, at, phase, patient }))
+        Ok(Op::Blocking(Blocking::Phase { result, at, phase, patient, scope }))
     }
 }

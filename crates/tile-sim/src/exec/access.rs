@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use super::proxy::Operation;
 use super::{Launch, Outcome, Place, in_block, owner};
 use crate::memory::{GRANULE, GlobalMemory, Region, byte_mask, is_variable};
-use crate::program::{Program, SHARED_BASE};
+use crate::program::{Op, Program, SHARED_BASE};
 use crate::{Space, ViolationKind};
 
 /// Up to 16 bytes within one granule.
@@ -96,7 +96,8 @@ pub(super) struct Memory<'a> {
     pub ledger: Ledger,
     /// For each granule of each block's shared memory.
     flights: Vec<Vec<Vec<Flight>>>,
-    lenient: bool,
+    /// Whether the async proxy may read what `cp.async` wrote with no fence.
+    excuses_copies: bool,
 }
 
 impl<'a> Memory<'a> {
@@ -110,7 +111,7 @@ impl<'a> Memory<'a> {
             spaces: Spaces { global, shared, constants },
             ledger: Ledger::new(program, team),
             flights: vec![vec![Vec::new(); bytes.div_ceil(GRANULE)]; team.blocks],
-            lenient: launch.lenient,
+            excuses_copies: launch.lenient && program.has(|op| matches!(op, Op::Wgmma(_))),
         }
     }
 
@@ -193,7 +194,7 @@ impl<'a> Memory<'a> {
             |flight: &Flight| same_thread(flight.issuer, by.place) && flight.bytes == span.mask();
         self.flights[owner(span.address)][granule].retain(|flight| !own(flight));
         self.ledger.generic(by, Kind::Write, span, || 0)?;
-        if self.lenient {
+        if self.excuses_copies {
             self.ledger.proxy.forget(span);
         }
         Ok(())

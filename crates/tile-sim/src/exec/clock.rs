@@ -4,8 +4,11 @@
 //! whenever it synchronises. An access stamped with time `t` is ordered before everything done by
 //! a thread that knows of a later time, for that agent and those lanes.
 
-use super::{ALL_LANES, Lanes, each};
+use std::ops::Range;
+
+use super::{ALL_LANES, Lanes, Team, each};
 use crate::Space;
+use crate::program::hopper::Scope;
 
 /// Some lanes of an agent, at one of its times.
 #[derive(Clone, Copy)]
@@ -77,12 +80,29 @@ pub(super) struct Knowledge {
     over: Past,
     /// Those of them that a proxy fence has followed, in global memory and then in shared.
     fenced: [Past; 2],
+    /// Those of them released to the whole cluster, as a write must be for another block to see it.
+    shared_out: Past,
 }
 
 impl Knowledge {
     pub fn join(&mut self, other: &Knowledge) {
         self.over.join(&other.over);
+        self.shared_out.join(&other.shared_out);
         self.fenced.iter_mut().zip(&other.fenced).for_each(|(own, other)| own.join(other));
+    }
+
+    /// What a release of this at `scope` passes on.
+    pub fn at(mut self, scope: Scope) -> Self {
+        if scope == Scope::Cluster {
+            self.shared_out.join(&self.over);
+        }
+        self
+    }
+
+    /// What another block gets of this unless both sides have the cluster's scope: that accesses
+    /// are over, but not what they wrote.
+    pub fn unshared(self) -> Self {
+        Knowledge { shared_out: Past::default(), ..self }
     }
 
     pub fn learn(&mut self, stamp: Stamp) {
@@ -100,6 +120,8 @@ fn fence_index(space: Space) -> usize {
 
 pub(super) struct Clock {
     pub warp: usize,
+    /// The warps of its block.
+    block: Range<usize>,
     pub now: u32,
     /// What every lane knows.
     pub knowledge: Knowledge,
@@ -110,9 +132,16 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn new(warp: usize) -> Self {
+    pub fn new(warp: usize, team: Team) -> Self {
         let (knowledge, released) = Default::default();
-        Clock { warp, now: 0, knowledge, private: Vec::new(), released }
+        Clock {
+            warp,
+            block: team.warps_of(team.rank(warp)),
+            now: 0,
+            knowledge,
+            private: Vec::new(),
+            released,
+        }
     }
 
     pub fn stamp(&self, lanes: Lanes) -> Stamp {
@@ -150,8 +179,8 @@ impl Clock {
         self.acquire(members, &shared);
     }
 
-    pub fn release_fence(&mut self, lanes: Lanes) {
-        let knowledge = self.release(lanes);
+    pub fn release_fence(&mut self, lanes: Lanes, scope: Scope) {
+        let knowledge = self.release(lanes).at(scope);
         self.released.join(&knowledge);
     }
 
@@ -172,12 +201,22 @@ impl Clock {
         self.unknown(observers, stamp, itself, |knowledge| &knowledge.over)
     }
 
+    /// As `unordered`, for a thread's write.
+    #[inline]
+    pub fn unseen(&self, observers: Lanes, stamp: Stamp) -> Option<usize> {
+        match self.block.contains(&stamp.agent) {
+            true => self.unordered(observers, stamp),
+            false => self.unknown(observers, stamp, 0, |knowledge| &knowledge.shared_out),
+        }
+    }
+
     /// A lane of `stamp` whose writes to `space` some of `observers` know no proxy fence to follow.
     pub fn unfenced(&self, observers: Lanes, stamp: Stamp, space: Space) -> Option<usize> {
         self.unknown(observers, stamp, 0, |knowledge| &knowledge.fenced[fence_index(space)])
     }
 
     /// `itself` is one if each observer knows of its own lane of the stamp.
+    #[inline(never)]
     fn unknown(
         &self,
         observers: Lanes,

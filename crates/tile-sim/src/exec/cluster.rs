@@ -91,7 +91,7 @@ impl<'a> Cluster<'a> {
                 );
             }
             warp.flow.start(warp.present);
-            (warp.clock, warp.register_limit) = (Clock::new(index), register_limit);
+            (warp.clock, warp.register_limit) = (Clock::new(index, self.team), register_limit);
             (warp.copies, warp.bulk, warp.wgmma, warp.blocked) = Default::default();
             warp.claims
                 .iter_mut()
@@ -265,7 +265,7 @@ fn new_warp(program: &Program, launch: &Launch, index: usize, multiplies: bool) 
     Warp {
         registers,
         flow,
-        clock: Clock::new(index),
+        clock: Clock::new(index, team),
         copies,
         bulk,
         wgmma,

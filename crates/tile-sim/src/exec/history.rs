@@ -151,10 +151,11 @@ fn racing(
         .filter(|record| record.bytes & bytes != 0)
         .find_map(|record| {
             let warp = record.warp.into();
-            let lane = by.clock.unordered(
-                by.lanes,
-                Stamp { agent: warp, lanes: record.lanes, time: record.time },
-            )?;
+            let stamp = Stamp { agent: warp, lanes: record.lanes, time: record.time };
+            let lane = match record.kind.reads() {
+                true => by.clock.unordered(by.lanes, stamp)?,
+                false => by.clock.unseen(by.lanes, stamp)?,
+            };
             conflicts(record).then_some(Place { warp, lane, pc: record.pc })
         })
 }

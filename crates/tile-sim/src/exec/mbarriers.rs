@@ -14,9 +14,9 @@ use super::proxy::Operation;
 use super::step::Step;
 use super::transfer::thread;
 use super::waits::{Awaited, Units};
-use super::{Lanes, Outcome, Place, each, first, lanes_where};
+use super::{Lanes, Outcome, Place, each, first, lanes_where, owner};
 use crate::ViolationKind;
-use crate::program::hopper::MbarrierOp;
+use crate::program::hopper::{MbarrierOp, Scope};
 use crate::program::{Address, Reg, WARP_SIZE};
 
 const BYTES: usize = 8;
@@ -32,9 +32,10 @@ pub(super) struct Mbarrier {
     phase: u32,
     /// Whether a phase has ended and no wait has seen it.
     unseen: bool,
-    /// What the arrivals so far knew, and what they knew at the end of the last phase.
-    gathered: Knowledge,
-    published: Knowledge,
+    /// What the arrivals so far pass on to a wait of each [`Scope`].
+    gathered: [Knowledge; 2],
+    /// The same, at the end of the last phase.
+    published: [Knowledge; 2],
 }
 
 impl Mbarrier {
@@ -46,6 +47,18 @@ impl Mbarrier {
         }
     }
 
+    /// Takes in what a thread of the block of this `rank` releases at `scope`.
+    fn gather(&mut self, knowledge: Knowledge, rank: usize, scope: Scope) {
+        let local = rank == owner(self.address);
+        let narrow = if local { knowledge.clone() } else { knowledge.clone().unshared() };
+        self.gathered[Scope::Block as usize].join(&narrow);
+        self.gathered[Scope::Cluster as usize].join(if scope == Scope::Cluster {
+            &knowledge
+        } else {
+            &narrow
+        });
+    }
+
     /// Counts arrivals and expected bytes. Gives whether the phase ends.
     fn update(&mut self, arrivals: i64, bytes: i64, at: Place) -> Outcome<bool> {
         let early = arrivals > 0 && self.unseen;
@@ -55,8 +68,10 @@ impl Mbarrier {
         self.require(self.bytes.abs() <= MAX_COUNT, at, "the count of bytes passes 2^20 - 1")?;
         let ends = self.pending == 0 && self.bytes == 0;
         if ends {
-            self.gathered.learn(Stamp::whole(self.agent, self.phase));
-            self.published.join(&self.gathered);
+            self.gathered
+                .iter_mut()
+                .for_each(|own| own.learn(Stamp::whole(self.agent, self.phase)));
+            self.published.clone_from(&self.gathered);
             (self.phase, self.pending, self.unseen) = (self.phase + 1, self.expected, true);
         }
         Ok(ends)
@@ -100,7 +115,7 @@ impl Units<'_> {
         let Landing { operation, mbarrier, bytes, knowledge } = self.landings.swap_remove(index);
         let mbarrier = self.mbarriers.get(mbarrier, operation.issuer)?;
         operation.done.set(Some(Stamp::whole(mbarrier.agent, mbarrier.phase)));
-        mbarrier.gathered.join(&knowledge);
+        mbarrier.gather(knowledge, self.team.rank(operation.issuer.warp), Scope::Cluster);
         self.changed |= mbarrier.update(0, -(bytes as i64), operation.issuer)?;
         Ok(())
     }
@@ -136,11 +151,16 @@ impl Step<'_, '_> {
                 self.signal(lanes, span)?;
                 each(lanes).try_for_each(|lane| self.count(lane, span, None, bytes).map(drop))
             }
-            MbarrierOp::Arrive { state, count, bytes, relaxed } => {
+            MbarrierOp::Arrive { state, count, bytes, relaxed, scope } => {
                 let at = self.signal(lanes, span)?;
                 let clock = &mut self.warp.clock;
-                let knowledge = if relaxed { clock.released.clone() } else { clock.release(lanes) };
-                self.units.mbarriers.get(span.address, at)?.gathered.join(&knowledge);
+                let knowledge =
+                    if relaxed { clock.released.clone() } else { clock.release(lanes).at(scope) };
+                self.units.mbarriers.get(span.address, at)?.gather(
+                    knowledge,
+                    self.warp.rank,
+                    scope,
+                );
                 each(lanes).try_for_each(|lane| {
                     let phase = self.count(lane, span, Some(count), bytes)?;
                     self.warp.registers.write(state, 1 << lane, &[phase.into(); WARP_SIZE]);
@@ -197,7 +217,7 @@ impl Step<'_, '_> {
         let by = thread(&self.warp.clock, operation.issuer.lane, self.pc);
         self.units.mbarriers.get(mbarrier, by.place)?;
         self.memory.ledger.check(by, Kind::Read, Span::shared(mbarrier, BYTES))?;
-        let knowledge = self.warp.clock.release(1 << operation.issuer.lane);
+        let knowledge = self.warp.clock.release(1 << operation.issuer.lane).at(Scope::Cluster);
         self.units.landings.push(Landing { operation, mbarrier, bytes, knowledge });
         Ok(())
     }
@@ -209,6 +229,7 @@ impl Step<'_, '_> {
         at: Address,
         phase: Reg,
         patient: bool,
+        scope: Scope,
     ) -> Outcome<Option<Awaited>> {
         self.require_defined(&[phase], self.active)?;
         let (parts, mut passing) = (self.by_mbarrier(at)?, 0);
@@ -226,7 +247,7 @@ impl Step<'_, '_> {
             let at = self.place(first(lanes));
             let mbarrier = self.units.mbarriers.get(span.address, at)?;
             mbarrier.unseen = false;
-            self.warp.clock.acquire(lanes & passing, &mbarrier.published);
+            self.warp.clock.acquire(lanes & passing, &mbarrier.published[scope as usize]);
         }
         self.warp.registers.write(
             result,

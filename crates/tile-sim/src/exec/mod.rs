@@ -31,7 +31,7 @@ mod waits;
 mod wgmma;
 
 use crate::memory::GlobalMemory;
-use crate::program::{Pc, Program, RANK_SHIFT, Row, WARP_SIZE};
+use crate::program::{Pc, Program, Row, WARP_SIZE, in_block, owner};
 use crate::{Counts, Violation, ViolationKind};
 use cluster::Cluster;
 
@@ -98,16 +98,6 @@ impl Team {
     fn mbarrier(self, index: usize) -> usize {
         self.starter() + 1 + index
     }
-}
-
-/// The block of the cluster that a shared address belongs to.
-fn owner(address: u64) -> usize {
-    (address >> RANK_SHIFT) as usize
-}
-
-/// The same place as a shared address, in the block of this rank.
-fn in_block(address: u64, rank: usize) -> u64 {
-    address % (1 << RANK_SHIFT) | (rank as u64) << RANK_SHIFT
 }
 
 /// Gives the counts of each instruction.

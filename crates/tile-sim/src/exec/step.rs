@@ -147,7 +147,7 @@ impl Step<'_, '_> {
             Op::StoreMatrix { ref values, rows, transposed } => {
                 self.store_matrix(values, rows, transposed)?
             }
-            Op::ReleaseFence => self.warp.clock.release_fence(active),
+            Op::ReleaseFence(scope) => self.warp.clock.release_fence(active, scope),
             Op::ProxyFence(spaces) => {
                 spaces.iter().for_each(|&space| self.warp.clock.proxy_fence(active, space));
             }

@@ -8,7 +8,7 @@ use super::mbarriers::{Landing, Mbarriers};
 use super::step::{Step, Warp};
 use super::wgmma::{Lockstep, WARPGROUP};
 use super::{ALL_LANES, Launch, Outcome, Team, first};
-use crate::program::hopper::Blocking;
+use crate::program::hopper::{Blocking, Scope};
 
 pub(super) struct Units<'a> {
     pub launch: &'a Launch<'a>,
@@ -116,8 +116,8 @@ impl Step<'_, '_> {
     #[inline(never)]
     pub fn try_to_pass(&mut self, blocking: Blocking) -> Outcome<Option<Awaited>> {
         match blocking {
-            Blocking::Phase { result, at, phase, patient } => {
-                self.test_phase(result, at, phase, patient)
+            Blocking::Phase { result, at, phase, patient, scope } => {
+                self.test_phase(result, at, phase, patient, scope)
             }
             Blocking::Cluster => self.wait_in_cluster(),
             Blocking::Registers { count, grows } => self.set_registers(count, grows),
@@ -134,7 +134,7 @@ impl Step<'_, '_> {
         gate.gathered.join(&if relaxed {
             clock.released.clone()
         } else {
-            clock.release(ALL_LANES)
+            clock.release(ALL_LANES).at(Scope::Cluster)
         });
         self.units.reach(at.warp, Stage::Arrived);
         Ok(())

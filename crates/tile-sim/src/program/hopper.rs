@@ -2,6 +2,19 @@
 
 use super::{Address, MmaElement, Reg};
 
+/// How far a fence, an arrival or a wait makes writes visible. Wider ones count as `Cluster`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Block,
+    Cluster,
+}
+
+impl Scope {
+    pub fn parse(modifier: &str) -> Scope {
+        if modifier == "cta" { Scope::Block } else { Scope::Cluster }
+    }
+}
+
 /// What is done to an mbarrier, other than waiting.
 #[derive(Clone, Copy)]
 pub(crate) enum MbarrierOp {
@@ -18,6 +31,7 @@ pub(crate) enum MbarrierOp {
         count: Reg,
         bytes: Reg,
         relaxed: bool,
+        scope: Scope,
     },
 }
 
@@ -30,6 +44,7 @@ pub(crate) enum Blocking {
         at: Address,
         phase: Reg,
         patient: bool,
+        scope: Scope,
     },
     Cluster,
     Registers {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::number::{Conversion, Fp8, Type};
 use crate::{Param, Site, Space};
-use hopper::{Blocking, Bulk, MbarrierOp, Wgmma};
+use hopper::{Blocking, Bulk, MbarrierOp, Scope, Wgmma};
 
 pub(crate) const WARP_SIZE: usize = 32;
 
@@ -21,7 +21,17 @@ pub(crate) const BARRIERS: usize = 16;
 pub(crate) const SHARED_BASE: u64 = 1024;
 
 /// A shared address holds the rank of its block in the cluster from this bit up.
-pub(crate) const RANK_SHIFT: u32 = 24;
+const RANK_SHIFT: u32 = 24;
+
+/// The block of the cluster that a shared address belongs to.
+pub(crate) fn owner(address: u64) -> usize {
+    (address >> RANK_SHIFT) as usize
+}
+
+/// The same place as a shared address, in the block of this rank.
+pub(crate) fn in_block(address: u64, rank: usize) -> u64 {
+    address % (1 << RANK_SHIFT) + ((rank as u64) << RANK_SHIFT)
+}
 
 /// Where the parameters appear among generic addresses. No allocation lies there.
 pub(crate) const PARAM_WINDOW: u64 = 1 << 63 | 1 << 32;
@@ -221,7 +231,7 @@ pub(crate) enum Op {
         transposed: bool,
     },
     /// Lets a relaxed arrival pass on what came before.
-    ReleaseFence,
+    ReleaseFence(Scope),
     /// Orders generic writes to these spaces before the async proxy's reads.
     ProxyFence(&'static [Space]),
     Mbarrier {

@@ -80,7 +80,7 @@ fn data_is_pushed_to_a_peer() {
 }
 
 #[test]
-fn a_remote_arrival_must_be_waited_for() {
+fn a_remote_arrival_passes_on_writes_only_at_the_clusters_scope() {
     let signalled = pair(&format!(
         "@%p7 mbarrier.init.shared.b64 [%bar], 64; {MEET}
         st.shared::cluster.u32 [%r9], %r8;
@@ -89,6 +89,9 @@ fn a_remote_arrival_must_be_waited_for() {
         {} ld.shared.u32 %r0, [%s4];",
         wait("%bar", "0")
     ));
+    signalled.assert_says("race");
+    let signalled = signalled.with("parity", "parity.acquire.cluster");
+    signalled.with("release.cluster", "release.cta").assert_says("race");
     signalled.assert_gives(|_| 1);
     signalled.without("try_wait").assert_says("must outlast");
 }
