@@ -164,26 +164,23 @@ impl Decoder<'_, '_> {
 
     pub(super) fn map_address(&mut self) -> Decoded<Op> {
         self.since(90, Version(7, 8))?;
-        self.one_of(&["shared::cluster"])?;
-        let ty = self.type_among(&["u32", "u64"])?;
+        let generic = !self.flag("shared::cluster");
+        let ty = self.type_among(&["u32", "u64"][usize::from(generic)..])?;
+        let window = self.rows.constant(if generic { SHARED_WINDOW } else { 0 });
         let (result, source) = (self.result(ty)?, self.operand()?);
         let source = self.symbol(source, ty).map_or_else(|| self.readable(source, ty), Ok)?;
         // A rank outside the cluster gives a stray address, and never wraps to a good one.
-        let function = lanes!(|address: u64, rank: u64, ranks: u64| {
-            in_block(address, rank.min(ranks) as usize)
+        let function = lanes!(|address: u64, rank: u64, ranks: u64, window: u64| {
+            window + in_block(address, rank.min(ranks) as usize)
         });
-        Ok(apply(
-            result,
-            &[source, self.value(Type::U32)?, self.rows.input(Input::Ranks)],
-            function,
-        ))
+        let (rank, ranks) = (self.value(Type::U32)?, self.rows.input(Input::Ranks));
+        Ok(apply(result, &[source, rank, ranks, window], function))
     }
 
     pub(super) fn convert_address(&mut self) -> Decoded<Op> {
         let from_generic = self.flag("to");
-        let function = match self
-            .one_of(&["global", "shared", "param"][..if from_generic { 2 } else { 3 }])?
-        {
+        let spaces = ["param", "global", "shared", "shared::cta", "shared::cluster"];
+        let function = match self.one_of(&spaces[usize::from(from_generic)..])? {
             "param" => {
                 self.since(70, Version(7, 7))?;
                 lanes!(|a: u64| a.wrapping_add(PARAM_WINDOW))

@@ -194,10 +194,11 @@ impl Clock {
     /// A lane of `stamp` that is not ordered before all of this warp's `observers`.
     #[inline]
     pub fn unordered(&self, observers: Lanes, stamp: Stamp) -> Option<usize> {
-        if self.knowledge.over.has_all(stamp.agent, stamp.time) {
+        let itself = Lanes::from(stamp.agent == self.warp);
+        let one_thread = itself != 0 && (observers | stamp.lanes).is_power_of_two();
+        if one_thread || self.knowledge.over.has_all(stamp.agent, stamp.time) {
             return None;
         }
-        let itself = Lanes::from(stamp.agent == self.warp);
         self.unknown(observers, stamp, itself, |knowledge| &knowledge.over)
     }
 

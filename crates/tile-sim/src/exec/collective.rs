@@ -128,13 +128,12 @@ impl Step<'_, '_> {
                 let place = self.place(8 * index + row);
                 let by = Accessor { clock: &self.warp.clock, lanes: ALL_LANES, place };
                 let bits = self.memory.read(by, request.span(place)?, true)?;
-                *elements = std::array::from_fn(|column| (bits >> (16 * column)) as u16);
+                *elements = bytemuck::cast(bits);
             }
-            let at = |i: usize, j: usize| if transposed { matrix[j][i] } else { matrix[i][j] };
-            let values = std::array::from_fn(|lane| {
-                let (row, column) = (lane / 4, 2 * (lane % 4));
-                u64::from(at(row, column)) | u64::from(at(row, column + 1)) << 16
-            });
+            if transposed {
+                matrix = std::array::from_fn(|i| std::array::from_fn(|j| matrix[j][i]));
+            }
+            let values = bytemuck::cast::<_, [u32; WARP_SIZE]>(matrix).map(u64::from);
             self.warp.registers.write(result, ALL_LANES, &values);
         }
         Ok(())

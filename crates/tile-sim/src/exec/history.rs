@@ -113,7 +113,7 @@ impl History {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check(
     records: &[Record],
     lists: Lists,
@@ -140,6 +140,7 @@ fn check(
     Ok(())
 }
 
+#[inline(always)]
 fn racing(
     records: &[Record],
     head: Link,
@@ -147,17 +148,22 @@ fn racing(
     bytes: u16,
     conflicts: impl Fn(&Record) -> bool,
 ) -> Option<Place> {
-    std::iter::successors(records.get(head as usize), |record| records.get(record.next as usize))
-        .filter(|record| record.bytes & bytes != 0)
-        .find_map(|record| {
-            let warp = record.warp.into();
-            let stamp = Stamp { agent: warp, lanes: record.lanes, time: record.time };
-            let lane = match record.kind.reads() {
-                true => by.clock.unordered(by.lanes, stamp)?,
-                false => by.clock.unseen(by.lanes, stamp)?,
-            };
-            conflicts(record).then_some(Place { warp, lane, pc: record.pc })
-        })
+    let mut link = head;
+    while let Some(record) = records.get(link as usize) {
+        link = record.next;
+        if record.bytes & bytes == 0 {
+            continue;
+        }
+        let stamp = Stamp { agent: record.warp.into(), lanes: record.lanes, time: record.time };
+        let lane = match record.kind.reads() {
+            true => by.clock.unordered(by.lanes, stamp),
+            false => by.clock.unseen(by.lanes, stamp),
+        };
+        if let Some(lane) = lane.filter(|_| conflicts(record)) {
+            return Some(Place { warp: stamp.agent, lane, pc: record.pc });
+        }
+    }
+    None
 }
 
 /// An access replaces its lanes' earlier ones by the same instruction, so loops add no records.

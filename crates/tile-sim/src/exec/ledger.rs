@@ -38,7 +38,7 @@ impl Ledger {
     }
 
     /// A thread's own access. Two writes race only over the bytes that the later one `changes`.
-    #[inline]
+    #[inline(always)]
     pub fn generic(
         &mut self,
         by: Accessor,

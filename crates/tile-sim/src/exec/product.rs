@@ -68,16 +68,16 @@ pub(super) fn accumulate(element: MmaElement, saturate: bool, c: u64, product: f
 }
 
 /// Unpacks the elements of `words`. An f32 holds each exactly, and a sum of 32 products of bytes too.
-#[inline]
+#[inline(always)]
 pub(super) fn widen(element: MmaElement, words: &[u32], elements: &mut [f32]) {
+    #[inline(always)]
     fn fill<T: bytemuck::Pod>(elements: &mut [f32], words: &[u32], value: impl Fn(T) -> f32) {
         let packed = bytemuck::cast_slice(words);
         elements.iter_mut().zip(packed).for_each(|(element, &bits)| *element = value(bits));
     }
     match element {
-        MmaElement::F16 => {
-            bytemuck::cast_slice::<_, half::f16>(words).convert_to_f32_slice(elements)
-        }
+        MmaElement::F16 => bytemuck::cast_slice::<_, half::f16>(words)
+            .convert_to_f32_slice(&mut elements[..2 * words.len()]),
         MmaElement::Bf16 => {
             fill(elements, words, |bits: u16| f32::from_bits(u32::from(bits) << 16))
         }
@@ -95,9 +95,10 @@ struct Fragment {
 }
 
 impl Fragment {
+    #[inline(always)]
     fn new(row: &Row, element: MmaElement) -> Self {
         let (mut elements, depth) = ([0.0; 4 * WARP_SIZE], 16 / element.bytes());
-        widen(element, &row.map(|value| value as u32), &mut elements[..8 * depth]);
+        widen(element, &row.map(|value| value as u32), &mut elements);
         Fragment { elements, depth }
     }
 

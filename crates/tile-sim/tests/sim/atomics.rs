@@ -2,7 +2,7 @@
 
 use tile_sim::ViolationKind::{InvalidOperand, Race, StrayAddress, UnwrittenRead};
 
-use crate::harness::{Kernel, check_results, kernel};
+use crate::harness::{Kernel, check_results, hopper, kernel};
 
 /// Adds one to the byte at the start of the word at `address`.
 fn increment_byte(space: &str, address: &str) -> String {
@@ -110,6 +110,16 @@ fn a_product_of_doubles_has_one_element_of_each_factor_in_a_lane() {
         cvt.rzi.u32.f64 %r0, %d2; st.global.u32 [%out4], %r0;";
     let product = |t: u32| (0..4).map(|k| (t / 4 * 4 + k) * (t % 4 * 8 + 4 + k)).sum::<u32>();
     kernel(32, body).assert_gives(|t| t + product(t));
+}
+
+#[test]
+fn each_factor_of_an_fp8_product_has_its_own_format() {
+    // 0x44 is 3 in e4m3 and 4 in e5m2.
+    let body = "mov.b32 %r4, 0x44444444; mov.b32 %r5, 0;
+        mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32
+            {%r0, %r1, %r2, %r3}, {%r4, %r5, %r4, %r5}, {%r4, %r4}, {%r5, %r5, %r5, %r5};
+        cvt.rzi.u32.f32 %r0, %r0; st.global.u32 [%out4], %r0;";
+    hopper(32, "", body).assert_gives(|_| 32 * 3 * 4);
 }
 
 #[test]

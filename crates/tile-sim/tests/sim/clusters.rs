@@ -27,6 +27,9 @@ fn a_peers_memory_is_read_between_two_barriers() {
         {MEET} // read"
     ));
     read.assert_gives(|t| 100 + t);
+    let generic = "cvt.u64.u32 %d0, %s4; cvta.shared.u64 %d0, %d0; mapa.u64 %d0, %d0, %r11;
+        cvta.to.shared::cluster.u64 %d0, %d0; cvt.u32.u64 %r9, %d0;";
+    read.with("mapa.shared::cluster.u32 %r9, %s4, %r11;", generic).assert_gives(|t| 100 + t);
     read.without("// written").assert_says("peer has started");
     read.without("// read").assert_says("must outlast");
     read.with("arrive;", "arrive.relaxed;").assert_says("race");

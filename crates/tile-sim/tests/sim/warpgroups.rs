@@ -47,6 +47,39 @@ fn a_product_takes_its_left_factor_from_memory_or_registers() {
     product("{%r7, %r7, %r7, %r6}").assert_gives(|t| 2 * far_half(t));
 }
 
+/// Half `i` of shared memory is `i`, and A picks row 9 of B.
+#[test]
+fn a_descriptor_gives_the_swizzle_and_the_strides() {
+    let (leading, stride) = (512, 1024);
+    for (mode, span) in [(0_u64, 16), (3, 32), (2, 64), (1, 128)] {
+        for transposed in [0, 1] {
+            let descriptor =
+                mode << 62 | u64::from(stride / 16) << 32 | u64::from(leading / 16) << 16 | 64;
+            let body = format!(
+                "mov.u32 %r4, %t;
+                fill: cvt.rn.f16.u32 %h0, %r4; mad.lo.u32 %r5, %r4, 2, %s; st.shared.b16 [%r5], %h0;
+                add.u32 %r4, %r4, 128; setp.lt.u32 %p0, %r4, 2048; @%p0 bra fill;
+                fence.proxy.async; bar.sync 0;
+                and.b32 %r4, %t, 3; setp.eq.u32 %p0, %r4, 0; selp.b32 %r6, 0x3c000000, 0, %p0;
+                mov.b32 %r7, 0; mov.b64 %d0, {descriptor:#x}; wgmma.fence.sync.aligned;
+                wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {D}, {{%r7, %r7, %r6, %r7}}, %d0, 0, 1, 1, {transposed};
+                wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+                cvt.rzi.u32.f32 %r8, %r1; st.global.u32 [%out4], %r8;"
+            );
+            hopper(128, "", &body).assert_gives(|t| {
+                let column = t % 4 * 2 + 1;
+                let byte = match (transposed, span) {
+                    (0, 16) => 16 * column + leading + 2,
+                    (0, _) => span * column + 18,
+                    (_, 16) => 2 * column + 16 + leading,
+                    _ => 2 * column + span + stride,
+                };
+                (byte ^ (byte / 128 % (span / 16) * 16)) / 2
+            });
+        }
+    }
+}
+
 #[test]
 fn a_product_needs_each_fence_and_wait() {
     for (needed, why) in [
