@@ -99,9 +99,8 @@ impl ProductLayouts {
                 threads.iter_mut().zip(lanes).for_each(|(lane, bit)| *lane = Some(bit));
             }
             Layout {
-                shape,
-                threads,
                 operand: Some([words.first().copied(), words.get(1).copied()]),
+                ..Layout::new(shape, threads)
             }
         };
         let left =
