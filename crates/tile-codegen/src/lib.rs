@@ -22,7 +22,7 @@ pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{MapArguments, TensorMap};
-use tile_ir::passes::split_large_tiles;
+use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 
 use plan::Plan;
@@ -47,12 +47,24 @@ fn generate(
     schedule: Schedule,
 ) -> Result<GpuCode, Box<Diagnostic>> {
     let settings = Settings::new(whole, target, schedule);
-    let kernel = &split_large_tiles(whole, settings.largest_tile());
-    let plan = Plan::new(kernel, settings)?;
+    let mut kernel = split_large_tiles(whole, settings.largest_tile());
+    let edges = settings.allows(Feature::Edges).then(|| split_edges(&kernel)).flatten();
+    let has_edges = edges.is_some();
+    kernel = edges.unwrap_or(kernel);
+    // Only products that can stay in flight gain from a rotation.
+    let overlaps = settings.allows(Feature::Overlap) && schedule.stages != Some(1);
+    let rotated = overlaps.then(|| rotate_loops(&kernel)).flatten();
+    let plan = match rotated.as_ref().map(|rotated| Plan::new(rotated, settings)) {
+        Some(Ok(plan)) if plan.streams_every_product() => plan,
+        _ => Plan::new(&kernel, settings)?,
+    };
+    let kernel = plan.kernel;
     let mut stages = schedule.stages.unwrap_or_else(|| schedule::choose_stages(&plan));
     loop {
         let mut program = lower::lower(&plan, stages)?;
         program.complete();
+        program.features =
+            program.features.iter().chain(has_edges.then_some(Feature::Edges)).collect();
         if program.shared_bytes() <= target.shared_memory() {
             let used = Schedule {
                 warps: Some(settings.warps),

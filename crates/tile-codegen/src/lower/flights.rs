@@ -21,21 +21,6 @@ pub(super) struct Flight {
 }
 
 impl Lowering<'_> {
-    /// Whether the product `op` may be left running. Barriers guard all shared memory but the rings'
-    /// slots, and they take a read to be over once it has been made.
-    pub(super) fn may_fly(&self, op: &Op) -> bool {
-        let is_delivered = |index| {
-            self.plan
-                .feed(op, index)
-                .map(|feed| self.plan.channels.places.contains_key(&feed.load.result()))
-        };
-        let reads_right = self.plan.feed(op, 1).is_some_and(|feed| feed.suits_warpgroups(1));
-        self.plan.settings.allows(Feature::Overlap)
-            && reads_right
-            && is_delivered(1) == Some(true)
-            && is_delivered(0) != Some(false)
-    }
-
     /// Waits for the flights that are `needed`, and so for all before them.
     pub(super) fn await_products(&mut self, needed: impl Fn(&Flight) -> bool) {
         let Some(last) = self.flights.iter().rposition(needed) else { return };
@@ -63,8 +48,9 @@ impl Lowering<'_> {
     pub(super) fn running_product(&self, op: &Op) -> Option<Value> {
         let (kernel, body) = (self.kernel, &self.kernel[op.regions[0]]);
         let (&last, before) = body.ops.split_last()?;
-        let product = Some(&kernel[last])
-            .filter(|op| self.is_by_warpgroups(op) && self.may_fly(op) && self.stages > 1)?;
+        let product = Some(&kernel[last]).filter(|op| {
+            self.plan.is_by_warpgroups(op) && self.plan.may_fly(op) && self.stages > 1
+        })?;
         let slot = body.yields.iter().position(|&value| value == product.result())?;
         let (carried, mut uses) = (body.params[1 + slot], body.yields.clone());
         kernel.walk(op.regions[0], &mut |op| uses.extend(&op.operands));

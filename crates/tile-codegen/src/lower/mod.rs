@@ -127,7 +127,7 @@ impl Lowering<'_> {
             OpKind::Exit => self.exit(),
             OpKind::Scan(axis, reverse) => self.scan(op, axis, reverse),
             OpKind::Sort(axis) => self.sort(op, axis),
-            _ if self.is_by_warpgroups(op) => {
+            _ if self.plan.is_by_warpgroups(op) => {
                 self.start_product(op, self.running == Some(op.result()))
             }
             kind if kind.is_indexed_access() => self.indexed_access(op),

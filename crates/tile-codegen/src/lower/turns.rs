@@ -17,7 +17,7 @@ impl Lowering<'_> {
     pub(super) fn turn_in(&self, body: RegionId) -> Option<[Value; 2]> {
         let settings = self.plan.settings;
         let products: Vec<_> =
-            self.kernel.ops(body).filter(|op| self.is_by_warpgroups(op)).collect();
+            self.kernel.ops(body).filter(|op| self.plan.is_by_warpgroups(op)).collect();
         let [first, .., last] = products[..] else { return None };
         let mut waiting = vec![first.result()];
         for op in self.kernel.ops(body) {
@@ -29,7 +29,7 @@ impl Lowering<'_> {
         let alternates =
             settings.allows(Feature::Alternate) && settings.block_threads() == 2 << WARPGROUP_BITS;
         (alternates
-            && products.iter().all(|op| self.may_fly(op))
+            && products.iter().all(|op| self.plan.may_fly(op))
             && !waiting.contains(&last.result()))
         .then(|| [first.result(), last.result()])
     }

@@ -1,6 +1,6 @@
 //! Starts products by `wgmma`, which reads B, and perhaps A, from shared memory through descriptors.
 
-use tile_ir::{BinaryOp, Dtype, MAX_RANK, Op, OpKind};
+use tile_ir::{BinaryOp, Dtype, MAX_RANK, Op};
 
 use super::flights::Flight;
 use super::shared::SharedTile;
@@ -125,13 +125,9 @@ impl Lowering<'_> {
             self.pass_turn();
         }
         self.flights.push(Flight { result: op.result(), sums, releases: Vec::new() });
-        if !self.may_fly(op) {
+        if !self.plan.may_fly(op) {
             self.await_products(|_| true);
         }
-    }
-
-    pub(super) fn is_by_warpgroups(&self, op: &Op) -> bool {
-        matches!(op.kind, OpKind::Mma(_)) && self.plan.product(op).by_warpgroups
     }
 
     fn described(&mut self, op: &Op, index: usize) -> Option<Described> {

@@ -7,6 +7,7 @@ use tile_ir::{Kernel, Op, OpKind, Value, ValueMap};
 
 use super::Plan;
 use super::transfer::Matrix;
+use crate::Feature;
 
 /// An operand of a product that is a load, perhaps transposed.
 #[derive(Clone, Copy, Debug)]
@@ -86,5 +87,30 @@ impl<'a> Plan<'a> {
 
     pub fn is_resident(&self, load: &Op) -> bool {
         self.residents.contains(&load.result())
+    }
+
+    pub fn is_by_warpgroups(&self, op: &Op) -> bool {
+        matches!(op.kind, OpKind::Mma(_)) && self.product(op).by_warpgroups
+    }
+
+    /// Whether the `wgmma` `op` may be left running. Barriers guard all shared memory but the rings'
+    /// slots, and they take a read to be over once it has been made.
+    pub fn may_fly(&self, op: &Op) -> bool {
+        let is_delivered = |feed: Feed<'_>| self.channels.places.contains_key(&feed.load.result());
+        let reads_right =
+            self.feed(op, 1).is_some_and(|feed| feed.suits_warpgroups(1) && is_delivered(feed));
+        self.settings.allows(Feature::Overlap)
+            && reads_right
+            && self.feed(op, 0).is_none_or(is_delivered)
+    }
+
+    /// Whether every product is a `wgmma` that may be left running.
+    pub fn streams_every_product(&self) -> bool {
+        let mut all = true;
+        self.kernel.walk(Kernel::BODY, &mut |op| {
+            all &=
+                !matches!(op.kind, OpKind::Mma(_)) || self.is_by_warpgroups(op) && self.may_fly(op)
+        });
+        all
     }
 }

@@ -39,6 +39,8 @@ fn since_hopper(target: Target) -> bool {
 }
 
 features! {
+    /// A loop of products runs its masks only in the iterations that need them.
+    Edges "edges" |_| true,
     /// Products by `wgmma`, which reads shared memory itself, in place of `mma.sync`.
     Wgmma "wgmma" is_hopper,
     /// Operands of products fetched by TMA, from a producer warp that runs ahead of the others.
@@ -50,7 +52,7 @@ features! {
     Persistent "persistent" since_hopper,
     /// Pairs of blocks that need the same operand each fetch half of it for both.
     Multicast "multicast" is_hopper,
-    /// Other work goes on while a `wgmma` runs.
+    /// Other work goes on while a `wgmma` runs, and loops are rotated to give it some.
     Overlap "overlap" is_hopper,
     /// Two warpgroups take turns to start their products, so that one's run under the other's softmax.
     Alternate "alternate" is_hopper,

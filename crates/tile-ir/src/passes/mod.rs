@@ -5,12 +5,14 @@
 
 mod cse;
 mod dce;
+mod edges;
 mod indices;
 mod licm;
 mod narrow_floats;
 mod padding;
 mod propagate;
 mod rewrite;
+mod rotate;
 mod scalar_elimination;
 mod simplify;
 mod split;
@@ -18,11 +20,13 @@ mod versions;
 
 pub use cse::merge_common;
 pub use dce::remove_dead;
+pub use edges::split_edges;
 pub use indices::place_indices;
 pub use licm::hoist_invariants;
 pub use narrow_floats::widen_narrow_floats;
 pub use padding::lower_padding;
 pub use propagate::propagate_constants;
+pub use rotate::rotate_loops;
 pub use scalar_elimination::eliminate_scalars;
 pub use simplify::simplify;
 pub use split::split_large_tiles;
