@@ -21,7 +21,7 @@ mod thread;
 pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
-pub use tensor_map::{MapArguments, TensorMap};
+pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
 use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 

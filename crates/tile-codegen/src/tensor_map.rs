@@ -1,42 +1,37 @@
 //! The tensor maps that compiled code takes, as formulas that a launch evaluates on the host.
 
-use smallvec::SmallVec;
-use tile_ir::{BinaryOp, Dtype, OpKind, ParamId, Scalar};
+use tile_ir::{BinaryOp, Dtype, ParamId, Scalar};
 
 use crate::SlotSource;
 
 /// The most axes that a tensor map can have.
 pub(crate) const MAX_MAP_RANK: usize = 5;
 
-/// A scalar that is the same throughout a launch.
+/// A `u64` that is the same throughout a launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Formula {
-    Constant(Scalar),
-    Input(SlotSource, Dtype),
-    Elementwise(OpKind, Vec<Formula>),
+pub enum Formula {
+    /// This number.
+    Constant(u64),
+    /// What a slot with this source would hold.
+    Input(SlotSource),
+    /// An op on two others.
+    Binary(BinaryOp, Box<[Formula; 2]>),
 }
 
 impl Formula {
-    pub fn index(value: u64) -> Formula {
-        Formula::Constant(Scalar::from_bits(Dtype::U64, value))
+    pub(crate) fn binary(self, op: BinaryOp, other: Formula) -> Formula {
+        Formula::Binary(op, Box::new([self, other]))
     }
 
-    pub fn binary(self, op: BinaryOp, other: Formula) -> Formula {
-        Formula::Elementwise(OpKind::Binary(op), vec![self, other])
-    }
-
-    pub fn unsigned(self) -> Formula {
-        Formula::Elementwise(OpKind::Cast(Dtype::U64), vec![self])
-    }
-
-    fn evaluate(&self, input: &impl Fn(SlotSource) -> u64) -> Scalar {
+    fn evaluate(&self, input: &impl Fn(SlotSource) -> u64) -> u64 {
         match self {
-            Formula::Constant(scalar) => *scalar,
-            Formula::Input(source, dtype) => Scalar::from_bits(*dtype, input(*source)),
-            Formula::Elementwise(kind, operands) => {
-                let operands: SmallVec<[Scalar; 3]> =
-                    operands.iter().map(|operand| operand.evaluate(input)).collect();
-                Scalar::evaluate(*kind, &operands).expect("the op is elementwise")
+            Formula::Constant(value) => *value,
+            Formula::Input(source) => input(*source),
+            Formula::Binary(op, operands) => {
+                let [x, y] = operands
+                    .each_ref()
+                    .map(|operand| Scalar::from_bits(Dtype::U64, operand.evaluate(input)));
+                x.binary(*op, y).bits()
             }
         }
     }
@@ -44,9 +39,10 @@ impl Formula {
 
 /// One axis of a [`TensorMap`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct MapAxis {
+pub struct MapAxis {
+    /// Its extent.
     pub extent: Formula,
-    /// In elements.
+    /// Its stride in elements.
     pub stride: Formula,
     /// The lanes that one copy moves.
     pub lanes: usize,
@@ -55,12 +51,14 @@ pub(crate) struct MapAxis {
 /// How to make the value of a [`SlotSource::TensorMap`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorMap {
-    pub(crate) tensor: ParamId,
-    pub(crate) element_bytes: usize,
+    /// The tensor that it is a view of.
+    pub tensor: ParamId,
+    /// The bytes of an element.
+    pub element_bytes: usize,
     /// Elements from the tensor's address to the map's.
-    pub(crate) offset: Formula,
-    /// The contiguous one first.
-    pub(crate) axes: Vec<MapAxis>,
+    pub offset: Formula,
+    /// Its axes, the contiguous one first.
+    pub axes: Vec<MapAxis>,
 }
 
 /// The arguments of `cuTensorMapEncodeTiled`, innermost axis first. Elements are unsigned integers,
@@ -88,9 +86,8 @@ impl TensorMap {
     pub fn arguments(&self, input: impl Fn(SlotSource) -> u64) -> MapArguments {
         /// What the driver asks of addresses and strides.
         const ALIGNMENT: u64 = 16;
-        let bytes = |elements: &Formula| {
-            elements.evaluate(&input).bits().wrapping_mul(self.element_bytes as u64)
-        };
+        let bytes =
+            |elements: &Formula| elements.evaluate(&input).wrapping_mul(self.element_bytes as u64);
         let mut arguments = MapArguments {
             // The driver takes no empty axis and no null address. Code reads nothing through such a map.
             address: input(SlotSource::Address(self.tensor))
@@ -102,7 +99,7 @@ impl TensorMap {
             ..MapArguments::default()
         };
         for (index, axis) in self.axes.iter().enumerate() {
-            arguments.extents[index] = axis.extent.evaluate(&input).bits().max(1);
+            arguments.extents[index] = axis.extent.evaluate(&input).max(1);
             // A stride is zero only on an axis that is never stepped along.
             arguments.strides[index] = bytes(&axis.stride).max(ALIGNMENT);
             arguments.lanes[index] = axis.lanes as u32;

@@ -1,9 +1,6 @@
 //! What each single element depends on, and so who can work it out.
 
-use tile_ir::{BinaryOp, Dtype, Effect, Kernel, Op, OpKind, RegionId, Value, ValueMap};
-
-use crate::SlotSource;
-use crate::tensor_map::Formula;
+use tile_ir::{Effect, Kernel, Op, OpKind, RegionId, Value, ValueMap};
 
 /// Each is known to whoever knows the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,48 +86,4 @@ fn own_reach(kernel: &Kernel, op: &Op) -> Reach {
         (kind, Effect::Pure) if kind.is_elementwise() || op.operands.is_empty() => Reach::Launch,
         _ => Reach::Block,
     }
-}
-
-/// How many ops deep a formula can be.
-const FORMULA_DEPTH: usize = 6;
-
-/// `value` as the host can work it out, if it can.
-pub(super) fn formula(kernel: &Kernel, value: Value) -> Option<Formula> {
-    fn within(kernel: &Kernel, value: Value, depth: usize) -> Option<Formula> {
-        let (op, dtype) = (kernel.producer(value)?, kernel.dtype(value));
-        Some(match op.kind {
-            OpKind::Constant(scalar) => Formula::Constant(scalar),
-            OpKind::Argument(param) => Formula::Input(SlotSource::Scalar(param), dtype),
-            OpKind::Extent(tensor, axis) => Formula::Input(SlotSource::Extent(tensor, axis), dtype),
-            OpKind::Stride(tensor, axis) => Formula::Input(SlotSource::Stride(tensor, axis), dtype),
-            // A device may fuse float ops that the host would not.
-            kind if kind.is_elementwise() && depth > 0 && !dtype.is_float() => {
-                Formula::Elementwise(
-                    kind,
-                    op.operands
-                        .iter()
-                        .map(|&operand| within(kernel, operand, depth - 1))
-                        .collect::<Option<_>>()?,
-                )
-            }
-            _ => return None,
-        })
-    }
-    within(kernel, value, FORMULA_DEPTH)
-}
-
-/// A formula that the `u64` `value` equals, unless that is zero.
-pub(super) fn formula_or_zero(kernel: &Kernel, value: Value) -> Option<Formula> {
-    formula(kernel, value).or_else(|| {
-        let (op, zero) = (kernel.producer(value)?, Some(tile_ir::Scalar::from_bits(Dtype::U64, 0)));
-        match (op.kind, &op.operands[..]) {
-            (OpKind::Select, &[_, chosen, other]) if kernel.constant(other) == zero => {
-                formula_or_zero(kernel, chosen)
-            }
-            (OpKind::Binary(BinaryOp::Min), &[x, y]) => {
-                Some(formula_or_zero(kernel, x)?.binary(BinaryOp::Min, formula_or_zero(kernel, y)?))
-            }
-            _ => None,
-        }
-    })
 }

@@ -7,10 +7,12 @@
 use tile_ir::{BinaryOp, Dtype, Op, OpKind, ParamId, Value, Window};
 
 use super::Plan;
-use super::scalars::{formula, formula_or_zero};
 use crate::SlotSource;
 use crate::layout::{Panels, VECTOR_BYTES};
 use crate::tensor_map::{Formula, MAX_MAP_RANK, MapAxis, TensorMap};
+
+/// How many ops deep a formula can be.
+const FORMULA_DEPTH: usize = 6;
 
 /// A tile with two long axes, of which one is contiguous.
 #[derive(Clone, Copy, Debug)]
@@ -70,11 +72,12 @@ impl Plan<'_> {
             (matrix.across, matrix.panels.box_lines(parts)?),
         ] {
             let stride = if axis == matrix.along {
-                Formula::index(1)
+                Formula::Constant(1)
             } else {
                 self.map_stride(window.strides[axis], element_bytes)?
             };
-            let extent = formula_or_zero(self.kernel, window.extents[axis])
+            let extent = self
+                .formula_or_zero(window.extents[axis])
                 .filter(|_| self.facts[window.extents[axis]].fits(Dtype::I32))?;
             axes.push(MapAxis { extent, stride, lanes });
         }
@@ -83,14 +86,14 @@ impl Plan<'_> {
         let mut terms: Vec<_> =
             short.map(|axis| (window.origins[axis], window.strides[axis])).collect();
         terms.retain(|&(index, _)| self.facts[index].value() != Some(0));
-        let mut offset = Formula::index(0);
+        let mut offset = Formula::Constant(0);
         self.split_offset(window.offset, &mut offset, &mut terms)?;
         for &(_, stride) in &terms {
             let stride = self.map_stride(stride, element_bytes)?;
             let steps = self.last_offset(access.tensor).binary(BinaryOp::Div, stride.clone());
             let extent = steps
-                .binary(BinaryOp::Add, Formula::index(1))
-                .binary(BinaryOp::Min, Formula::index(1 << 31));
+                .binary(BinaryOp::Add, Formula::Constant(1))
+                .binary(BinaryOp::Min, Formula::Constant(1 << 31));
             axes.push(MapAxis { extent, stride, lanes: 1 });
         }
         let indices = terms.into_iter().map(|(index, _)| index).collect();
@@ -106,7 +109,7 @@ impl Plan<'_> {
         let facts = self.facts[stride];
         let suits =
             facts.fits(Dtype::U32) && facts.is_multiple_of((VECTOR_BYTES / element_bytes) as u64);
-        formula(self.kernel, stride).filter(|_| suits).map(Formula::unsigned)
+        self.formula(stride).filter(|_| suits)
     }
 
     /// Adds each addend of `offset` to what is `fixed` for the launch, or to `terms` as an index and a stride.
@@ -116,9 +119,8 @@ impl Plan<'_> {
         fixed: &mut Formula,
         terms: &mut Vec<(Value, Value)>,
     ) -> Option<()> {
-        if let Some(addend) = formula(self.kernel, offset).filter(|_| self.facts[offset].min() >= 0)
-        {
-            *fixed = fixed.clone().binary(BinaryOp::Add, addend.unsigned());
+        if let Some(addend) = self.formula(offset) {
+            *fixed = fixed.clone().binary(BinaryOp::Add, addend);
             return Some(());
         }
         let op = self.kernel.producer(offset)?;
@@ -127,8 +129,7 @@ impl Plan<'_> {
                 addends.iter().try_for_each(|&addend| self.split_offset(addend, fixed, terms))
             }
             (OpKind::Binary(BinaryOp::Mul), &[x, y]) => {
-                let (index, stride) =
-                    if formula(self.kernel, y).is_some() { (x, y) } else { (y, x) };
+                let (index, stride) = if self.formula(y).is_some() { (x, y) } else { (y, x) };
                 terms.push((index, stride));
                 (self.facts[index].min() >= 0 && self.facts[index].fits(Dtype::I32)).then_some(())
             }
@@ -138,15 +139,55 @@ impl Plan<'_> {
 
     /// The offset of the tensor's last element.
     fn last_offset(&self, tensor: ParamId) -> Formula {
-        (0..self.kernel[tensor].rank()).fold(Formula::index(0), |sum, axis| {
+        (0..self.kernel[tensor].rank()).fold(Formula::Constant(0), |sum, axis| {
             let [extent, stride] = [SlotSource::Extent, SlotSource::Stride]
-                .map(|source| Formula::Input(source(tensor, axis), Dtype::U64));
+                .map(|source| Formula::Input(source(tensor, axis)));
             sum.binary(
                 BinaryOp::Add,
                 extent
-                    .binary(BinaryOp::SaturatingSub, Formula::index(1))
+                    .binary(BinaryOp::SaturatingSub, Formula::Constant(1))
                     .binary(BinaryOp::Mul, stride),
             )
+        })
+    }
+
+    /// `value` as the host can work it out, if it can and is never negative.
+    fn formula(&self, value: Value) -> Option<Formula> {
+        self.formula_within(value, FORMULA_DEPTH)
+    }
+
+    fn formula_within(&self, value: Value, depth: usize) -> Option<Formula> {
+        let (op, dtype, depth) =
+            (self.kernel.producer(value)?, self.kernel.dtype(value), depth.checked_sub(1)?);
+        Some(match (op.kind, &op.operands[..]) {
+            _ if !dtype.is_int() || self.facts[value].min() < 0 => return None,
+            (OpKind::Constant(scalar), _) => Formula::Constant(scalar.bits()),
+            (OpKind::Argument(param), _) => Formula::Input(SlotSource::Scalar(param)),
+            (OpKind::Extent(tensor, axis), _) => Formula::Input(SlotSource::Extent(tensor, axis)),
+            (OpKind::Stride(tensor, axis), _) => Formula::Input(SlotSource::Stride(tensor, axis)),
+            (OpKind::Cast(_), &[x]) if self.facts[x].fits(dtype) => {
+                self.formula_within(x, depth)?
+            }
+            (OpKind::Binary(op), &[x, y]) if dtype.size() == 8 => {
+                self.formula_within(x, depth)?.binary(op, self.formula_within(y, depth)?)
+            }
+            _ => return None,
+        })
+    }
+
+    /// A formula that `value` equals, unless that is zero.
+    fn formula_or_zero(&self, value: Value) -> Option<Formula> {
+        self.formula(value).or_else(|| {
+            let op = self.kernel.producer(value)?;
+            match (op.kind, &op.operands[..]) {
+                (OpKind::Select, &[_, chosen, other]) if self.facts[other].value() == Some(0) => {
+                    self.formula_or_zero(chosen)
+                }
+                (OpKind::Binary(BinaryOp::Min), &[x, y]) => {
+                    Some(self.formula_or_zero(x)?.binary(BinaryOp::Min, self.formula_or_zero(y)?))
+                }
+                _ => None,
+            }
         })
     }
 }
