@@ -8,6 +8,8 @@ use crate::Error;
 /// A GPU architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arch {
+    /// Turing.
+    Sm75,
     /// A100.
     Sm80,
     /// Consumer Ampere.
@@ -24,8 +26,8 @@ pub enum Arch {
 
 impl Arch {
     /// Every architecture, oldest first.
-    pub const ALL: [Arch; 6] =
-        [Arch::Sm80, Arch::Sm86, Arch::Sm89, Arch::Sm90a, Arch::Sm100, Arch::Sm120];
+    pub const ALL: [Arch; 7] =
+        [Arch::Sm75, Arch::Sm80, Arch::Sm86, Arch::Sm89, Arch::Sm90a, Arch::Sm100, Arch::Sm120];
 
     /// The name that PTX uses, such as `sm_80`.
     pub fn name(self) -> &'static str {
@@ -44,6 +46,7 @@ impl Arch {
 
     fn facts(self) -> (&'static str, u32, u32) {
         match self {
+            Arch::Sm75 => ("sm_75", 75, 64),
             Arch::Sm80 => ("sm_80", 80, 163),
             Arch::Sm86 => ("sm_86", 86, 99),
             Arch::Sm89 => ("sm_89", 89, 99),
