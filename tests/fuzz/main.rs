@@ -10,6 +10,7 @@ mod tensors;
 use std::any::TypeId;
 
 use fastrand::Rng;
+use tile_codegen::Feature;
 use tile_ir::{Kernel, Mistake, Scalar, Stage, reference};
 use tile_runtime::{Argument, Call, Device, Error, KernelCache, LaunchOptions, Schedule, Target};
 
@@ -21,7 +22,13 @@ const REFUSALS: [Mistake; 3] = [Mistake::Padding, Mistake::Limit, Mistake::Share
 fn devices(seed: u64) -> Vec<Device> {
     match std::env::var_os("TILE_DEVICE") {
         Some(_) => vec![Device::best().unwrap()],
-        None => vec![Device::cpu(), Device::simulated(Target::Sm80, seed).unwrap()],
+        None => {
+            let other = [Target::Sm80, Target::Sm80, Target::Sm75, Target::Sm89, Target::Sm120]
+                [seed as usize % 5];
+            let simulated =
+                [other, Target::Sm90a].map(|target| Device::simulated(target, seed).unwrap());
+            [Device::cpu()].into_iter().chain(simulated).collect()
+        }
     }
 }
 
@@ -45,11 +52,14 @@ fn setting(name: &str, default: u64) -> u64 {
 /// Whether the case was compared, rather than refused for a reason that the language gives.
 fn check_case(seed: u64) -> bool {
     let mut rng = Rng::with_seed(seed);
-    let specs = tensors::choose(&mut rng);
-    let kernel = generate::kernel(&mut rng, &specs);
+    let for_tensor_cores = seed.is_multiple_of(3);
+    let specs = tensors::choose(&mut rng, for_tensor_cores);
+    let kernel = generate::kernel(&mut rng, &specs, for_tensor_cores);
     let mut schedule = Schedule::default();
     schedule.warps = rng.bool().then(|| 1 << rng.usize(..5));
     schedule.stages = rng.bool().then(|| rng.usize(1..5));
+
+    schedule.disabled = Feature::ALL.iter().copied().filter(|_| rng.u8(..8) == 0).collect();
 
     let mut expected = None;
     for device in devices(seed) {

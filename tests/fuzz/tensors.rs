@@ -55,7 +55,7 @@ impl Spec {
 }
 
 /// Two inputs of one type for products, another input, and two outputs.
-pub fn choose(rng: &mut Rng) -> Vec<Spec> {
+pub fn choose(rng: &mut Rng, for_tensor_cores: bool) -> Vec<Spec> {
     let dtypes = [
         Dtype::F16,
         Dtype::F16,
@@ -70,15 +70,19 @@ pub fn choose(rng: &mut Rng) -> Vec<Spec> {
         Dtype::Bool,
     ];
     let operand = rng
-        .choice(dtypes.into_iter().filter(|&dtype| dtype != Dtype::Bool).collect::<Vec<_>>())
+        .choice(if for_tensor_cores { &dtypes[..4] } else { &dtypes[..dtypes.len() - 1] })
+        .copied()
         .unwrap();
+    // The choices that spoil alignment come last.
+    let pick = |rng: &mut Rng, choices: &[usize], aligned: usize| {
+        *rng.choice(if for_tensor_cores { &choices[..aligned] } else { choices }).unwrap()
+    };
     let spec = |index: usize| {
-        let shape =
-            [(); 2].map(|()| rng.choice([16, 64, 96, 128, 144, 144, 100, 67, 130]).unwrap());
-        let start = [(); 2].map(|()| rng.choice([0, 0, 0, 0, 8, 2, 1]).unwrap());
+        let shape = [(); 2].map(|()| pick(rng, &[144, 176, 128, 96, 64, 16, 100, 67, 130], 4));
+        let start = [(); 2].map(|()| pick(rng, &[0, 0, 0, 0, 8, 2, 1], 5));
         let end = shape.map(|extent| extent - rng.choice([0, 0, 0, 8, 3]).unwrap());
         let dtype = if index < 2 { operand } else { rng.choice(dtypes).unwrap() };
-        let flipped = (rng.u8(..8) == 0).then(|| rng.usize(..2));
+        let flipped = (!for_tensor_cores && rng.u8(..8) == 0).then(|| rng.usize(..2));
         Spec {
             dtype,
             writable: index >= 3,

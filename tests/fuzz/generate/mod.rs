@@ -17,6 +17,7 @@ use crate::tensors::{MAGNITUDE, Spec};
 const SMALL: i128 = MAGNITUDE;
 
 const EXTENTS: [usize; 16] = [1, 2, 3, 4, 8, 8, 16, 16, 24, 32, 32, 33, 48, 64, 64, 128];
+const WARPGROUP_EXTENTS: [usize; 6] = [32, 48, 64, 64, 128, 128];
 const NUMBERS: [Dtype; 7] =
     [Dtype::F32, Dtype::F32, Dtype::F16, Dtype::I32, Dtype::I8, Dtype::F64, Dtype::I64];
 
@@ -30,9 +31,11 @@ struct Generator<'a> {
     counters: Vec<Value>,
     /// Extents are drawn from these, so that shapes often meet.
     extents: [usize; 3],
+    /// Whether to make mostly products and loops.
+    for_tensor_cores: bool,
 }
 
-pub fn kernel(rng: &mut Rng, specs: &[Spec]) -> Kernel {
+pub fn kernel(rng: &mut Rng, specs: &[Spec], for_tensor_cores: bool) -> Kernel {
     let mut b = Builder::new("random");
     let param = |(index, spec): (usize, &Spec)| {
         b.param(Param {
@@ -42,11 +45,19 @@ pub fn kernel(rng: &mut Rng, specs: &[Spec]) -> Kernel {
         })
     };
     let tensors = specs.iter().enumerate().map(param).collect();
-    let extents = [(); 3].map(|()| rng.choice(EXTENTS).unwrap());
-    let mut generator =
-        Generator { rng, b, tensors, tiles: Vec::new(), counters: Vec::new(), extents };
-    for _ in 0..generator.rng.usize(1..4) {
-        generator.statements(4);
+    let choices = if for_tensor_cores { &WARPGROUP_EXTENTS[..] } else { &EXTENTS };
+    let extents = [(); 3].map(|()| *rng.choice(choices).unwrap());
+    let mut generator = Generator {
+        rng,
+        b,
+        tensors,
+        tiles: Vec::new(),
+        counters: Vec::new(),
+        extents,
+        for_tensor_cores,
+    };
+    for _ in 0..generator.rng.usize(1..if for_tensor_cores { 2 } else { 4 }) {
+        generator.statements(if for_tensor_cores { 2 } else { 4 });
         generator.store();
     }
     generator.b.finish()
@@ -56,7 +67,7 @@ impl Generator<'_> {
     fn statements(&mut self, most: usize) {
         for _ in 0..self.rng.usize(1..=most) {
             let may_nest = self.b.open_regions().len() < 3;
-            let tile = match self.rng.u8(..19) {
+            let tile = match self.rng.u8(if self.for_tensor_cores { 3..9 } else { 0..19 }) {
                 14.. => self.across_lanes(),
                 0 | 1 => self.elementwise(),
                 2 | 3 => self.reduction(),
@@ -257,6 +268,37 @@ impl Generator<'_> {
         self.b.value(OpKind::Reshape(shape), &[products])
     }
 
+    /// One step of something shaped like causal attention.
+    fn chained_products(&mut self, counter: Value, accumulator: Value) -> Value {
+        let (dtype, Type { dtype: sum_type, shape }) =
+            (self.b.kernel()[self.tensors[0]].dtype, self.b.kernel().type_of(accumulator));
+        let (between, zero) = (shape.with_extent(1, self.extent()), self.number(sum_type, 0));
+        let zeros = self.b.broadcast(zero, between);
+        let scores = self.product(Some(zeros));
+        let scores = self.filled(scores, 8);
+        let [step, reach] =
+            [between[1] as u64, self.rng.u64(..300)].map(|constant| self.b.index(constant));
+        let (first, columns, rows) = (
+            self.b.binary(BinaryOp::Mul, counter, step),
+            self.lanes(between, 1),
+            self.lanes(between, 0),
+        );
+        let (keys, queries) = (
+            self.b.binary(BinaryOp::Add, first, columns),
+            self.b.binary(BinaryOp::Add, reach, rows),
+        );
+        let mask = self
+            .b
+            .value(OpKind::Compare(*self.rng.choice(CompareOp::ALL).unwrap()), &[keys, queries]);
+        let masked = self.b.value(OpKind::Select, &[mask, scores, zero]);
+        let (weights, values) =
+            (self.small(masked, dtype), self.load(2, shape.with_extent(0, between[1])));
+        let peak = self.b.value(OpKind::Reduce(ReduceOp::Max, 1), &[masked]);
+        let peak = self.small(peak, sum_type);
+        let shifted = self.b.binary(BinaryOp::Sub, accumulator, peak);
+        self.b.value(OpKind::Mma(Precision::Full), &[weights, values, shifted])
+    }
+
     /// A shape with the rows of the latest tile, so that one product can feed the next.
     fn shape_of_recent_rows(&mut self) -> Shape {
         let rows = self
@@ -315,7 +357,9 @@ impl Generator<'_> {
         if self.rng.bool() {
             self.statements(3);
         }
-        let next = if self.rng.u8(..3) > 0 {
+        let next = if self.rng.u8(..4) == 0 {
+            self.chained_products(params[0], params[1])
+        } else if self.rng.u8(..3) > 0 {
             self.product(Some(params[1]))
         } else {
             let term = self.fitting(dtype, shape, false);

@@ -50,10 +50,9 @@ impl Lowering<'_> {
         let (layouts, dtype) = (self.plan.product(op), self.kernel.dtype(op.operands[0]));
         let (core, layout) =
             (layouts.core.expect("warpgroups use tensor cores"), layouts.accumulator);
-        let (left, right) = (
-            self.described(op, 0),
-            self.described(op, 1).unwrap_or_else(|| self.write_right_operand(op)),
-        );
+        // B comes first, so that A is still in use when B is given a buffer.
+        let right = self.described(op, 1).unwrap_or_else(|| self.write_right_operand(op));
+        let left = self.described(op, 0);
         let left_tile = left.is_none().then(|| self.operand(op, 0, &layouts.left));
         let [left_own, right_own] = [(left.as_ref(), 0), (Some(&right), 1)]
             .map(|(side, axis)| self.own_part(side, &layout, axis));
