@@ -7,7 +7,7 @@ use tile_ir::{CompareOp, Scalar};
 
 use crate::expansion::compare::Equality;
 use crate::expansion::probe::HasElement;
-use crate::tiles::known_shape;
+use crate::parts::known_shape;
 use crate::trace::Handle;
 use crate::trace::flatten::Flatten;
 use crate::{Complex, Float, IntoTile, Lane, Number, RunTime, Signed, Tile, select};

@@ -3,9 +3,9 @@
 use tile_ir::math::MathFn;
 use tile_ir::{BinaryOp, CompareOp, Diagnostic, Dtype, Mistake, OpKind, UnaryOp};
 
-use crate::tiles::zip_parts;
+use crate::parts::zip_parts;
 use crate::trace;
-use crate::{Element, Float, IntoTile, Primitive, Signed, Tile, Unsigned};
+use crate::{Element, Float, IntoTile, Number, Primitive, Signed, Tile};
 
 /// `a` in the lanes where `mask` is true, and `b` in the others. Both are computed.
 pub fn select<T: Element>(
@@ -81,18 +81,47 @@ impl<T: Signed> Tile<T> {
         /// The magnitude. The least integer stays as it is.
         abs Unary(UnaryOp::Abs),
     }
+
+    /// 1 or -1, by the sign. The integer 0 gives 0, and NaN gives NaN.
+    pub fn signum(self) -> Tile<T> {
+        if !T::DTYPE.is_float() {
+            return self.clamp(-T::ONE, T::ONE);
+        }
+        let is_negative = self
+            .to_bits()
+            .compare(CompareOp::Gt, <T::Bits>::MAX / (<T::Bits>::ONE + <T::Bits>::ONE));
+        select(self.compare(CompareOp::Ne, self), self, select::<T>(is_negative, -T::ONE, T::ONE))
+    }
 }
 
-impl<T: Unsigned> Tile<T> {
-    /// `self - other`, or 0 where `other` is greater.
-    pub fn saturating_sub(self, other: impl IntoTile<T>) -> Tile<T> {
-        self.binary(BinaryOp::SaturatingSub, other)
+impl<T: Number> Tile<T> {
+    /// Its bits.
+    pub fn to_bits(self) -> Tile<T::Bits> {
+        self.bitcast()
     }
 
-    /// `self / divisor`, plus one where `self % divisor` is not zero.
-    pub fn div_ceil(self, divisor: impl IntoTile<T>) -> Tile<T> {
+    /// The remainder that is not negative.
+    pub fn rem_euclid(self, divisor: impl IntoTile<T>) -> Tile<T> {
         let divisor = divisor.into_tile();
-        self / divisor + (self % divisor).min(T::ONE)
+        let rest = self % divisor;
+        let raised: Tile<T> = select(divisor.below_zero(), rest - divisor, rest + divisor);
+        select(rest.below_zero(), raised, rest)
+    }
+
+    /// The whole quotient that goes with [`rem_euclid`](Self::rem_euclid).
+    pub fn div_euclid(self, divisor: impl IntoTile<T>) -> Tile<T> {
+        let divisor = divisor.into_tile();
+        let mut whole = self / divisor;
+        if T::DTYPE.is_float() {
+            whole = Tile::emit(OpKind::Unary(UnaryOp::Trunc), &[whole.handle]);
+        }
+        let step =
+            divisor.compare(CompareOp::Gt, T::ZERO).cast::<T>() - divisor.below_zero().cast();
+        select((self % divisor).below_zero(), whole - step, whole)
+    }
+
+    pub(crate) fn below_zero(self) -> Tile<bool> {
+        self.compare(CompareOp::Lt, T::ZERO)
     }
 }
 

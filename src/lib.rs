@@ -27,26 +27,35 @@ mod create;
 mod element;
 mod elementwise;
 mod expansion;
+mod integer;
 mod map;
 mod memory;
 mod operators;
+mod parts;
+mod product;
+mod random;
+mod rearrange;
 mod reduce;
+mod scan;
 mod shape;
+mod sort;
 mod tile;
 mod tiles;
 mod trace;
 
 pub use call::KernelCall;
 pub use complex::{ComplexNumber, ComplexOperand, complex};
-pub use create::{arange, block_id, full, num_blocks, scalar, zeros};
+pub use create::{arange, block_id, full, num_blocks, scalar, table, zeros};
 pub use element::primitive::{Bitwise, Float, Integer, Number, Primitive, Signed, Unsigned};
 pub use element::{Element, Lane};
 pub use elementwise::select;
 pub use half::{bf16, f16};
 pub use map::MapTiles;
-pub use memory::KernelTensor;
+pub use memory::{Atomics, KernelTensor, Ordering};
 pub use num_complex::Complex;
-pub use reduce::mma;
+pub use product::{MatrixElement, mma, mma_tf32};
+pub use random::{philox, rand, rand_bits};
+pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
@@ -67,8 +76,8 @@ pub mod prelude {
     pub use crate::{
         Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Primitive,
         Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16, block_id,
-        compile, complex, e4m3, e5m2, f16, full, launch, mma, num_blocks, scalar, select, tile_fn,
-        tile_kernel, zeros,
+        compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma, mma_tf32, num_blocks,
+        philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel, zeros,
     };
 }
 
@@ -85,7 +94,7 @@ pub mod __private {
     pub use crate::expansion::{
         Extent, KnownAtCompileTime, RunTimeValue, ascribe, index, run_time,
     };
-    pub use crate::memory::{scalar_parameter, tensor_parameter};
+    pub use crate::memory::{bounds, scalar_parameter, tensor_parameter};
     pub use crate::trace::branch::{Branch, condition};
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::looping::{Loop, unroll};

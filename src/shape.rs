@@ -73,9 +73,7 @@ pub trait IntoShape {
 #[diagnostic::do_not_recommend]
 impl<const N: usize> IntoShape for [usize; N] {
     fn into_shape(self) -> Option<Shape> {
-        Shape::new(&self)
-            .map_err(|error| trace::refuse(|span| Diagnostic::bad_shape(span, &error)))
-            .ok()
+        shape_of(&self)
     }
 }
 
@@ -97,4 +95,33 @@ pub(crate) fn permutation(order: &[usize]) -> Option<Permutation> {
 /// Reports a mistake in the current expression, with its fix.
 pub(crate) fn mistake<T>(kind: Mistake, message: String, fix: impl Into<String>) -> Option<T> {
     trace::with(|tracer| tracer.report(Diagnostic::new(kind, tracer.span(), message).help(fix)))
+}
+
+/// `extents` as a shape, unless they are past the limits, which is reported.
+pub(crate) fn shape_of(extents: &[usize]) -> Option<Shape> {
+    Shape::new(extents)
+        .map_err(|error| trace::refuse(|span| Diagnostic::bad_shape(span, &error)))
+        .ok()
+}
+
+/// `shape` with another extent on one of its axes, unless that is past the limits.
+pub(crate) fn resized(shape: Shape, axis: usize, extent: usize) -> Option<Shape> {
+    let mut extents = shape.to_vec();
+    extents[axis] = extent;
+    shape_of(&extents)
+}
+
+/// The extent of `shape` along `axis`, unless it has no such axis, which is reported.
+pub(crate) fn extent_of(shape: Shape, axis: usize) -> Option<usize> {
+    shape.get(axis).copied().or_else(|| {
+        let owner = format!("a tile of shape {shape}");
+        trace::with(|tracer| tracer.report(no_such_axis(tracer.span(), &owner, axis, shape.rank())))
+    })
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoShape for Shape {
+    fn into_shape(self) -> Option<Shape> {
+        Some(self)
+    }
 }

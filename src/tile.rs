@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use tile_ir::{OpKind, Scalar};
 
-use crate::tiles::assemble;
+use crate::parts::assemble;
 use crate::trace::{self, Handle};
 use crate::{Element, Lane, Primitive};
 

@@ -54,6 +54,9 @@ pub trait Number:
     /// `i32` for integers of under 32 bits, and otherwise the type itself.
     type Acc: Number<Acc = Self::Acc>;
 
+    /// The unsigned integer of the same size.
+    type Bits: Unsigned<Bits = Self::Bits>;
+
     /// 0.
     const ZERO: Self;
     /// 1.
@@ -156,9 +159,10 @@ macro_rules! element {
 }
 
 macro_rules! number {
-    ($ty:ident $acc:ident $zero:expr, $one:expr, $($bound:ident)*) => {
+    ($ty:ident $acc:ident $bits:ident $zero:expr, $one:expr, $($bound:ident)*) => {
         impl Number for $ty {
             type Acc = $acc;
+            type Bits = $bits;
 
             const ZERO: Self = $zero;
             const ONE: Self = $one;
@@ -170,16 +174,16 @@ macro_rules! number {
 }
 
 macro_rules! integers {
-    ($($ty:ident $dtype:ident $acc:ident $sign:ident,)*) => {$(
+    ($($ty:ident $dtype:ident $acc:ident $bits:ident $sign:ident,)*) => {$(
         element!($ty $dtype, |value| value as u64, |bits| bits as $ty);
-        number!($ty $acc 0, 1, Native Bitwise Integer $sign);
+        number!($ty $acc $bits 0, 1, Native Bitwise Integer $sign);
     )*};
 }
 
 macro_rules! floats {
-    ($($ty:ident $dtype:ident $acc:ident $zero:expr, $one:expr, $($native:ident)?;)*) => {$(
+    ($($ty:ident $dtype:ident $acc:ident $bits:ident $zero:expr, $one:expr, $($native:ident)?;)*) => {$(
         element!($ty $dtype, |value| value.to_bits().into(), |bits| $ty::from_bits(bits as _));
-        number!($ty $acc $zero, $one, Signed $($native)?);
+        number!($ty $acc $bits $zero, $one, Signed $($native)?);
 
         impl Float for $ty {
             type FloatAcc = $acc;
@@ -197,23 +201,23 @@ impl Native for bool {}
 impl Bitwise for bool {}
 
 integers! {
-    i8 I8 i32 Signed,
-    i16 I16 i32 Signed,
-    i32 I32 i32 Signed,
-    i64 I64 i64 Signed,
-    isize I64 isize Signed,
-    u8 U8 i32 Unsigned,
-    u16 U16 i32 Unsigned,
-    u32 U32 u32 Unsigned,
-    u64 U64 u64 Unsigned,
-    usize U64 usize Unsigned,
+    i8 I8 i32 u8 Signed,
+    i16 I16 i32 u16 Signed,
+    i32 I32 i32 u32 Signed,
+    i64 I64 i64 u64 Signed,
+    isize I64 isize usize Signed,
+    u8 U8 i32 u8 Unsigned,
+    u16 U16 i32 u16 Unsigned,
+    u32 U32 u32 u32 Unsigned,
+    u64 U64 u64 u64 Unsigned,
+    usize U64 usize usize Unsigned,
 }
 
 floats! {
-    e4m3 E4M3 f32 e4m3::ZERO, e4m3::ONE,;
-    e5m2 E5M2 f32 e5m2::ZERO, e5m2::ONE,;
-    f16 F16 f32 f16::ZERO, f16::ONE,;
-    bf16 BF16 f32 bf16::ZERO, bf16::ONE,;
-    f32 F32 f32 0.0, 1.0, Native;
-    f64 F64 f64 0.0, 1.0, Native;
+    e4m3 E4M3 f32 u8 e4m3::ZERO, e4m3::ONE,;
+    e5m2 E5M2 f32 u8 e5m2::ZERO, e5m2::ONE,;
+    f16 F16 f32 u16 f16::ZERO, f16::ONE,;
+    bf16 BF16 f32 u16 bf16::ZERO, bf16::ONE,;
+    f32 F32 f32 u32 0.0, 1.0, Native;
+    f64 F64 f64 u64 0.0, 1.0, Native;
 }

@@ -5,6 +5,7 @@
 
 use tile_ir::{OpKind, ParamId, Shape, Value, Window};
 
+use crate::parts::or_poison;
 use crate::shape::no_such_axis;
 use crate::trace::{self, Handle, Tracer};
 use crate::{IntoTile, Tile};
@@ -43,14 +44,21 @@ impl Layout {
     }
 
     pub fn extent(&self, axis: usize) -> Tile<usize> {
-        self.extents.get(axis).copied().unwrap_or_else(|| {
-            let rank = self.extents.len();
-            Tile::new(trace::refuse(|span| no_such_axis(span, "this tensor", axis, rank)))
+        or_poison(|| self.has_axis(axis).map(|()| self.extents[axis]))
+    }
+
+    /// Reports a mistake unless there is such an axis.
+    pub fn has_axis(&self, axis: usize) -> Option<()> {
+        let rank = self.extents.len();
+        (axis < rank).then_some(()).or_else(|| {
+            trace::with(|tracer| {
+                tracer.report(no_such_axis(tracer.span(), "this tensor", axis, rank))
+            })
         })
     }
 
     /// Each field of the tile of `shape` at the tile index `index`.
-    pub fn load(&self, index: &[Tile<usize>], shape: Shape) -> Option<Vec<Handle>> {
+    pub fn load(&self, index: &[Tile<usize>], shape: Shape) -> Vec<Handle> {
         let origins = origins(index, shape);
         let load = |field: &Placement| {
             trace::build(|tracer| {
@@ -58,7 +66,7 @@ impl Layout {
                 tracer.op(OpKind::Load(field.param?, shape), &window)
             })
         };
-        Some(self.fields.iter().map(load).collect())
+        self.fields.iter().map(load).collect()
     }
 
     /// Writes the fields `value`, which have `shape`, at the tile index `index`.

@@ -1,14 +1,20 @@
 //! A kernel's parameters, and its loads and stores.
 
+mod atomic;
+mod indexed;
 mod layout;
+mod view;
 
 use std::marker::PhantomData;
 
 use tile_ir::{OpKind, Param, ParamId, ParamKind, Shape};
 use tile_runtime::ElementType;
 
+pub use self::atomic::{Atomics, Ordering};
 use self::layout::Layout;
-use crate::tiles::{aligned, assemble, parts};
+use self::view::Views;
+pub use self::view::bounds;
+use crate::parts::{aligned, assemble, known_shape, parts};
 use crate::trace;
 use crate::{CompileTime, Element, IntoShape, IntoTile, Tile, Tiles};
 
@@ -32,10 +38,17 @@ use crate::{CompileTime, Element, IntoShape, IntoTile, Tile, Tiles};
 #[derive(Debug)]
 pub struct KernelTensor<T, const N: usize, Tail: ?Sized = [()]> {
     layout: Layout,
+    views: Views,
     element: PhantomData<(T, *const ())>,
     /// Makes the type unsized. Otherwise `mem::swap` in a run-time loop would exchange two tensors
     /// once, at compile time.
     _tail: Tail,
+}
+
+impl<T, const N: usize> KernelTensor<T, N, [(); 0]> {
+    fn new(layout: Layout) -> Self {
+        KernelTensor { layout, views: Views::default(), element: PhantomData, _tail: [] }
+    }
 }
 
 impl<T: Element, const N: usize> KernelTensor<T, N> {
@@ -47,7 +60,7 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
     /// The tile of `shape` at `index`. Lanes outside the tensor hold zero, and are padding.
     pub fn load(&self, index: [impl IntoTile<usize>; N], shape: impl IntoShape) -> T::Tiles {
         let (index, shape) = (index.map(IntoTile::into_tile), shape.into_shape());
-        assemble(shape.and_then(|shape| self.layout.load(&index, shape)).unwrap_or_default())
+        assemble(shape.map(|shape| self.layout.load(&index, shape)).unwrap_or_default())
     }
 
     /// Like [`load`](Self::load), but lanes outside the tensor hold `fill`, and count as data.
@@ -71,7 +84,7 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
     /// `value`, with `N` axes of extent 1 if it is a scalar.
     fn with_axes(value: impl IntoTile<T>) -> T::Tiles {
         let value = value.into_tile();
-        match crate::tiles::known_shape(value) {
+        match known_shape(value) {
             Some(Shape::SCALAR) => value.reshape([1; N]),
             _ => value,
         }
@@ -100,5 +113,5 @@ pub fn tensor_parameter<T: Element, const N: usize>(
     writable: bool,
 ) -> KernelTensor<T, N, [(); 0]> {
     let params = declare(name, T::TYPE, ParamKind::Tensor { rank: N, writable });
-    KernelTensor { layout: Layout::of_parameter(&params, N), element: PhantomData, _tail: [] }
+    KernelTensor::new(Layout::of_parameter(&params, N))
 }
