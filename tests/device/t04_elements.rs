@@ -56,7 +56,7 @@ fn check_pairs<T: Value, R: Value>(
 }
 
 #[tile_fn]
-fn load_pair<T: Element>(pairs: &Tensor<T, 2>) -> (Tile<T>, Tile<T>) {
+fn load_pair<T: Primitive>(pairs: &Tensor<T, 2>) -> (Tile<T>, Tile<T>) {
     (pairs.load([0, block_id(0)], [1, TILE]), pairs.load([1, block_id(0)], [1, TILE]))
 }
 
@@ -191,7 +191,7 @@ fn check_exponential<T: Value + Float>() -> Outcome {
 }
 
 #[tile_kernel]
-fn comparisons<T: Element>(pairs: &Tensor<T, 2>, out: &mut Tensor<bool, 2>) {
+fn comparisons<T: Primitive>(pairs: &Tensor<T, 2>, out: &mut Tensor<bool, 2>) {
     let (i, (a, b)) = (block_id(0), load_pair(pairs));
     out.store([0, i], a == b);
     out.store([1, i], a != b);
@@ -218,7 +218,7 @@ fn check_comparisons<T: Value>() -> Outcome {
 }
 
 #[tile_kernel]
-fn convert<T: Element, U: Element>(x: &Tensor<T, 1>, y: &mut Tensor<U, 1>, last: T) {
+fn convert<T: Primitive, U: Primitive>(x: &Tensor<T, 1>, y: &mut Tensor<U, 1>, last: T) {
     y.store([0], x.load_or([0], [TILE], last).cast::<U>());
 }
 

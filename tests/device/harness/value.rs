@@ -1,6 +1,6 @@
 //! Plain Rust's conversions between the element types, through a form that holds any of them.
 
-use tile_kernel::{Element, bf16, f16};
+use tile_kernel::{Primitive, bf16, f16};
 
 /// The value of an element, with nothing lost.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ impl PartialEq for Exact {
 }
 
 /// An element type, as the host knows it without the compiler's help.
-pub trait Value: Element {
+pub trait Value: Primitive {
     fn exact(self) -> Exact;
 
     /// Converts as `as` does, rounding once.

@@ -178,6 +178,9 @@ impl Rewriter<'_> {
         }
         let origin =
             |name: &Ident| origins.iter().find(|(it, _)| it == name).map(|(_, it)| it.clone());
+        if initial.is_some_and(|(expr, _)| self.is_tensor(expr)) {
+            return self.bind_view(pattern, value);
+        }
         let role = if constant { Role::Constant } else { Role::Value };
         let (pattern, rest) = self.declare(pattern, role, &origin);
         let first = quote!(#let_token #pattern #annotation = #value #semi_token);

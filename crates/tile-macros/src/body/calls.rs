@@ -18,6 +18,8 @@ use crate::syntax::{Ends, bare, callee, hidden};
 enum Slot {
     Plain,
     Index,
+    /// A range for each axis of a tensor.
+    Ranges,
     Shape,
     Extent,
     /// A value of the element type, which a literal takes.
@@ -27,7 +29,30 @@ enum Slot {
 }
 
 /// Methods that numbers and tiles both have, so that a constant can be the receiver of a tile.
-const SYMMETRIC: &[&str] = &["min", "max", "clamp", "mul_add", "div_ceil", "saturating_sub"];
+const SYMMETRIC: &[&str] = &[
+    "min",
+    "max",
+    "clamp",
+    "mul_add",
+    "div_ceil",
+    "div_euclid",
+    "rem_euclid",
+    "abs_diff",
+    "mul_hi",
+    "next_multiple_of",
+    "is_multiple_of",
+    "saturating_add",
+    "saturating_sub",
+    "saturating_mul",
+    "wrapping_add",
+    "wrapping_sub",
+    "wrapping_mul",
+    "wrapping_div",
+    "wrapping_rem",
+    "overflowing_add",
+    "overflowing_sub",
+    "overflowing_mul",
+];
 
 /// Types that change behind a shared reference, which no borrow could guard in a branch or a loop.
 const CELLS: &[&str] = &["Cell", "RefCell", "OnceCell", "OnceLock", "Mutex", "RwLock"];
@@ -35,8 +60,15 @@ const CELLS: &[&str] = &["Cell", "RefCell", "OnceCell", "OnceLock", "Mutex", "Rw
 fn method_slots(name: &str) -> &'static [Slot] {
     match name {
         "load" => &[Slot::Index, Slot::Shape],
-        "load_or" => &[Slot::Index, Slot::Shape, Slot::Element],
-        "store" => &[Slot::Index, Slot::Element],
+        "load_or" | "load_at" => &[Slot::Index, Slot::Shape, Slot::Element],
+        "store" | "store_at" | "gather" | "gather_or" | "scatter" => &[Slot::Index, Slot::Element],
+        "gather_where" | "scatter_where" => &[Slot::Plain, Slot::Index, Slot::Element],
+        _ if name.starts_with("atomic") => &[Slot::Index, Slot::Element, Slot::Element],
+        "fetch_add" | "fetch_min" | "fetch_max" | "fetch_and" | "fetch_or" | "fetch_xor"
+        | "swap" | "compare_exchange" => &[Slot::Element, Slot::Element],
+        "slice" | "slice_mut" => &[Slot::Ranges],
+        "shift" => &[Slot::Plain, Slot::Plain, Slot::Element],
+        "fold_axis" | "scan_axis" | "rscan_axis" => &[Slot::Plain, Slot::Element, Slot::Closure],
         "reshape" | "broadcast" => &[Slot::Shape],
         "fill" => &[Slot::Element],
         "map" => &[Slot::Closure],
@@ -48,6 +80,7 @@ fn function_slots(name: &str) -> &'static [Slot] {
     match name {
         "zeros" => &[Slot::Shape],
         "full" => &[Slot::Shape, Slot::Element],
+        "rand" | "randn" | "rand_bits" => &[Slot::Plain, Slot::Plain, Slot::Shape],
         "arange" => &[Slot::Extent],
         "scalar" => &[Slot::Element],
         "select" => &[Slot::Plain, Slot::Element, Slot::Element],
@@ -95,7 +128,9 @@ impl Rewriter<'_> {
             let arguments = ends.group(Delimiter::Parenthesis, arguments);
             quote!(#receiver #dot_token #method #turbofish #arguments)
         };
-        let (slots, is_place) = (method_slots(&name), root_name(receiver).is_some());
+        let reshapes_tensor = name.starts_with("reshape") && self.is_tensor(receiver);
+        let slots = if reshapes_tensor { &[Slot::Index] } else { method_slots(&name) };
+        let is_place = root_name(receiver).is_some();
         let has_literal =
             args.iter().zip(slots).any(|(it, &slot)| slot == Slot::Element && is_literal(it));
         let value = if SYMMETRIC.contains(&name.as_str()) && !args.is_empty() {
@@ -136,6 +171,7 @@ impl Rewriter<'_> {
                         list.elems.iter().map(|it| Ends::of(it).call("index", self.expr(it)));
                     quote_spanned!(list.bracket_token.span.join()=> [#(#items),*])
                 }
+                (Slot::Ranges, Expr::Array(list), _) => self.ranges(list),
                 (Slot::Shape, Expr::Array(list), _) => {
                     let items = list.elems.iter().map(|item| self.extent(item));
                     quote_spanned!(list.bracket_token.span.join()=> [#(#items),*])

@@ -6,6 +6,7 @@ mod control;
 mod operators;
 mod origin;
 mod scope;
+mod views;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
