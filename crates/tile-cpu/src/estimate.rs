@@ -34,7 +34,10 @@ impl Estimate {
             Step::Sweep(sweep) => {
                 Estimate { reduces: sweep.reduction.is_some(), ..work(sweep_cycles(sweep)) }
             }
-            Step::Mma(mma) => work(mma.extents.iter().product::<usize>() * mma.size / (2 * LINE)),
+            Step::Mma(mma) => work(
+                mma.extents.iter().chain(&mma.batch).product::<usize>() * mma.size / (2 * LINE),
+            ),
+            Step::Routine(call) => work(call.0.cycles),
             Step::If { then, otherwise, .. } => {
                 let [then, otherwise] = [then, otherwise].map(|arm| Estimate::of(arm));
                 Estimate {

@@ -70,7 +70,8 @@ impl Launch<'_> {
     fn work(&self, mut scratch: Scratch, runs: impl Iterator<Item = Range<u64>>) {
         let Launch { program, grid, arguments, .. } = *self;
         // SAFETY: the scratch is for this plan, and only `run` makes a launch, on its caller's promise.
-        let machine = unsafe { Machine::new(program, &mut scratch, grid, arguments) };
+        let machine =
+            unsafe { Machine::new(program, &mut scratch, grid, arguments, self.threads == 1) };
         for run in runs {
             let row = run.start / grid[2];
             let mut id = [row / grid[1], row % grid[1], run.start % grid[2]];

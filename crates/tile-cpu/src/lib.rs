@@ -75,6 +75,7 @@ impl Program {
     /// # Safety
     /// `arguments` match the kernel's parameters and facts. Until this returns, every element of
     /// each tensor is valid for reads from any thread, and for writes if the parameter is writable.
+    /// Nothing else touches a writable tensor meanwhile, and its elements are aligned.
     pub unsafe fn run(&self, grid: [u64; 3], arguments: &[Argument]) -> Result<(), OutOfMemory> {
         // SAFETY: the caller's promise.
         unsafe { launch::run(self, grid, arguments) }

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 use tile_ir::{MAX_RANK, ParamId};
 
-use crate::kernels::{FoldFn, Link, ProductFn, ScalarFn, StripFn};
+use crate::kernels::{FoldFn, Link, ProductFn, Routine, ScalarFn, StripFn};
 
 /// The most elements of a strip. A sweep's live strips should fit the first-level cache.
 pub const STRIP: usize = 1024;
@@ -24,6 +24,8 @@ pub struct Plan {
     pub addresses: Vec<Reg>,
     /// The registers that the launch sets.
     pub inputs: Vec<(Reg, Input)>,
+    /// Constant tiles, whose addresses are in registers.
+    pub tables: Vec<Vec<u8>>,
     /// The size of one thread's scratch memory.
     pub scratch_bytes: usize,
     /// The work that is the same for every block, which each thread does once.
@@ -88,6 +90,10 @@ pub enum Step {
     EndStore(Box<Access>),
     Sweep(Box<Sweep>),
     Mma(Box<Mma>),
+    /// Runs a routine on the addresses in these registers.
+    Routine(Box<(Routine, SmallVec<[Reg; 6]>)>),
+    /// Ends the block.
+    Exit,
     If {
         condition: Reg,
         then: Vec<Step>,
@@ -211,6 +217,8 @@ pub struct Mma {
     pub a: View,
     pub b: View,
     pub c: Reg,
+    /// The extents of the axes before the last two.
+    pub batch: Vec<usize>,
     /// `m`, `n` and `k`.
     pub extents: [usize; 3],
     pub size: usize,

@@ -137,6 +137,9 @@ fn integer_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
     by_size!(dtype.size(), T => match op {
         UnaryOp::Not => kernel!(simd |x: T| -> T { !x }),
         UnaryOp::Neg => kernel!(simd |x: T| -> T { x.wrapping_neg() }),
+        UnaryOp::CountOnes => kernel!(simd |x: T| -> T { x.count_ones() as _ }),
+        UnaryOp::LeadingZeros => kernel!(simd |x: T| -> T { x.leading_zeros() as _ }),
+        UnaryOp::ReverseBits => kernel!(simd |x: T| -> T { x.reverse_bits() }),
         UnaryOp::Abs => kernel!(simd |x: T| -> T { x.cast_signed().unsigned_abs() }),
         _ => unreachable!("`{}` is not defined for integers", op.name()),
     })

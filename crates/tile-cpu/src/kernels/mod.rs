@@ -4,24 +4,32 @@
 //! are total: any bits in give some bits out. So a lane that holds rubbish does no harm.
 
 mod arithmetic;
+mod atomic;
 mod cast;
 mod chain;
 mod copy;
 mod elementwise;
 mod fold;
+mod indexed;
 mod lanewise;
 mod mma;
 mod prefetch;
+mod routine;
+mod sort;
 mod transpose;
 
-pub use cast::cast;
+pub use atomic::atomic;
+pub use cast::{cast, to_tf32};
 pub use chain::{Action, ChainCall, Link, run_chain};
 pub use copy::{copy, fill, splat_rows};
 pub use elementwise::{binary, identity, recipe};
 pub use fold::{FoldFn, Folding, fold};
+pub use indexed::{gather, histogram, scatter, take};
 pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
 pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, product};
 pub use prefetch::{Prefetcher, Rows};
+pub use routine::{Context, Routine};
+pub use sort::{network_lanes, sort_keys, sort_words};
 
 /// Elementwise work is done on this many lanes at once: a *chunk*.
 pub const LANES: usize = 16;
@@ -72,6 +80,20 @@ struct Unaligned<T>(T);
 unsafe fn read<T: Copy>(address: *const u8) -> T {
     // SAFETY: the caller has a `T` there.
     unsafe { (*address.cast::<Unaligned<T>>()).0 }
+}
+
+/// The element of `size` bytes at `address`.
+#[inline(always)]
+pub unsafe fn read_bits(address: *const u8, size: usize) -> u64 {
+    // SAFETY: the caller has such an element there.
+    unsafe {
+        match size {
+            1 => read::<u8>(address).into(),
+            2 => read::<u16>(address).into(),
+            4 => read::<u32>(address).into(),
+            _ => read(address),
+        }
+    }
 }
 
 /// The counterpart of [`read`].

@@ -8,18 +8,23 @@ mod scratch;
 mod sweep;
 mod window;
 
+use std::ops::ControlFlow;
+
 use pulp::Arch;
+use smallvec::SmallVec;
 
 pub use scratch::Scratch;
 pub use sweep::Cursor;
 
-use crate::kernels::{self, Plane, Prefetcher, Product};
+use crate::kernels::{self, Context, Plane, Prefetcher, Product, Routine};
 use crate::plan::{Input, Mma, Plan, Reg, Step, View};
 use crate::{Argument, Program};
 
 /// One thread's registers, set up for a launch.
 pub struct Machine<'a> {
     arch: Arch,
+    /// Whether it runs every block of the launch.
+    alone: bool,
     plan: &'a Plan,
     registers: *mut u64,
     prefetcher: Prefetcher,
@@ -37,6 +42,7 @@ impl<'a> Machine<'a> {
         scratch: &'a mut Scratch,
         grid: [u64; 3],
         arguments: &[Argument],
+        alone: bool,
     ) -> Machine<'a> {
         let (plan, arch) = (&program.plan, program.level.0);
         let (registers, memory) = scratch.parts(plan);
@@ -50,8 +56,8 @@ impl<'a> Machine<'a> {
         let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
         let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
         let prefetches_runs = program.estimate.reduces;
-        let machine = Machine { arch, plan, registers, prefetcher, prefetches_runs };
-        machine.run(&plan.prologue);
+        let machine = Machine { arch, alone, plan, registers, prefetcher, prefetches_runs };
+        _ = machine.run(&plan.prologue);
         machine
     }
 
@@ -60,16 +66,20 @@ impl<'a> Machine<'a> {
         for (register, index) in Plan::BLOCK_ID.into_iter().zip(id) {
             self.set(register, index);
         }
-        self.run(&self.plan.body);
+        _ = self.run(&self.plan.body);
     }
 
-    fn run(&self, steps: &[Step]) {
+    /// Breaks if the block ends.
+    fn run(&self, steps: &[Step]) -> ControlFlow<()> {
         for step in steps {
             match *step {
                 Step::Scalar { function, to, operands: [x, y, z] } => {
                     self.set(to, function(self.get(x), self.get(y), self.get(z)));
                 }
-                Step::Read { to, address, size } => self.read(to, address, size),
+                // SAFETY: the address is that of an element of this size.
+                Step::Read { to, address, size } => {
+                    self.set(to, unsafe { kernels::read_bits(self.address(address), size) })
+                }
                 // SAFETY: the planner made room for these lines.
                 Step::Fill { address, lines, value, size } => unsafe {
                     kernels::fill(self.arch, self.address(address), lines, self.get(value), size);
@@ -84,30 +94,26 @@ impl<'a> Machine<'a> {
                 Step::EndStore(ref access) => self.end_store(access),
                 Step::Sweep(ref sweep) => self.sweep(sweep),
                 Step::Mma(ref mma) => self.mma(mma),
+                Step::Routine(ref call) => self.routine(&call.0, &call.1),
+                Step::Exit => return ControlFlow::Break(()),
                 Step::If { condition, ref then, ref otherwise } => {
-                    self.run(if self.get(condition) != 0 { then } else { otherwise });
+                    self.run(if self.get(condition) != 0 { then } else { otherwise })?;
                 }
                 Step::While { condition, ref body } => {
                     while self.get(condition) != 0 {
-                        self.run(body);
+                        self.run(body)?;
                     }
                 }
             }
         }
+        ControlFlow::Continue(())
     }
 
-    fn read(&self, to: Reg, address: Reg, size: usize) {
-        let address = self.address(address);
-        // SAFETY: the address is that of an element of this size.
-        let bits = unsafe {
-            match size {
-                1 => address.read().into(),
-                2 => address.cast::<u16>().read_unaligned().into(),
-                4 => address.cast::<u32>().read_unaligned().into(),
-                _ => address.cast::<u64>().read_unaligned(),
-            }
-        };
-        self.set(to, bits);
+    #[inline(never)]
+    fn routine(&self, routine: &Routine, operands: &[Reg]) {
+        let addresses: SmallVec<[_; 8]> = operands.iter().map(|&at| self.address(at)).collect();
+        // SAFETY: the planner gave the routine what it asks for.
+        unsafe { routine.run(Context { arch: self.arch, alone: self.alone }, &addresses) };
     }
 
     #[inline(never)]
@@ -119,17 +125,21 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn mma(&self, mma: &Mma) {
-        let matrix = |view: &View| Plane {
-            address: self.address(view.address),
-            row: self.stride(view.strides[0]),
-            col: self.stride(view.strides[1]),
-        };
-        let [m, n, k] = mma.extents;
-        let (a, b, scratch) = (matrix(&mma.a), matrix(&mma.b), self.address(mma.scratch));
-        let c = Plane::dense(self.address(mma.c), n, mma.size);
-        let product = Product { a, b, c, m, n, k, scratch, prefetcher: &self.prefetcher };
-        // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
-        unsafe { (mma.routine)(self.arch, &product) };
+        let ([m, n, k], batch) = (mma.extents, &mma.batch);
+        for index in 0..batch.iter().product() {
+            let matrix = |view: &View| {
+                let stride = |axis: usize| self.stride(view.strides[axis]);
+                let offset =
+                    plane_offset(index, (0..batch.len()).map(|at| (batch[at], stride(at))));
+                let address = self.address(view.address).wrapping_offset(offset);
+                Plane { address, row: stride(batch.len()), col: stride(batch.len() + 1) }
+            };
+            let (a, b, scratch) = (matrix(&mma.a), matrix(&mma.b), self.address(mma.scratch));
+            let c = Plane::dense(self.address(mma.c), n, mma.size).from(index * m, 0);
+            let product = Product { a, b, c, m, n, k, scratch, prefetcher: &self.prefetcher };
+            // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
+            unsafe { (mma.routine)(self.arch, &product) };
+        }
     }
 
     /// The structure that starts at `register`.

@@ -54,6 +54,20 @@ impl<'k> Planner<'k> {
         self.leave(op, &pinned, &homes);
     }
 
+    /// Whether to go round again is yielded like any other value, to a home that starts true.
+    pub(super) fn open_loop(&mut self, op: &'k Op) {
+        let pinned = self.pin_outer_values(op);
+        let (condition, yes) = (self.frame.variable(), self.frame.constant(1));
+        self.frame.assign(condition, yes);
+        let mut homes = vec![Home::Register(condition)];
+        homes.extend(op.operands.iter().map(|&first| self.home_with(first)));
+        let start = self.frame.position();
+        self.region(op, 0, &pinned, &homes);
+        let body = self.frame.steps_since(start);
+        self.frame.emit(Step::While { condition, body });
+        self.leave(op, &pinned, &homes[1..]);
+    }
+
     /// Readies the outer values that the regions of `op` use, and takes a use of each.
     fn pin_outer_values(&mut self, op: &'k Op) -> Vec<Value> {
         let kernel = self.kernel;
@@ -62,8 +76,9 @@ impl<'k> Planner<'k> {
         for &region in &op.regions {
             kernel.walk(region, &mut |inner| {
                 used.extend(inner.operands.iter().chain(yields(inner)));
-                if let Effect::Writes(tensor) = inner.kind.effect() {
-                    written.push(tensor);
+                if let effect @ (Effect::Writes(_) | Effect::Synchronises(_)) = inner.kind.effect()
+                {
+                    written.push(effect);
                 }
             });
         }
@@ -76,7 +91,7 @@ impl<'k> Planner<'k> {
                 self.force(value);
             }
         }
-        written.into_iter().for_each(|tensor| self.copy_out_loads(tensor, |_, _| false));
+        written.into_iter().for_each(|effect| self.prepare_for(effect));
         used
     }
 
@@ -93,7 +108,10 @@ impl<'k> Planner<'k> {
         }));
 
         let region = &self.kernel[op.regions[index]];
-        self.define_at_home(region.params.get(1..).unwrap_or_default(), homes);
+        self.define_at_home(
+            if op.kind.is_loop() { self.kernel.carried(op).variables } else { &[] },
+            &homes[usize::from(op.kind == OpKind::Loop)..],
+        );
         self.ops(op.regions[index]);
         self.send_home(&region.yields, homes);
 

@@ -121,6 +121,29 @@ impl Frame {
         if x == y { x } else { self.compute(OpKind::Binary(BinaryOp::And), Dtype::Bool, &[x, y]) }
     }
 
+    /// `x op y` for two `u64`s.
+    pub fn integer(&mut self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
+        self.compute(OpKind::Binary(op), Dtype::U64, &[x, y])
+    }
+
+    /// The part of `view` that starts at this lane of `axis`.
+    pub fn advanced(&mut self, view: &View, axis: usize, lane: Reg) -> View {
+        let bytes = self.integer(BinaryOp::Mul, lane, view.strides[axis]);
+        View { address: self.integer(BinaryOp::Add, view.address, bytes), ..view.clone() }
+    }
+
+    /// The address of these bytes, which the plan keeps.
+    pub fn table(&mut self, bytes: Vec<u8>) -> Reg {
+        let address = self.plan.tables.push_mut(bytes).as_ptr();
+        self.register(address as u64, true)
+    }
+
+    /// Zeroes the start of a buffer.
+    pub fn clear(&mut self, address: Reg, bytes: usize) {
+        let value = self.constant(0);
+        self.emit(Step::Fill { address, lines: bytes.div_ceil(LINE), value, size: 8 });
+    }
+
     /// Sets a variable to `function(x, y)`.
     pub fn update(&mut self, to: Reg, function: ScalarFn, x: Reg, y: Reg) {
         self.emit(Step::Scalar { function, to, operands: [x, y, y] });

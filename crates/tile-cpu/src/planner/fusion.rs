@@ -10,12 +10,15 @@ use tile_ir::{Dtype, Op, OpKind, ReduceOp, Value};
 use super::Planner;
 use super::frame::Buffer;
 use super::values::Place;
+use crate::kernels::Kernel;
 use crate::plan::{Reg, Step, View};
 
 /// What a sweep does with its root.
 pub enum Sink {
     /// Writes it, converted to this type.
     Write(View, Dtype),
+    /// Writes what this kernel makes of it.
+    Apply(View, Kernel),
     /// Combines it into totals.
     Reduce(View, ReduceOp),
 }

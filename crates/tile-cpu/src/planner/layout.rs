@@ -1,7 +1,7 @@
-//! Broadcasts, permutations and reshapes. All but a reshape that merges or splits axes are just
-//! another list of strides.
+//! Broadcasts, permutations, slices and reshapes. All are just other strides, but for a reshape
+//! that merges or splits axes and a slice that reaches outside its tile.
 
-use tile_ir::{Op, OpKind, Shape, Value};
+use tile_ir::{BinaryOp, Lanes, Op, OpKind, Shape, Type, Value};
 
 use super::Planner;
 use super::values::Place;
@@ -29,7 +29,45 @@ impl<'k> Planner<'k> {
         }
     }
 
+    pub(super) fn slice(&mut self, op: &'k Op, lanes: Lanes) -> Place<'k> {
+        let (operand, ty) = (op.operands[0], self.kernel.type_of(op.result()));
+        let within = lanes.within(self.kernel.shape(operand)[lanes.axis]);
+        if within.len() == lanes.len {
+            return self.rearrange(op);
+        }
+        let buffer = self.frame.buffer_for(ty);
+        self.frame.clear(buffer.address, ty.shape.elements() * ty.dtype.size());
+        if !within.is_empty() {
+            let from = self.sliced_view(operand, lanes, within.start);
+            let (whole, first) =
+                (self.frame.dense(buffer.address, ty), self.frame.constant(within.start as u64));
+            let to = self.frame.advanced(&whole, lanes.axis, first);
+            self.copy(
+                &to,
+                &from,
+                Type { shape: ty.shape.with_extent(lanes.axis, within.len()), ..ty },
+            );
+        }
+        self.release(operand);
+        Place::Buffer(buffer)
+    }
+
+    /// The lanes of `value` that a slice takes, from its `first`.
+    fn sliced_view(&mut self, value: Value, lanes: Lanes, first: usize) -> View {
+        let (whole, start) = (self.view(value), self.frame.constant(lanes.source(first) as u64));
+        let mut view = self.frame.advanced(&whole, lanes.axis, start);
+        if lanes.reversed {
+            let zero = self.frame.constant(0);
+            view.strides[lanes.axis] =
+                self.frame.integer(BinaryOp::Sub, zero, view.strides[lanes.axis]);
+        }
+        view
+    }
+
     pub(super) fn rearranged_view(&mut self, op: &Op) -> View {
+        if let OpKind::Slice(lanes) = op.kind {
+            return self.sliced_view(op.operands[0], lanes, 0);
+        }
         let View { address, strides } = self.view(op.operands[0]);
         let zero = self.frame.constant(0);
         let axes = 0..self.kernel.shape(op.result()).rank();

@@ -50,6 +50,15 @@ impl<'k> Planner<'k> {
         self.frame.free(buffer);
     }
 
+    /// Copies out the views that an op with this effect could change, or lets other blocks change.
+    pub(super) fn prepare_for(&mut self, effect: Effect) {
+        for (tensor, _) in self.kernel.params() {
+            if effect == Effect::Writes(tensor) || matches!(effect, Effect::Synchronises(_)) {
+                self.copy_out_loads(tensor, |_, _| false);
+            }
+        }
+    }
+
     /// Copies out every live view of `tensor` but those whose loads are `harmless`.
     pub(super) fn copy_out_loads(
         &mut self,

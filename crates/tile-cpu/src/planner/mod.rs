@@ -7,22 +7,27 @@
 
 mod chain;
 mod control;
+mod draft;
 mod frame;
 mod fusion;
+mod lanes;
 mod layout;
 mod memory;
+mod product;
+mod scan;
+mod sort;
 mod sweep;
 mod values;
 
 use rustc_hash::FxHashMap;
+use tile_ir::facts::{self, IntFacts};
 use tile_ir::{
     BinaryOp, CompareOp, Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake, Op, OpKind,
-    ReduceOp, RegionId, Scalar, Span, Type, Value, ValueMap,
+    ReduceOp, RegionId, Scalar, Span, ValueMap,
 };
 
-use crate::kernels::{self, MMA_SCRATCH_BYTES};
-use crate::plan::{Input, Mma, Plan, Reg, Step, View};
-use frame::{Buffer, Frame};
+use crate::plan::{Input, Plan, Reg, Step};
+use frame::Frame;
 use fusion::Sink;
 use values::Place;
 
@@ -33,6 +38,7 @@ pub const MAX_SCRATCH_BYTES: usize = 1 << 31;
 pub fn plan(kernel: &Lowered) -> Result<Plan, Diagnostics> {
     let mut planner = Planner {
         kernel,
+        bounds: facts::analyse(kernel),
         frame: Frame::new(),
         places: kernel.value_map(Place::Nowhere),
         uses: values::count_uses(kernel),
@@ -56,6 +62,7 @@ pub fn plan(kernel: &Lowered) -> Result<Plan, Diagnostics> {
 
 struct Planner<'k> {
     kernel: &'k Kernel,
+    bounds: ValueMap<IntFacts>,
     frame: Frame,
     places: ValueMap<Place<'k>>,
     /// How many operands and yields have yet to read each value.
@@ -68,7 +75,7 @@ struct Planner<'k> {
     accesses: usize,
     /// For each open region, the deferred masks from outside it that it uses.
     borrowed: Vec<Vec<&'k Op>>,
-    /// The constant tiles behind `Iota` and `LanesBelow`.
+    /// The constant tiles behind `Iota`, `LanesBelow` and `Table`.
     tables: FxHashMap<OpKind, Reg>,
     /// The op at which scratch memory passed its limit.
     too_large: Option<Span>,
@@ -90,6 +97,11 @@ impl<'k> Planner<'k> {
             OpKind::Store(tensor) => return self.store(op, tensor),
             OpKind::If => return self.branch(op),
             OpKind::For => return self.counted_loop(op),
+            OpKind::Loop => return self.open_loop(op),
+            OpKind::Exit => return self.frame.emit(Step::Exit),
+            OpKind::Scatter(tensor) => return self.scatter_lanes(op, tensor),
+            OpKind::Scan(axis, reversed) => return self.scan(op, axis, reversed),
+            OpKind::Sort(axis) => return self.sort(op, axis),
             OpKind::Argument(param) => {
                 input(Input::Scalar(param, Scalar::from_bits(self.kernel[param].dtype, !0).bits()))
             }
@@ -102,7 +114,13 @@ impl<'k> Planner<'k> {
             OpKind::LanesBelow(lanes) => self.lanes_below(op, lanes),
             OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => self.rearrange(op),
             OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis),
-            OpKind::Mma(tile_ir::Precision::Full) => self.mma(op),
+            OpKind::Slice(lanes) => self.slice(op, lanes),
+            OpKind::Table(table) => self.table(table),
+            OpKind::Take => self.take_lanes(op),
+            OpKind::Histogram(bins) => self.histogram(op, bins),
+            OpKind::Gather(tensor) => self.gather_lanes(op, tensor),
+            OpKind::Atomic(tensor, update, ordering) => self.atomic(op, tensor, update, ordering),
+            OpKind::Mma(precision) => self.mma(op, precision),
             OpKind::Load(tensor, _) => self.load(op, tensor),
             _ => self.elementwise(op),
         };
@@ -160,42 +178,5 @@ impl<'k> Planner<'k> {
         view.strides[axis] = self.frame.constant(0);
         self.consume(source, Sink::Reduce(view, reduce));
         Place::Buffer(totals)
-    }
-
-    fn mma(&mut self, op: &Op) -> Place<'k> {
-        let (a, b, acc) = (op.operands[0], op.operands[1], op.operands[2]);
-        let dtype = self.kernel.dtype(acc);
-        let ((a_view, a_copy), (b_view, b_copy)) = (self.factor(a, dtype), self.factor(b, dtype));
-        let (c, scratch) = (self.take(acc), self.frame.buffer(MMA_SCRATCH_BYTES));
-        let (left, right) = (self.kernel.shape(a), self.kernel.shape(b));
-        self.frame.emit(Step::Mma(Box::new(Mma {
-            routine: kernels::product(dtype),
-            a: a_view,
-            b: b_view,
-            c: c.address,
-            extents: [left[0], right[1], left[1]],
-            size: dtype.size(),
-            scratch: scratch.address,
-        })));
-        self.frame.free(scratch);
-        for (factor, copy) in [(a, a_copy), (b, b_copy)] {
-            match copy {
-                Some(buffer) => self.frame.free(buffer),
-                None => self.release(factor),
-            }
-        }
-        Place::Buffer(c)
-    }
-
-    /// A view of `value` as `dtype`. If that takes a conversion, the use of `value` is spent on it.
-    fn factor(&mut self, value: Value, dtype: Dtype) -> (View, Option<Buffer>) {
-        if self.kernel.dtype(value) == dtype {
-            return (self.view(value), None);
-        }
-        let ty = Type { dtype, shape: self.kernel.shape(value) };
-        let buffer = self.frame.buffer_for(ty);
-        let view = self.frame.dense(buffer.address, ty);
-        self.consume(value, Sink::Write(view.clone(), dtype));
-        (view, Some(buffer))
     }
 }

@@ -111,8 +111,9 @@ fn casts_and_bitcasts_between_all_types() {
 
 #[test]
 fn every_narrow_float_widens() {
-    for dtype in [Dtype::F16, Dtype::BF16] {
-        let all: Vec<_> = (0..1 << 16).map(|bits| Scalar::from_bits(dtype, bits)).collect();
+    for &dtype in Dtype::ALL.iter().filter(|dtype| dtype.is_narrow_float()) {
+        let all: Vec<_> =
+            (0..1 << dtype.bits()).map(|bits| Scalar::from_bits(dtype, bits)).collect();
         check(&[OpKind::Cast(Dtype::F32)], &[&all], 4096);
     }
 }
@@ -120,9 +121,9 @@ fn every_narrow_float_widens() {
 /// Rounding is monotonic, so the values at and beside every tie pin all of it.
 #[test]
 fn every_tie_between_narrow_floats_rounds_to_even() {
-    for dtype in [Dtype::F16, Dtype::BF16] {
+    for &dtype in Dtype::ALL.iter().filter(|dtype| dtype.is_narrow_float()) {
         let value = |bits| Scalar::from_bits(dtype, bits).to_f64();
-        let around = (0..1 << 16).flat_map(|bits| {
+        let around = (0..1 << dtype.bits()).flat_map(|bits| {
             let gap = value(bits | 1) - value(bits & !1);
             let tie = (value(bits) + gap / 2.0) as f32;
             [tie.next_down(), tie, tie.next_up()].map(|x| Scalar::from_f64(Dtype::F32, x.into()))

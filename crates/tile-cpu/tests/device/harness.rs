@@ -3,10 +3,8 @@
 use tile_cpu::{Argument, Program, SimdLevel};
 use tile_ir::{
     BinaryOp, Builder, Dtype, Lowered, OpKind, Param, ParamId, ParamKind, Permutation, Scalar,
-    Shape, Value,
+    Shape, Stage, Value, reference,
 };
-
-use crate::reference;
 
 /// Elements on either side of every tensor, which must stay as they are.
 const GUARD: usize = 40;
@@ -63,6 +61,15 @@ impl Tensor {
     fn memory(&self) -> impl Iterator<Item = u64> {
         let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         self.bytes.chunks(self.dtype.size()).map(bits)
+    }
+
+    fn for_reference(&self) -> reference::Argument {
+        reference::Argument::Tensor(reference::Tensor {
+            elements: self.memory().map(|bits| Scalar::from_bits(self.dtype, bits)).collect(),
+            offset: self.first,
+            extents: self.extents.clone(),
+            strides: self.strides.clone(),
+        })
     }
 
     /// The elements of a dense tensor.
@@ -195,17 +202,18 @@ impl Case {
     /// Runs the kernel at every SIMD level, and compares all memory with the interpreter's.
     pub fn check(self, grid: [u64; 3], label: impl std::fmt::Debug) {
         let (kernel, before) = self.finish();
-        let mut wanted = before.clone();
-        let arguments: Vec<_> = wanted.iter_mut().map(Tensor::argument).collect();
-        // SAFETY: each tensor was made for its parameter.
-        unsafe { reference::run(&kernel, grid, &arguments) };
+        let mut wanted: Vec<_> = before.iter().map(Tensor::for_reference).collect();
+        reference::run(&kernel, Stage::Lowered, grid, &mut wanted);
         for level in SimdLevel::available() {
             let mut got = before.clone();
             run(&Program::with_level(&kernel, level).unwrap(), grid, &mut got);
             for (index, (got, wanted)) in got.iter().zip(&wanted).enumerate() {
+                let reference::Argument::Tensor(wanted) = wanted else { unreachable!() };
                 let scalar = |bits| Scalar::from_bits(got.dtype, bits);
                 let is_nan = |bits| scalar(bits).to_f64().is_nan();
-                for (at, (x, y)) in got.memory().zip(wanted.memory()).enumerate() {
+                for (at, (x, y)) in
+                    got.memory().zip(wanted.elements.iter().map(|x| x.bits())).enumerate()
+                {
                     assert!(
                         x == y || (is_nan(x) && is_nan(y)),
                         "{label:?} on {}: element {} of tensor {index} is {:?}, not {:?}",

@@ -1,12 +1,12 @@
-//! Compares the CPU device, at every SIMD level that this machine has, with a plain interpreter.
+//! Compares the CPU device, at every SIMD level that this machine has, with the reference interpreter.
 
 mod allocation;
 mod chains;
 mod elementwise;
 mod harness;
+mod lanes;
 mod launch;
 mod mma;
 mod random;
-mod reference;
 mod reuse;
 mod windows;

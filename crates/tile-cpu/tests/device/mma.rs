@@ -50,3 +50,18 @@ fn an_accumulator_that_is_also_a_factor_or_is_used_again() {
     case.output(third);
     case.check([1; 3], "shared");
 }
+
+#[test]
+fn batches_and_tf32() {
+    let mut case = Case::new();
+    let a = case.input_of(&[2, 3, 5, 4], Layout::Padded, |at| {
+        Scalar::from_int(Dtype::F32, 4090 + at as i128)
+    });
+    let b = case.input(Dtype::F32, &[2, 3, 4, 19], Layout::ColumnMajor);
+    let acc = case.input(Dtype::F32, &[2, 3, 5, 19], Layout::Dense);
+    for &precision in tile_ir::Precision::ALL {
+        let product = case.op(OpKind::Mma(precision), &[a, b, acc]);
+        case.output(product);
+    }
+    case.check([1; 3], "batch");
+}

@@ -1,0 +1,60 @@
+//! Matrix products, whose factors are first converted to what their routine multiplies.
+
+use tile_ir::{Dtype, Op, Precision, Type, Value};
+
+use super::Planner;
+use super::frame::Buffer;
+use super::fusion::Sink;
+use super::values::Place;
+use crate::kernels::{self, MMA_SCRATCH_BYTES};
+use crate::plan::{Mma, Step, View};
+
+impl<'k> Planner<'k> {
+    pub(super) fn mma(&mut self, op: &Op, precision: Precision) -> Place<'k> {
+        let (a, b, acc) = (op.operands[0], op.operands[1], op.operands[2]);
+        let dtype = self.kernel.dtype(acc);
+        let [(a_view, a_copy), (b_view, b_copy)] = [a, b].map(|x| self.factor(x, dtype, precision));
+        let (c, scratch) = (self.take(acc), self.frame.buffer(MMA_SCRATCH_BYTES));
+        let (left, right) = (self.kernel.shape(a), self.kernel.shape(b));
+        let last = left.rank() - 1;
+        self.frame.emit(Step::Mma(Box::new(Mma {
+            routine: kernels::product(dtype),
+            a: a_view,
+            b: b_view,
+            c: c.address,
+            batch: left[..last - 1].to_vec(),
+            extents: [left[last - 1], right[last], left[last]],
+            size: dtype.size(),
+            scratch: scratch.address,
+        })));
+        self.frame.free(scratch);
+        for (factor, copy) in [(a, a_copy), (b, b_copy)] {
+            match copy {
+                Some(buffer) => self.frame.free(buffer),
+                None => self.release(factor),
+            }
+        }
+        Place::Buffer(c)
+    }
+
+    /// A view of `value` as `dtype`. If that takes a conversion, the use of `value` is spent on it.
+    fn factor(
+        &mut self,
+        value: Value,
+        dtype: Dtype,
+        precision: Precision,
+    ) -> (View, Option<Buffer>) {
+        if self.kernel.dtype(value) == dtype && precision == Precision::Full {
+            return (self.view(value), None);
+        }
+        let ty = Type { dtype, shape: self.kernel.shape(value) };
+        let buffer = self.frame.buffer_for(ty);
+        let view = self.frame.dense(buffer.address, ty);
+        let sink = match precision {
+            Precision::Full => Sink::Write(view.clone(), dtype),
+            Precision::Tf32 => Sink::Apply(view.clone(), kernels::to_tf32()),
+        };
+        self.consume(value, sink);
+        (view, Some(buffer))
+    }
+}
