@@ -12,6 +12,9 @@ use wait_timeout::ChildExt;
 /// The exit status of a child that cannot run here. Its last line of standard error says why.
 pub const CANNOT_RUN: u8 = 77;
 
+/// What starts the line on which this program, or a test that returns an error, says why it failed.
+pub const ERROR: &str = "Error: ";
+
 /// A process stuck in the driver may never die, so it is not waited for longer than this.
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
@@ -121,6 +124,7 @@ impl Job {
         };
         let panic = stderr.lines().skip_while(|line| !line.contains(" panicked at ")).nth(1);
         let last = stderr.lines().rfind(|line| !line.is_empty());
-        (verdict, panic.or(last).map_or(status.to_string(), str::to_owned))
+        let error = stderr.lines().find_map(|line| line.strip_prefix(ERROR));
+        (verdict, panic.or(error).or(last).map_or(status.to_string(), str::to_owned))
     }
 }

@@ -72,8 +72,15 @@ enum Command {
     Measure { benchmark: String, size: String, scale: bench::Scale },
 }
 
-fn main() -> Result<ExitCode> {
-    match Command::parse() {
+fn main() -> ExitCode {
+    dispatch(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("{}{error:#}", job::ERROR);
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode> {
+    match command {
         Command::Bench { options } => run_benchmarks(options),
         Command::Kit { folder, witnesses } => {
             kit::write(&folder, witnesses).map(|()| ExitCode::SUCCESS)

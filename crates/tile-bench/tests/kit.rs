@@ -24,7 +24,7 @@ fn planted_kit() -> TempDir {
 /// Whether the program succeeded, and all that it printed.
 fn tile_bench(folder: &Path, device: &str, arguments: &str) -> (bool, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tile-bench"));
-    command.args(arguments.split(' ')).current_dir(folder);
+    command.args(arguments.split(' ')).current_dir(folder).env("RUST_BACKTRACE", "1");
     let output = command.env("TILE_DEVICE", device).env_remove("OUT").output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
@@ -81,7 +81,8 @@ fn reports_merge_only_with_their_like() {
 fn a_missing_suite_device_or_match_is_a_failure() {
     let kit = planted_kit();
     assert!(!run(&kit, "device --only nothing").0);
-    assert!(!tile_bench(kit.path(), "cuda:99", "run-kit --kit . witnesses").0);
+    let (passed, text) = tile_bench(kit.path(), "cuda:99", "run-kit --kit . witnesses");
+    assert!(!passed && text.contains("device `cuda:99` is not available"), "{text}");
     assert!(!run(&kit, "fuzz").0);
     assert_eq!(verdicts(&kit, "results"), "failed");
 }
