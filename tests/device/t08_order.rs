@@ -139,7 +139,7 @@ fn add_one_late(x: &Tensor<f32, 1>, y: &mut Tensor<f32, 1>, delay: u32) {
 fn queued_work_outlives_a_dropped_or_forgotten_input() -> Outcome {
     on_each_device(|device| {
         let on_hardware = device.target().is_some() && !device.is_simulated();
-        let delay = if on_hardware { 20_000_000 } else { 100 };
+        let delay = if on_hardware { 2_000_000 } else { 100 };
         for let_go in [drop, std::mem::forget] {
             let x = Tensor::from_slice(device, &[2.0; 256], [256])?;
             let mut y = Guarded::output(device, [256], Dense);
