@@ -1,12 +1,13 @@
 """NumPy. Each function takes the inputs and then the output; in float64 it is its own reference."""
 
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from protocol import EPSILON, Request, answer, check, host_times
 
-Array = NDArray[np.floating]
+Array: TypeAlias = NDArray[np.floating]
 
 
 def copy(x: Array, y: Array) -> None:
