@@ -59,10 +59,10 @@ pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel};
+pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Compiled, Constant, Device, Error, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3,
-    e5m2,
+    Buffers, Compiled, Completion, Constant, Device, Error, Event, Graph, Loans, Pinned, Queue,
+    Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::RunTime;
@@ -77,7 +77,7 @@ pub mod prelude {
         Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Primitive,
         Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16, block_id,
         compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma, mma_tf32, num_blocks,
-        philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel, zeros,
+        philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel, Graph, Queue, warm_up, zeros,
     };
 }
 
@@ -88,7 +88,7 @@ pub mod __private {
         Argument, CompileOptions, Element as HostElement, ElementType, KernelCache, LaunchOptions,
     };
 
-    pub use crate::call::{compile, launch, type_id_of};
+    pub use crate::call::{compile, launch, type_id_of, warm_up};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};
     pub use crate::expansion::{
