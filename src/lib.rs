@@ -61,7 +61,7 @@ pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Buffers, Compiled, Completion, Constant, Device, Error, Event, Graph, Loans, Pinned, Queue,
+    Buffers, Compiled, Completion, Constant, Device, Error, Event, Feature, Features, Graph, Loans, Pinned, Queue,
     Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
 };
 pub use tiles::Tiles;

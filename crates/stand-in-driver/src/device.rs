@@ -10,6 +10,7 @@ use crate::status::{INVALID_DEVICE, INVALID_VALUE, NO_DEVICE, Status};
 /// A `CUdevice` is not promised to be its ordinal, so here it is not.
 const FIRST_DEVICE: c_int = 100;
 
+const MULTIPROCESSOR_COUNT: c_int = 16;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
@@ -72,8 +73,9 @@ unsafe extern "C" fn cuDeviceGetAttribute(
 ) -> Status {
     initialised(|driver| {
         let arch = context_of(driver, device)?.gpu.arch();
-        let (major, minor) = if fails_with("old-gpu") { (7, 5) } else { arch.compute_capability() };
+        let (major, minor) = if fails_with("old-gpu") { (7, 0) } else { arch.compute_capability() };
         let value = match which {
+            MULTIPROCESSOR_COUNT => 4,
             COMPUTE_CAPABILITY_MAJOR => major,
             COMPUTE_CAPABILITY_MINOR => minor,
             MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => arch.max_shared_bytes(),

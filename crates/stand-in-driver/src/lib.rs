@@ -15,7 +15,7 @@
 //! |---|---|
 //! | `old-version` | The driver supports CUDA 11.8 |
 //! | `no-device` | `cuInit` finds no GPU |
-//! | `old-gpu` | Each GPU says that it is sm_75 |
+//! | `old-gpu` | Each GPU says that it is sm_70 |
 //! | `refused-module` | Every module is refused, with a log |
 //! | `out-of-memory` | Each GPU has 1 MiB |
 //! | `launch-fault` | Every kernel faults |
@@ -26,6 +26,7 @@
 #![allow(non_snake_case, reason = "the exports have the driver's names")]
 
 mod device;
+mod map;
 mod memory;
 mod module;
 mod state;

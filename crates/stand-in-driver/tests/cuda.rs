@@ -246,7 +246,7 @@ child_tests! {
     }
 
     fn an_old_gpu_is_named(Some, STAND_IN_FAILURE = "old-gpu") {
-        assert_error!(Device::cuda(0), Error::DeviceUnavailable { .. }, "is sm_75");
+        assert_error!(Device::cuda(0), Error::DeviceUnavailable { .. }, "is sm_70");
     }
 
     fn a_missing_function_is_named(without_events) {

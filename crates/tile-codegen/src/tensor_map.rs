@@ -63,7 +63,7 @@ pub struct TensorMap {
 
 /// The arguments of `cuTensorMapEncodeTiled`, innermost axis first. Elements are unsigned integers,
 /// every element stride is 1, nothing is interleaved, and what is out of bounds reads as zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MapArguments {
     /// The global address.
     pub address: u64,
@@ -77,7 +77,7 @@ pub struct MapArguments {
     pub strides: [u64; MAX_MAP_RANK],
     /// The box's dimensions.
     pub lanes: [u32; MAX_MAP_RANK],
-    /// The width of the swizzle: 32, 64 or 128.
+    /// The width of the swizzle: 32, 64 or 128, or 0 for none.
     pub swizzle_bytes: usize,
 }
 

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
-pub use crate::gpu::Geometry;
+pub use tile_codegen::MapArguments;
+
+pub use crate::gpu::{EncodedMap, Geometry};
 use crate::gpu::{Entry, Gpu};
 use crate::queue::{Access, Destination, refuse_in_recording};
 use crate::{Device, Element, Error, Tensor, TensorMut};
@@ -64,6 +66,14 @@ pub struct Function {
 
 fn gpu_of<'a>(device: &'a Device, operation: &'static str) -> Result<&'a Gpu, Error> {
     device.gpu().ok_or(Error::Raw { operation, needs: "a CUDA or simulated GPU" })
+}
+
+/// A tensor map, to pass as a parameter.
+pub fn encode_map(device: &Device, arguments: &MapArguments) -> Result<EncodedMap, Error> {
+    if !(1..=arguments.extents.len()).contains(&arguments.rank) {
+        return Err(Error::Raw { operation: "encode_map", needs: "a rank from 1 to 5" });
+    }
+    gpu_of(device, "encode_map")?.encode_map(arguments)
 }
 
 impl Function {

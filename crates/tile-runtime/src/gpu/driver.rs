@@ -3,6 +3,10 @@
 use std::any::Any;
 use std::time::Duration;
 
+use tile_codegen::MapArguments;
+
+use super::EncodedMap;
+
 /// A stream, module, function, event or graph.
 pub(crate) type Handle = usize;
 
@@ -84,6 +88,7 @@ pub(crate) trait Driver: Any + Send + Sync {
     fn load(&self, code: &str, entry: &str, shared_bytes: u32) -> Result<Entry, Failure>;
     /// No queued work uses the module.
     unsafe fn unload(&self, module: Handle) -> Result<(), Failure>;
+    fn encode_map(&self, arguments: &MapArguments) -> Result<EncodedMap, Failure>;
     /// `params` has the bytes of each of the entry's parameters, which are copied at once.
     unsafe fn launch(
         &self,

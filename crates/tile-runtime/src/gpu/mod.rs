@@ -3,6 +3,7 @@
 pub(crate) mod cuda;
 mod driver;
 mod lanes;
+mod maps;
 #[cfg(feature = "sim")]
 mod simulator;
 #[cfg(feature = "sim")]
@@ -13,6 +14,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub use driver::Geometry;
+pub use maps::EncodedMap;
 pub(crate) use driver::{Direction, Entry, Handle};
 pub(crate) use lanes::{Lane, MAX_LANES, StreamOwner};
 
@@ -28,6 +30,7 @@ pub(crate) const INLINE_PARAMS: usize = 128;
 pub(crate) struct Gpu {
     pub name: String,
     pub target: Target,
+    pub multiprocessors: u32,
     pub default_lane: Lane,
     pub watchers: Watchers,
     driver: Arc<dyn Driver>,
@@ -56,11 +59,12 @@ impl Drop for Marker {
 }
 
 impl Gpu {
-    fn new(name: String, target: Target, driver: impl Driver) -> Result<Gpu, Failure> {
+    fn new(name: String, target: Target, multiprocessors: u32, driver: impl Driver) -> Result<Gpu, Failure> {
         let stream = driver.create_stream()?;
         Ok(Gpu {
             name,
             target,
+            multiprocessors,
             default_lane: Lane { index: 0, stream },
             watchers: Watchers::default(),
             driver: Arc::new(driver),

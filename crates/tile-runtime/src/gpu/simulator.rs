@@ -8,10 +8,16 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 use tile_sim::{Counters, Function};
 
-use super::Gpu;
+use tile_codegen::MapArguments;
+
+use super::maps::enumerations;
+use super::{EncodedMap, Gpu};
 use super::driver::{Direction, Driver, Entry, Failure, FailureKind, Geometry, Handle};
 use super::timeline::{Point, Timeline};
 use crate::{Error, Target, lock};
+
+/// So few that a persistent block of a small test has several logical blocks to run.
+const MULTIPROCESSORS: u32 = 2;
 
 struct Simulator(Mutex<State>);
 
@@ -50,7 +56,7 @@ impl Gpu {
             events: FxHashMap::default(),
             graphs: FxHashMap::default(),
         };
-        Gpu::new(format!("{name} (simulated on the CPU)"), target, Simulator(Mutex::new(state)))
+        Gpu::new(format!("{name} (simulated on the CPU)"), target, MULTIPROCESSORS, Simulator(Mutex::new(state)))
             .map_err(|failure| unavailable(failure.cause))
     }
 
@@ -184,6 +190,23 @@ impl Driver for Simulator {
             };
             gpu.copy_out(to, from)
         })
+    }
+
+    fn encode_map(&self, arguments: &MapArguments) -> Result<EncodedMap, Failure> {
+        let (rank, (data_type, swizzle, promotion)) = (arguments.rank, enumerations(arguments));
+        let map = tile_sim::TiledMap {
+            data_type: data_type as u32,
+            global_address: arguments.address,
+            global_dim: &arguments.extents[..rank],
+            global_strides: &arguments.strides[1..rank],
+            box_dim: &arguments.lanes[..rank],
+            element_strides: &vec![1; rank],
+            interleave: 0,
+            swizzle: swizzle as u32,
+            l2_promotion: promotion as u32,
+            oob_fill: 0,
+        };
+        self.state().machine.gpu.encode_tiled(&map).map(EncodedMap).map_err(failure("encoding a tensor map"))
     }
 
     fn load(&self, code: &str, entry: &str, shared_bytes: u32) -> Result<Entry, Failure> {

@@ -12,8 +12,11 @@ use tile_ir::{Kernel, Lowered, passes};
 
 use super::traced::Binding;
 use super::{Argument, description};
-use crate::gpu::{Entry, Geometry, Gpu, INLINE_PARAMS};
-use crate::{Error, Schedule, Target};
+use crate::gpu::{EncodedMap, Entry, Geometry, Gpu, INLINE_PARAMS};
+use crate::{Error, Features, Schedule, Target};
+
+/// Tensor maps that a launch holds without the heap.
+const INLINE_MAPS: usize = 8;
 
 /// A kernel compiled for a GPU. Clones are cheap.
 #[derive(Clone)]
@@ -74,6 +77,11 @@ impl Compiled {
         self.0.code.schedule
     }
 
+    /// The techniques that the code uses, of those that a schedule can switch off.
+    pub fn features(&self) -> Features {
+        self.0.code.features
+    }
+
     /// Registers for each thread. The driver chooses them, so they are known only once a CUDA GPU has
     /// loaded this variant, for a launch or `warm_up!`.
     pub fn registers(&self) -> Option<usize> {
@@ -123,6 +131,7 @@ impl Compiled {
     #[inline]
     pub(super) unsafe fn in_turns<const TURN: u64>(
         &self,
+        gpu: &Gpu,
         bindings: &[Binding],
         arguments: &[Argument<'_>],
         (grid, blocks): ([u64; 3], u64),
@@ -146,19 +155,27 @@ impl Compiled {
                 }
                 SlotSource::Grid(axis) => grid[axis],
                 SlotSource::FirstBlock => done,
+ SlotSource::TensorMap(_) => 0,
             };
             let mut values = SmallVec::<[[u8; 8]; INLINE_PARAMS]>::new();
             for slot in &code.slots {
                 values.push(value(slot.source).to_le_bytes());
             }
+            let mut maps = SmallVec::<[EncodedMap; INLINE_MAPS]>::new();
+            for map in &code.maps {
+                maps.push(gpu.encode_map(&map.arguments(value))?);
+            }
             let mut params = SmallVec::<[&[u8]; INLINE_PARAMS]>::new();
             for (value, slot) in values.iter().zip(&code.slots) {
-                params.push(&value[..slot.bytes]);
+                params.push(match slot.source {
+                    SlotSource::TensorMap(index) => &maps[index].0,
+                    _ => &value[..slot.bytes],
+                });
             }
 
             let turn = (blocks - done).min(TURN);
             let geometry = Geometry {
-                grid: [turn as u32, 1, 1],
+                grid: code.hardware_grid(turn as u32, gpu.multiprocessors),
                 block: [code.threads as u32, 1, 1],
                 shared_bytes: code.shared_bytes as u32,
             };

@@ -3,17 +3,17 @@
 //! The disk cache holds the same text and reads it back, so whatever a launch needs is in it.
 
 use serde_json::{Value, json};
-use tile_codegen::{GpuCode, Slot, SlotSource};
+use tile_codegen::{Formula, GpuCode, MapAxis, Slot, SlotSource, TensorMap};
 use tile_ir::facts::IntFacts;
-use tile_ir::{Kernel, ParamId, ParamKind};
+use tile_ir::{BinaryOp, Kernel, ParamId, ParamKind};
 
-use crate::{Schedule, Target};
+use crate::{Feature, Features, Schedule, Target};
 
 const VERSION: u32 = 1;
 
 /// `kernel` has the facts that `code` assumes.
 pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
-    let GpuCode { target, text: _, entry, threads, shared_bytes, slots, schedule } = code;
+    let GpuCode { target, text: _, entry, threads, shared_bytes, slots, schedule, features, maps, cluster } = code;
     let facts = &kernel.facts;
     json!({
         "format": "tile-kernel",
@@ -23,7 +23,10 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
         "entry": entry,
         "threads": threads,
         "shared_bytes": shared_bytes,
-        "schedule": {"warps": schedule.warps, "stages": schedule.stages, "group": schedule.group},
+        "schedule": {"warps": schedule.warps, "stages": schedule.stages, "group": schedule.group, "disabled": names(schedule.disabled)},
+        "features": names(*features),
+        "cluster": cluster,
+        "tensor_maps": maps.iter().map(tensor_map).collect::<Value>(),
         "arguments": kernel.params().map(|(id, _)| argument(kernel, id)).collect::<Value>(),
         "grid": facts.grid.map(bounds),
         "blocks": bounds(facts.blocks),
@@ -52,17 +55,45 @@ fn argument(kernel: &Kernel, id: ParamId) -> Value {
     }
 }
 
-fn parameter(slot: &Slot) -> Value {
-    let (source, argument, axis) = match slot.source {
+fn names(features: Features) -> Value {
+    features.iter().map(Feature::name).collect()
+}
+
+fn tensor_map(map: &TensorMap) -> Value {
+    let axis = |axis: &MapAxis| json!({"extent": formula(&axis.extent), "stride": formula(&axis.stride), "box": axis.lanes});
+    json!({
+        "argument": map.tensor.index(),
+        "element_bytes": map.element_bytes,
+        "offset": formula(&map.offset),
+        "axes": map.axes.iter().map(axis).collect::<Value>(),
+    })
+}
+
+fn formula(value: &Formula) -> Value {
+    match value {
+        Formula::Constant(constant) => json!(constant),
+        Formula::Input(input) => source(*input),
+        Formula::Binary(op, operands) => json!({"op": op.name(), "operands": operands.each_ref().map(formula)}),
+    }
+}
+
+fn source(source: SlotSource) -> Value {
+    let (name, argument, axis) = match source {
         SlotSource::Address(param) => ("address", Some(param), None),
         SlotSource::Extent(param, axis) => ("extent", Some(param), Some(axis)),
         SlotSource::Stride(param, axis) => ("stride", Some(param), Some(axis)),
         SlotSource::Scalar(param) => ("scalar", Some(param), None),
         SlotSource::Grid(axis) => ("grid", None, Some(axis)),
         SlotSource::FirstBlock => ("first_block", None, None),
+        SlotSource::TensorMap(map) => return json!({"source": "tensor_map", "map": map}),
     };
-    let argument = argument.map(ParamId::index);
-    json!({"source": source, "argument": argument, "axis": axis, "bytes": slot.bytes})
+    json!({"source": name, "argument": argument.map(ParamId::index), "axis": axis})
+}
+
+fn parameter(slot: &Slot) -> Value {
+    let mut parameter = source(slot.source);
+    parameter["bytes"] = slot.bytes.into();
+    parameter
 }
 
 fn number(value: &Value) -> Option<usize> {
@@ -74,29 +105,65 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
     let (mut schedule, choices) = (Schedule::default(), &description["schedule"]);
     [schedule.warps, schedule.stages, schedule.group] =
         ["warps", "stages", "group"].map(|choice| number(&choices[choice]));
-    let slots = description["parameters"].as_array()?.iter();
+    schedule.disabled = features_of(&choices["disabled"])?;
+    let slot = |parameter: &Value| Some(Slot { source: source_of(kernel, parameter)?, bytes: number(&parameter["bytes"])? });
     Some(GpuCode {
         target: Target::from_name(description["target"].as_str()?)?,
         text: text.into(),
         entry: description["entry"].as_str()?.into(),
         threads: number(&description["threads"])?,
         shared_bytes: number(&description["shared_bytes"])?,
-        slots: slots.map(|parameter| slot_of(kernel, parameter)).collect::<Option<_>>()?,
+        slots: each(&description["parameters"], slot)?,
         schedule,
+        features: features_of(&description["features"])?,
+        maps: each(&description["tensor_maps"], |map| map_of(kernel, map))?,
+        cluster: each::<_, Vec<_>>(&description["cluster"], number)?.try_into().ok()?,
     })
 }
 
-fn slot_of(kernel: &Kernel, parameter: &Value) -> Option<Slot> {
-    let param = number(&parameter["argument"]).and_then(|index| kernel.params().nth(index));
-    let (param, axis) = (param.map(|(id, _)| id), number(&parameter["axis"]));
-    let source = match parameter["source"].as_str()? {
+fn each<T, C: FromIterator<T>>(list: &Value, read: impl Fn(&Value) -> Option<T>) -> Option<C> {
+    list.as_array()?.iter().map(read).collect()
+}
+
+fn features_of(names: &Value) -> Option<Features> {
+    each(names, |name| Feature::ALL.iter().copied().find(|feature| name == feature.name()))
+}
+
+fn param_of(kernel: &Kernel, holder: &Value) -> Option<ParamId> {
+    kernel.params().nth(number(&holder["argument"])?).map(|(id, _)| id)
+}
+
+fn map_of(kernel: &Kernel, map: &Value) -> Option<TensorMap> {
+    let axis = |axis: &Value| {
+        let [extent, stride] = ["extent", "stride"].map(|part| formula_of(kernel, &axis[part]));
+        Some(MapAxis { extent: extent?, stride: stride?, lanes: number(&axis["box"])? })
+    };
+    Some(TensorMap {
+        tensor: param_of(kernel, map)?,
+        element_bytes: number(&map["element_bytes"])?,
+        offset: formula_of(kernel, &map["offset"])?,
+        axes: each(&map["axes"], axis)?,
+    })
+}
+
+fn formula_of(kernel: &Kernel, value: &Value) -> Option<Formula> {
+    let Some(&op) = BinaryOp::ALL.iter().find(|op| value["op"] == op.name()) else {
+        return value.as_u64().map(Formula::Constant).or_else(|| source_of(kernel, value).map(Formula::Input));
+    };
+    let operands: Vec<_> = each(&value["operands"], |operand| formula_of(kernel, operand))?;
+    Some(Formula::Binary(op, operands.try_into().ok()?))
+}
+
+fn source_of(kernel: &Kernel, value: &Value) -> Option<SlotSource> {
+    let (param, axis) = (param_of(kernel, value), number(&value["axis"]));
+    Some(match value["source"].as_str()? {
         "address" => SlotSource::Address(param?),
         "extent" => SlotSource::Extent(param?, axis?),
         "stride" => SlotSource::Stride(param?, axis?),
         "scalar" => SlotSource::Scalar(param?),
         "grid" => SlotSource::Grid(axis?),
         "first_block" => SlotSource::FirstBlock,
+        "tensor_map" => SlotSource::TensorMap(number(&value["map"])?),
         _ => return None,
-    };
-    Some(Slot { source, bytes: number(&parameter["bytes"])? })
+    })
 }

@@ -170,7 +170,7 @@ impl<'a> Launch<'a> {
         let entry = code.load(gpu)?;
         let touches = self.arguments.iter().filter_map(Argument::touch);
         if is_recording() {
-            return self.in_turns(code, |geometry, params| {
+            return self.in_turns(gpu, code, |geometry, params| {
                 let (device, entry) = (self.device.clone(), *entry);
                 let params: Vec<Vec<u8>> = params.iter().map(|bytes| bytes.to_vec()).collect();
                 let step = move |stream| {
@@ -186,7 +186,7 @@ impl<'a> Launch<'a> {
         named.unwrap_or_else(|| Destination::current(gpu)).submit(touches, |stream| {
             // SAFETY: the variant covers these arguments, which are borrowed and on this GPU, and
             // each slot has what the code asked for.
-            self.in_turns(code, |geometry, params| unsafe {
+            self.in_turns(gpu, code, |geometry, params| unsafe {
                 gpu.launch(stream, entry, geometry, params)
             })
         })
@@ -195,11 +195,12 @@ impl<'a> Launch<'a> {
     #[inline]
     fn in_turns(
         &self,
+        gpu: &Gpu,
         code: &Compiled,
         launch: impl FnMut(Geometry, &[&[u8]]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (bindings, grid) = (&self.traced.bindings, (self.options.grid, self.blocks));
         // SAFETY: the bindings were made for arguments of these types.
-        unsafe { code.in_turns::<{ GpuCode::MAX_BLOCKS }>(bindings, self.arguments, grid, launch) }
+        unsafe { code.in_turns::<{ GpuCode::MAX_BLOCKS }>(gpu, bindings, self.arguments, grid, launch) }
     }
 }

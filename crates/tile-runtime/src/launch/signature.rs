@@ -31,6 +31,8 @@ pub(super) struct GridClass {
     axes: u8,
     /// Whether one hardware launch holds it.
     small: bool,
+    /// Whether axis 0 is even, so that its blocks can pair up.
+    paired: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,22 +111,29 @@ impl Signature {
         let most = if self.grid.small { GpuCode::MAX_BLOCKS } else { u64::MAX };
         let blocks = IntFacts::between(1, most.into());
         let axis = |axis| if axis < self.grid.axes.into() { blocks } else { IntFacts::exactly(1) };
-        LaunchFacts { tensors, grid: std::array::from_fn(axis), blocks }
+        let mut grid: [IntFacts; 3] = std::array::from_fn(axis);
+        grid[0] = grid[0].multiple_of(if self.grid.paired { 2 } else { 1 });
+        LaunchFacts { tensors, grid, blocks }
     }
 }
 
 impl GridClass {
-    pub const ANY: GridClass = GridClass { axes: 3, small: false };
-    pub const SMALL: GridClass = GridClass { axes: 3, small: true };
+    pub const ANY: GridClass = GridClass { axes: 3, small: false, paired: false };
+    pub const SMALL: GridClass = GridClass { axes: 3, small: true, paired: false };
 
     /// Axis 0 always counts, so that a single block needs no variant of its own.
     pub fn of(grid: [u64; 3], blocks: u64) -> GridClass {
         let last = grid.iter().rposition(|&extent| extent != 1).unwrap_or(0);
-        GridClass { axes: last as u8 + 1, small: blocks <= GpuCode::MAX_BLOCKS }
+        GridClass { axes: last as u8 + 1, small: blocks <= GpuCode::MAX_BLOCKS, paired: grid[0].is_multiple_of(2) }
+    }
+
+    /// Forgets whether blocks can pair up, unless that is `useful`.
+    pub fn paired_if(self, useful: bool) -> GridClass {
+        GridClass { paired: self.paired && useful, ..self }
     }
 
     fn covers(self, launch: GridClass) -> bool {
-        self.axes >= launch.axes && self.small <= launch.small
+        self.axes >= launch.axes && self.small <= launch.small && self.paired <= launch.paired
     }
 }
 

@@ -247,7 +247,7 @@ fn each_turn_of_a_launch_gets_every_slot() {
     let (entry, stream) = (compiled.load(gpu).unwrap(), gpu.default_lane.stream);
     // SAFETY: the ten blocks store to ten of the view's elements.
     let launched = unsafe {
-        compiled.in_turns::<4>(&bindings, &arguments, ([2, 5, 1], 10), |geometry, params| {
+        compiled.in_turns::<4>(gpu, &bindings, &arguments, ([2, 5, 1], 10), |geometry, params| {
             gpu.launch(stream, entry, geometry, params)
         })
     };

@@ -12,7 +12,7 @@ use super::signature::{GridClass, Signature};
 use super::variants::Variants;
 use super::{Argument, Compiled};
 use crate::trie::Trie;
-use crate::{Device, DiskCache, Error, Field, Schedule, Target};
+use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target};
 
 /// For each axis of a tensor, the least common multiple of the extents of the tiles that are
 /// loaded or stored along it.
@@ -42,6 +42,8 @@ pub(super) struct Traced {
     pub bindings: Vec<Binding>,
     /// One for each argument.
     pub tiles: Vec<TileMultiples>,
+    /// Whether it has a product, whose operands a pair of blocks might share.
+    multiplies: bool,
     cpu: Variants<Arc<Program>>,
     gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
 }
@@ -50,7 +52,9 @@ impl Traced {
     pub fn new(kernel: Kernel, arguments: &[Argument<'_>]) -> Result<Traced, Diagnostics> {
         let bindings = bind(&kernel, arguments)?;
         let tiles = tile_multiples(&kernel, &bindings, arguments.len());
-        Ok(Traced { kernel, bindings, tiles, cpu: Variants::new(), gpu: Trie::new() })
+        let mut multiplies = false;
+        kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
+        Ok(Traced { kernel, bindings, tiles, multiplies, cpu: Variants::new(), gpu: Trie::new() })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -122,7 +126,7 @@ impl Traced {
         disk: impl FnOnce() -> Option<DiskCache>,
     ) -> Result<&Compiled, Error> {
         let (_, variants) = self.gpu.entry(key, |known| known.0 == key, || (key, Variants::new()));
-        let mut signature = Signature::new(grid);
+        let mut signature = Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
         let make =
             |new: &_, latest: Option<&_>| self.order(new, latest).for_gpu(target, schedule, disk());

@@ -13,10 +13,12 @@ use cudarc::driver::sys::{
     CUresult, CUstream_flags, CUstreamCaptureMode,
 };
 use smallvec::SmallVec;
+use tile_codegen::MapArguments;
 
 use super::library::{Status, call, call_in};
 use super::{Cuda, SHARED_WITHOUT_OPT_IN, text_of};
-use crate::gpu::INLINE_PARAMS;
+use crate::gpu::maps::enumerations;
+use crate::gpu::{EncodedMap, INLINE_PARAMS};
 use crate::gpu::driver::{Direction, Driver, Entry, Failure, FailureKind, Geometry, Handle};
 
 const LOG_BYTES: usize = 16 * 1024;
@@ -205,6 +207,26 @@ impl Driver for Cuda {
     unsafe fn unload(&self, module: Handle) -> Result<(), Failure> {
         // SAFETY: the caller's promise.
         unsafe { call!(self.library, cuLibraryUnload(module as _)) }
+    }
+
+    fn encode_map(&self, arguments: &MapArguments) -> Result<EncodedMap, Failure> {
+        use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE as ZEROS;
+        use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE as PLAIN;
+        let (mut map, (data_type, swizzle, promotion)) = (EncodedMap([0; 128]), enumerations(arguments));
+        let MapArguments { address, rank, extents, strides, lanes, .. } = arguments;
+        let steps = lanes.map(|_| 1);
+        self.bind()?;
+        // SAFETY: the map is writable and aligned, and the driver checks `rank` before it reads the arrays.
+        unsafe {
+            call!(
+                self.library,
+                cuTensorMapEncodeTiled(
+                    (&raw mut map).cast(), data_type, *rank as u32, *address as _, extents.as_ptr(), strides[1..].as_ptr(),
+                    lanes.as_ptr(), steps.as_ptr(), PLAIN, swizzle, promotion, ZEROS
+                )
+            )?;
+        }
+        Ok(map)
     }
 
     unsafe fn launch(

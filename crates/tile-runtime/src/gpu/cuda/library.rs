@@ -102,6 +102,11 @@ library! {
     cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream);
     cuModuleLoadDataEx(*mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void);
     cuModuleUnload(CUmodule);
+    cuTensorMapEncodeTiled(
+        *mut sys::CUtensorMap, sys::CUtensorMapDataType, u32, *mut c_void, *const u64, *const u64,
+        *const u32, *const u32, sys::CUtensorMapInterleave, sys::CUtensorMapSwizzle,
+        sys::CUtensorMapL2promotion, sys::CUtensorMapFloatOOBfill
+    );
     cuLibraryLoadData(
         *mut CUlibrary, *const c_void, *mut CUjit_option, *mut *mut c_void, c_uint,
         *mut CUlibraryOption, *mut *mut c_void, c_uint

@@ -58,7 +58,7 @@ impl Gpu {
         let number = number.ok_or_else(|| {
             unavailable(format!("the number of CUDA devices is {count}, and the first is cuda:0"))
         })?;
-        let Model { device, name, capability, shared_bytes, has_pools } =
+        let Model { device, name, capability, shared_bytes, multiprocessors, has_pools } =
             Model::of(library, number).map_err(failed)?;
         let target = Target::for_gpu(capability, shared_bytes).ok_or_else(|| {
             let ((major, minor), oldest) = (capability, Target::ALL[0]);
@@ -68,7 +68,7 @@ impl Gpu {
             ))
         })?;
         let driver = Cuda::open(library, number, device, has_pools).map_err(failed)?;
-        Gpu::new(format!("cuda:{ordinal} ({name})"), target, driver).map_err(failed)
+        Gpu::new(format!("cuda:{ordinal} ({name})"), target, multiprocessors, driver).map_err(failed)
     }
 }
 
@@ -87,6 +87,7 @@ struct Model {
     name: String,
     capability: (u32, u32),
     shared_bytes: usize,
+    multiprocessors: u32,
     has_pools: bool,
 }
 
@@ -97,6 +98,7 @@ impl Model {
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR as MINOR,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN as SHARED,
             CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED as POOLS,
+ CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as MULTIPROCESSORS,
         };
         let (mut device, mut name) = (0, [0_u8; 256]);
         // SAFETY: the outputs are writable, and as long as the driver is told.
@@ -116,6 +118,7 @@ impl Model {
             name: text_of(&name),
             capability,
             shared_bytes: attribute(SHARED)? as _,
+            multiprocessors: attribute(MULTIPROCESSORS)? as _,
             has_pools: attribute(POOLS)? != 0,
         })
     }

@@ -1,0 +1,38 @@
+//! Tensor maps.
+
+use std::slice;
+
+use tile_sim::TiledMap;
+
+use crate::state::{in_context, put, require};
+use crate::status::{INVALID_VALUE, Status};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuTensorMapEncodeTiled(
+    output: *mut [u8; 128],
+    data_type: u32,
+    rank: u32,
+    global_address: u64,
+    extents: *const u64,
+    strides: *const u64,
+    lanes: *const u32,
+    steps: *const u32,
+    interleave: u32,
+    swizzle: u32,
+    l2_promotion: u32,
+    oob_fill: u32,
+) -> Status {
+    in_context(|driver, context| {
+        require((1..=5).contains(&rank) && output.addr().is_multiple_of(64))?;
+        let rank = rank as usize;
+        // SAFETY: the caller's promise.
+        let (global_dim, global_strides, [box_dim, element_strides]) = unsafe {
+            let lists = [lanes, steps].map(|list| slice::from_raw_parts(list, rank));
+            (slice::from_raw_parts(extents, rank), slice::from_raw_parts(strides, rank - 1), lists)
+        };
+        let map = TiledMap { data_type, global_address, global_dim, global_strides, box_dim, element_strides, interleave, swizzle, l2_promotion, oob_fill };
+        let encoded = driver.contexts[context].gpu.encode_tiled(&map).map_err(|_| INVALID_VALUE)?;
+        // SAFETY: the caller's promise.
+        unsafe { put(output, encoded) }
+    })
+}
