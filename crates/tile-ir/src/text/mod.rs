@@ -1,4 +1,4 @@
-//! The text form: [`Kernel`](crate::Kernel)'s `Display` writes it and [`parse`] reads it.
+//! The text form: [`Kernel`]'s `Display` writes it and [`parse`] reads it.
 //!
 //! ```
 //! let kernel = tile_ir::text::parse("
