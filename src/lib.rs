@@ -61,8 +61,8 @@ pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Buffers, Compiled, Completion, Constant, Device, Error, Event, Feature, Features, Graph, Loans, Pinned, Queue,
-    Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
+    Buffers, Compiled, Completion, Constant, Device, Error, Event, Feature, Features, Graph, Loans,
+    Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::RunTime;
@@ -74,10 +74,11 @@ struct Reference;
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{
-        Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Primitive,
-        Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16, block_id,
-        compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma, mma_tf32, num_blocks,
-        philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel, Graph, Queue, warm_up, zeros,
+        Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
+        Queue, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16,
+        block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma, mma_tf32,
+        num_blocks, philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel,
+        warm_up, zeros,
     };
 }
 

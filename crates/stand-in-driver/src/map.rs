@@ -30,7 +30,18 @@ unsafe extern "C" fn cuTensorMapEncodeTiled(
             let lists = [lanes, steps].map(|list| slice::from_raw_parts(list, rank));
             (slice::from_raw_parts(extents, rank), slice::from_raw_parts(strides, rank - 1), lists)
         };
-        let map = TiledMap { data_type, global_address, global_dim, global_strides, box_dim, element_strides, interleave, swizzle, l2_promotion, oob_fill };
+        let map = TiledMap {
+            data_type,
+            global_address,
+            global_dim,
+            global_strides,
+            box_dim,
+            element_strides,
+            interleave,
+            swizzle,
+            l2_promotion,
+            oob_fill,
+        };
         let encoded = driver.contexts[context].gpu.encode_tiled(&map).map_err(|_| INVALID_VALUE)?;
         // SAFETY: the caller's promise.
         unsafe { put(output, encoded) }

@@ -27,15 +27,19 @@ thread_local! {
 impl Gpu {
     pub fn encode_map(&self, arguments: &MapArguments) -> Result<EncodedMap, Error> {
         let key = (*arguments, self.cuda().is_some());
-        KEPT.with_borrow_mut(|kept| match &mut kept[FxBuildHasher.hash_one(key) as usize % KEPT_MAPS] {
-            Some((known, map)) if *known == key => Ok(*map),
-            place => Ok(place.insert((key, self.check(self.driver.encode_map(arguments))?)).1),
+        KEPT.with_borrow_mut(|kept| {
+            match &mut kept[FxBuildHasher.hash_one(key) as usize % KEPT_MAPS] {
+                Some((known, map)) if *known == key => Ok(*map),
+                place => Ok(place.insert((key, self.check(self.driver.encode_map(arguments))?)).1),
+            }
         })
     }
 }
 
 /// The `CUtensorMapDataType`, `CUtensorMapSwizzle` and `CUtensorMapL2promotion` for `arguments`.
-pub(super) fn enumerations(arguments: &MapArguments) -> (sys::CUtensorMapDataType, sys::CUtensorMapSwizzle, sys::CUtensorMapL2promotion) {
+pub(super) fn enumerations(
+    arguments: &MapArguments,
+) -> (sys::CUtensorMapDataType, sys::CUtensorMapSwizzle, sys::CUtensorMapL2promotion) {
     use sys::{CUtensorMapDataType as Type, CUtensorMapSwizzle as Swizzle};
     let data_type = match arguments.element_bytes {
         1 => Type::CU_TENSOR_MAP_DATA_TYPE_UINT8,

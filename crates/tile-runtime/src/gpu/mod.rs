@@ -14,9 +14,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub use driver::Geometry;
-pub use maps::EncodedMap;
 pub(crate) use driver::{Direction, Entry, Handle};
 pub(crate) use lanes::{Lane, MAX_LANES, StreamOwner};
+pub use maps::EncodedMap;
 
 use self::driver::{Driver, Failure, FailureKind};
 use self::lanes::Slot;
@@ -59,7 +59,12 @@ impl Drop for Marker {
 }
 
 impl Gpu {
-    fn new(name: String, target: Target, multiprocessors: u32, driver: impl Driver) -> Result<Gpu, Failure> {
+    fn new(
+        name: String,
+        target: Target,
+        multiprocessors: u32,
+        driver: impl Driver,
+    ) -> Result<Gpu, Failure> {
         let stream = driver.create_stream()?;
         Ok(Gpu {
             name,

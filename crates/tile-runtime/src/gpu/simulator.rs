@@ -10,10 +10,10 @@ use tile_sim::{Counters, Function};
 
 use tile_codegen::MapArguments;
 
-use super::maps::enumerations;
-use super::{EncodedMap, Gpu};
 use super::driver::{Direction, Driver, Entry, Failure, FailureKind, Geometry, Handle};
+use super::maps::enumerations;
 use super::timeline::{Point, Timeline};
+use super::{EncodedMap, Gpu};
 use crate::{Error, Target, lock};
 
 /// So few that a persistent block of a small test has several logical blocks to run.
@@ -56,8 +56,13 @@ impl Gpu {
             events: FxHashMap::default(),
             graphs: FxHashMap::default(),
         };
-        Gpu::new(format!("{name} (simulated on the CPU)"), target, MULTIPROCESSORS, Simulator(Mutex::new(state)))
-            .map_err(|failure| unavailable(failure.cause))
+        Gpu::new(
+            format!("{name} (simulated on the CPU)"),
+            target,
+            MULTIPROCESSORS,
+            Simulator(Mutex::new(state)),
+        )
+        .map_err(|failure| unavailable(failure.cause))
     }
 
     /// Runs all queued work. A fault in it is left for the next wait to report.
@@ -206,7 +211,12 @@ impl Driver for Simulator {
             l2_promotion: promotion as u32,
             oob_fill: 0,
         };
-        self.state().machine.gpu.encode_tiled(&map).map(EncodedMap).map_err(failure("encoding a tensor map"))
+        self.state()
+            .machine
+            .gpu
+            .encode_tiled(&map)
+            .map(EncodedMap)
+            .map_err(failure("encoding a tensor map"))
     }
 
     fn load(&self, code: &str, entry: &str, shared_bytes: u32) -> Result<Entry, Failure> {

@@ -155,7 +155,7 @@ impl Compiled {
                 }
                 SlotSource::Grid(axis) => grid[axis],
                 SlotSource::FirstBlock => done,
- SlotSource::TensorMap(_) => 0,
+                SlotSource::TensorMap(_) => 0,
             };
             let mut values = SmallVec::<[[u8; 8]; INLINE_PARAMS]>::new();
             for slot in &code.slots {

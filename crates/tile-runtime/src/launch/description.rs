@@ -13,7 +13,18 @@ const VERSION: u32 = 1;
 
 /// `kernel` has the facts that `code` assumes.
 pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
-    let GpuCode { target, text: _, entry, threads, shared_bytes, slots, schedule, features, maps, cluster } = code;
+    let GpuCode {
+        target,
+        text: _,
+        entry,
+        threads,
+        shared_bytes,
+        slots,
+        schedule,
+        features,
+        maps,
+        cluster,
+    } = code;
     let facts = &kernel.facts;
     json!({
         "format": "tile-kernel",
@@ -73,7 +84,9 @@ fn formula(value: &Formula) -> Value {
     match value {
         Formula::Constant(constant) => json!(constant),
         Formula::Input(input) => source(*input),
-        Formula::Binary(op, operands) => json!({"op": op.name(), "operands": operands.each_ref().map(formula)}),
+        Formula::Binary(op, operands) => {
+            json!({"op": op.name(), "operands": operands.each_ref().map(formula)})
+        }
     }
 }
 
@@ -106,7 +119,9 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
     [schedule.warps, schedule.stages, schedule.group] =
         ["warps", "stages", "group"].map(|choice| number(&choices[choice]));
     schedule.disabled = features_of(&choices["disabled"])?;
-    let slot = |parameter: &Value| Some(Slot { source: source_of(kernel, parameter)?, bytes: number(&parameter["bytes"])? });
+    let slot = |parameter: &Value| {
+        Some(Slot { source: source_of(kernel, parameter)?, bytes: number(&parameter["bytes"])? })
+    };
     Some(GpuCode {
         target: Target::from_name(description["target"].as_str()?)?,
         text: text.into(),
@@ -148,7 +163,10 @@ fn map_of(kernel: &Kernel, map: &Value) -> Option<TensorMap> {
 
 fn formula_of(kernel: &Kernel, value: &Value) -> Option<Formula> {
     let Some(&op) = BinaryOp::ALL.iter().find(|op| value["op"] == op.name()) else {
-        return value.as_u64().map(Formula::Constant).or_else(|| source_of(kernel, value).map(Formula::Input));
+        return value
+            .as_u64()
+            .map(Formula::Constant)
+            .or_else(|| source_of(kernel, value).map(Formula::Input));
     };
     let operands: Vec<_> = each(&value["operands"], |operand| formula_of(kernel, operand))?;
     Some(Formula::Binary(op, operands.try_into().ok()?))

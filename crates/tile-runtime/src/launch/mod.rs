@@ -201,6 +201,8 @@ impl<'a> Launch<'a> {
     ) -> Result<(), Error> {
         let (bindings, grid) = (&self.traced.bindings, (self.options.grid, self.blocks));
         // SAFETY: the bindings were made for arguments of these types.
-        unsafe { code.in_turns::<{ GpuCode::MAX_BLOCKS }>(gpu, bindings, self.arguments, grid, launch) }
+        unsafe {
+            code.in_turns::<{ GpuCode::MAX_BLOCKS }>(gpu, bindings, self.arguments, grid, launch)
+        }
     }
 }

@@ -124,7 +124,11 @@ impl GridClass {
     /// Axis 0 always counts, so that a single block needs no variant of its own.
     pub fn of(grid: [u64; 3], blocks: u64) -> GridClass {
         let last = grid.iter().rposition(|&extent| extent != 1).unwrap_or(0);
-        GridClass { axes: last as u8 + 1, small: blocks <= GpuCode::MAX_BLOCKS, paired: grid[0].is_multiple_of(2) }
+        GridClass {
+            axes: last as u8 + 1,
+            small: blocks <= GpuCode::MAX_BLOCKS,
+            paired: grid[0].is_multiple_of(2),
+        }
     }
 
     /// Forgets whether blocks can pair up, unless that is `useful`.

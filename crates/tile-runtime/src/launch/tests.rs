@@ -228,6 +228,9 @@ fn each_turn_of_a_launch_gets_every_slot() {
         (SlotSource::Grid(1), 4),
     ];
     let code = GpuCode {
+        features: Default::default(),
+        maps: Vec::new(),
+        cluster: [1, 1],
         target: Target::Sm80,
         text: text.into(),
         entry: "k".into(),

@@ -126,7 +126,8 @@ impl Traced {
         disk: impl FnOnce() -> Option<DiskCache>,
     ) -> Result<&Compiled, Error> {
         let (_, variants) = self.gpu.entry(key, |known| known.0 == key, || (key, Variants::new()));
-        let mut signature = Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
+        let mut signature =
+            Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
         let make =
             |new: &_, latest: Option<&_>| self.order(new, latest).for_gpu(target, schedule, disk());

@@ -17,9 +17,9 @@ use tile_codegen::MapArguments;
 
 use super::library::{Status, call, call_in};
 use super::{Cuda, SHARED_WITHOUT_OPT_IN, text_of};
+use crate::gpu::driver::{Direction, Driver, Entry, Failure, FailureKind, Geometry, Handle};
 use crate::gpu::maps::enumerations;
 use crate::gpu::{EncodedMap, INLINE_PARAMS};
-use crate::gpu::driver::{Direction, Driver, Entry, Failure, FailureKind, Geometry, Handle};
 
 const LOG_BYTES: usize = 16 * 1024;
 
@@ -212,7 +212,8 @@ impl Driver for Cuda {
     fn encode_map(&self, arguments: &MapArguments) -> Result<EncodedMap, Failure> {
         use cudarc::driver::sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE as ZEROS;
         use cudarc::driver::sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE as PLAIN;
-        let (mut map, (data_type, swizzle, promotion)) = (EncodedMap([0; 128]), enumerations(arguments));
+        let (mut map, (data_type, swizzle, promotion)) =
+            (EncodedMap([0; 128]), enumerations(arguments));
         let MapArguments { address, rank, extents, strides, lanes, .. } = arguments;
         let steps = lanes.map(|_| 1);
         self.bind()?;
@@ -221,8 +222,18 @@ impl Driver for Cuda {
             call!(
                 self.library,
                 cuTensorMapEncodeTiled(
-                    (&raw mut map).cast(), data_type, *rank as u32, *address as _, extents.as_ptr(), strides[1..].as_ptr(),
-                    lanes.as_ptr(), steps.as_ptr(), PLAIN, swizzle, promotion, ZEROS
+                    (&raw mut map).cast(),
+                    data_type,
+                    *rank as u32,
+                    *address as _,
+                    extents.as_ptr(),
+                    strides[1..].as_ptr(),
+                    lanes.as_ptr(),
+                    steps.as_ptr(),
+                    PLAIN,
+                    swizzle,
+                    promotion,
+                    ZEROS
                 )
             )?;
         }

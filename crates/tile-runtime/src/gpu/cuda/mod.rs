@@ -68,7 +68,8 @@ impl Gpu {
             ))
         })?;
         let driver = Cuda::open(library, number, device, has_pools).map_err(failed)?;
-        Gpu::new(format!("cuda:{ordinal} ({name})"), target, multiprocessors, driver).map_err(failed)
+        Gpu::new(format!("cuda:{ordinal} ({name})"), target, multiprocessors, driver)
+            .map_err(failed)
     }
 }
 
@@ -98,7 +99,7 @@ impl Model {
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR as MINOR,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN as SHARED,
             CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED as POOLS,
- CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as MULTIPROCESSORS,
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as MULTIPROCESSORS,
         };
         let (mut device, mut name) = (0, [0_u8; 256]);
         // SAFETY: the outputs are writable, and as long as the driver is told.
