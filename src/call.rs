@@ -28,6 +28,8 @@ impl<Arguments> KernelCall<Arguments> {
 pub enum Request<'a> {
     /// Run it.
     Launch(&'a LaunchOptions),
+    /// Make it ready to run.
+    WarmUp(&'a LaunchOptions),
     /// Compile it.
     Compile(&'a CompileOptions),
 }
@@ -54,6 +56,7 @@ impl Request<'_> {
             // SAFETY: a traced kernel reaches memory only through a `KernelTensor`, whose windows
             // have the parameter's own extents and strides. The caller promises the rest.
             Request::Launch(options) => unsafe { call.launch(options) }.map(|()| None),
+            Request::WarmUp(options) => call.warm_up(options),
             Request::Compile(options) => call.compile(options).map(Some),
         }
     }
@@ -67,6 +70,11 @@ pub fn type_id_of<F: 'static>(_: F) -> TypeId {
 /// What `launch!` calls. The options come first so that they are evaluated first.
 pub fn launch<A>(options: LaunchOptions, call: KernelCall<A>) -> Result<(), Error> {
     (call.serve)(call.arguments, Request::Launch(&options)).map(drop)
+}
+
+/// What `warm_up!` calls.
+pub fn warm_up<A>(options: LaunchOptions, call: KernelCall<A>) -> Outcome {
+    (call.serve)(call.arguments, Request::WarmUp(&options))
 }
 
 /// What `compile!` calls.

@@ -46,9 +46,10 @@ pub use reduce::mma;
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{compile, launch, tile_fn, tile_kernel};
+pub use tile_macros::{compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Compiled, Constant, Device, Error, Schedule, Target, Tensor, TensorMut, View, ViewMut,
+    Buffers, Compiled, Completion, Constant, Device, Error, Event, Graph, Loans, Pinned, Queue,
+    Schedule, Target, Tensor, TensorMut, View, ViewMut, raw,
 };
 pub use trace::flatten::RunTime;
 
@@ -59,9 +60,10 @@ struct Reference;
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{
-        Bitwise, Complex, Device, Element, Float, Integer, MapTiles as _, Number, Schedule, Signed,
-        Target, Tensor, TensorMut, Tile, Unsigned, arange, bf16, block_id, compile, f16, full,
-        launch, mma, num_blocks, scalar, select, tile_fn, tile_kernel, zeros,
+        Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Queue,
+        Schedule, Signed, Target, Tensor, TensorMut, Tile, Unsigned, arange, bf16, block_id,
+        compile, f16, full, launch, mma, num_blocks, scalar, select, tile_fn, tile_kernel, warm_up,
+        zeros,
     };
 }
 
@@ -70,7 +72,7 @@ pub mod prelude {
 pub mod __private {
     pub use tile_runtime::{Argument, CompileOptions, KernelCache, LaunchOptions};
 
-    pub use crate::call::{compile, launch, type_id_of};
+    pub use crate::call::{compile, launch, type_id_of, warm_up};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};
     pub use crate::expansion::{

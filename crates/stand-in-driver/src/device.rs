@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use crate::state::{
     CURRENT, Context, Driver, Handle, call, fails_with, initialised, put, put_text, require,
 };
-use crate::status::{INVALID_CONTEXT, INVALID_DEVICE, INVALID_VALUE, NO_DEVICE, Status};
+use crate::status::{INVALID_DEVICE, INVALID_VALUE, NO_DEVICE, Status};
 
 /// A `CUdevice` is not promised to be its ordinal, so here it is not.
 const FIRST_DEVICE: c_int = 100;
@@ -13,9 +13,15 @@ const FIRST_DEVICE: c_int = 100;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
+const MEMORY_POOLS_SUPPORTED: c_int = 115;
+
+pub fn place_of(driver: &Driver, device: c_int) -> Result<usize, Status> {
+    let place = device.wrapping_sub(FIRST_DEVICE) as usize;
+    (place < driver.contexts.len()).then_some(place).ok_or(INVALID_DEVICE)
+}
 
 fn context_of(driver: &mut Driver, device: c_int) -> Result<&mut Context, Status> {
-    driver.contexts.get_mut(device.wrapping_sub(FIRST_DEVICE) as usize).ok_or(INVALID_DEVICE)
+    place_of(driver, device).map(|place| &mut driver.contexts[place])
 }
 
 #[unsafe(no_mangle)]
@@ -71,6 +77,7 @@ unsafe extern "C" fn cuDeviceGetAttribute(
             COMPUTE_CAPABILITY_MAJOR => major,
             COMPUTE_CAPABILITY_MINOR => minor,
             MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => arch.max_shared_bytes(),
+            MEMORY_POOLS_SUPPORTED => (!fails_with("no-pools")).into(),
             _ => return Err(INVALID_VALUE),
         };
         // SAFETY: the caller's promise.
@@ -89,6 +96,11 @@ unsafe extern "C" fn cuDevicePrimaryCtxRetain(output: *mut Handle, device: c_int
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuDevicePrimaryCtxRelease_v2(device: c_int) -> Status {
+    initialised(|driver| require(context_of(driver, device)?.retained))
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn cuCtxGetCurrent(output: *mut Handle) -> Status {
     // SAFETY: the caller's promise.
     initialised(|_| unsafe { put(output, CURRENT.get()) })
@@ -97,8 +109,10 @@ unsafe extern "C" fn cuCtxGetCurrent(output: *mut Handle) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSetCurrent(handle: Handle) -> Status {
     initialised(|driver| {
-        let live = |context: &Context| context.retained && context.handle == handle;
-        let known = handle == 0 || driver.contexts.iter().any(live);
-        known.then(|| CURRENT.set(handle)).ok_or(INVALID_CONTEXT)
+        if handle != 0 {
+            driver.context(handle)?;
+        }
+        CURRENT.set(handle);
+        Ok(())
     })
 }

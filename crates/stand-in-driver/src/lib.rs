@@ -1,9 +1,10 @@
 //! A stand-in for the CUDA driver library, with simulated GPUs behind it. Put it on
 //! `LD_LIBRARY_PATH` as `libcuda.so` to run the code that calls the real driver.
 //!
-//! It takes every liberty that the driver's manual allows. Queued work runs only when its stream is
-//! waited for, host memory is touched only then, freeing waits for nothing, and a fault spoils its
-//! context for good. It refuses a call with no current context, another context's handle, unknown
+//! It takes every liberty that the driver's manual allows. Queued work runs only when something
+//! waits for it, streams interleave at random, host memory is touched only then, PTX is compiled as
+//! late as it can be, and a fault spoils its context for good.
+//! It refuses a call with no current context, another context's handle, unknown
 //! flags, a null pointer or a range outside an allocation.
 //!
 //! Each export has the contract that the manual gives it.
@@ -18,6 +19,8 @@
 //! | `refused-module` | Every module is refused, with a log |
 //! | `out-of-memory` | Each GPU has 1 MiB |
 //! | `launch-fault` | Every kernel faults |
+//! | `no-pools` | No GPU has stream-ordered allocation |
+//! | `lost-launches` | A launch succeeds and does nothing, so that its caller can be timed |
 //! | `new-error` | Allocation fails with a code that no driver has yet |
 
 #![allow(non_snake_case, reason = "the exports have the driver's names")]
@@ -28,3 +31,5 @@ mod module;
 mod state;
 mod status;
 mod stream;
+#[path = "../../tile-runtime/src/gpu/timeline.rs"]
+mod timeline;

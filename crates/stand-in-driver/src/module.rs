@@ -1,22 +1,61 @@
-//! Modules, their functions, and launches.
+//! Libraries, their kernels, and launches. A library is compiled only when a context needs it.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::slice;
+use std::sync::Arc;
 
-use crate::state::{Handle, Object, fails_with, in_context, put, put_text, require};
-use crate::status::{
-    ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, NOT_FOUND, Status,
+use tile_sim::{Function, Module};
+
+use crate::device::place_of;
+use crate::state::{
+    Driver, Handle, Kernel, Object, fails_with, in_context, initialised, put, put_text, require,
 };
+use crate::status::{INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, NOT_FOUND, Status};
 
 const JIT_ERROR_LOG_BUFFER: u32 = 5;
 const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+const NUM_REGS: c_int = 4;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+
+/// What every kernel is said to use.
+const REGISTERS: c_int = 77;
 
 /// `text` is null or ends in NUL.
 unsafe fn read_text<'a>(text: *const c_char) -> Result<&'a str, Status> {
     require(!text.is_null())?;
     // SAFETY: the caller's promise.
     unsafe { CStr::from_ptr(text) }.to_str().map_err(|_| INVALID_VALUE)
+}
+
+impl Driver {
+    fn compile(&self, context: usize, ptx: &str) -> Result<Module, String> {
+        match self.contexts[context].gpu.load_module(ptx) {
+            Ok(_) if fails_with("refused-module") => Err("line 1; error: refused as asked".into()),
+            loaded => loaded.map_err(|error| error.to_string()),
+        }
+    }
+
+    fn kernel(&mut self, handle: Handle) -> Result<&mut Kernel, Status> {
+        match self.objects.get_mut(&handle) {
+            Some(Object::Kernel(kernel)) => Ok(kernel),
+            _ => Err(INVALID_HANDLE),
+        }
+    }
+
+    fn loaded(&mut self, handle: Handle, context: usize) -> Result<&mut (Function, u32), Status> {
+        let Kernel { library, name, loaded } = self.kernel(handle)?;
+        if !loaded.contains_key(&context) {
+            let (library, name) = (*library, name.clone());
+            let Some(Object::Library(ptx)) = self.objects.get(&library) else {
+                return Err(INVALID_HANDLE);
+            };
+            let module = self.compile(context, ptx).map_err(|_| INVALID_PTX)?;
+            let function = module.function(&name).map_err(|_| NOT_FOUND)?;
+            self.kernel(handle)?.loaded.insert(context, (function, 48 * 1024));
+        }
+        self.kernel(handle)?.loaded.get_mut(&context).ok_or(INVALID_HANDLE)
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -28,7 +67,7 @@ unsafe extern "C" fn cuModuleLoadDataEx(
     values: *const usize,
 ) -> Status {
     // SAFETY: the caller's promise.
-    in_context(|context| unsafe {
+    in_context(|driver, context| unsafe {
         require(count == 0 || !(options.is_null() || values.is_null()))?;
         let (mut log, mut log_bytes) = (0, 0);
         for index in 0..count as usize {
@@ -38,10 +77,9 @@ unsafe extern "C" fn cuModuleLoadDataEx(
                 _ => return Err(INVALID_VALUE),
             }
         }
-        let complaint = match context.gpu.load_module(read_text(image)?) {
-            Ok(_) if fails_with("refused-module") => "line 1; error: refused as asked".into(),
-            Ok(module) => return put(output, context.add(Object::Module(module))),
-            Err(error) => error.to_string(),
+        let ptx = read_text(image)?;
+        let Err(complaint) = driver.compile(context, ptx) else {
+            return put(output, driver.add(Object::Library(ptx.into())));
         };
         if log_bytes > 0 {
             put_text(log as *mut c_char, log_bytes, &complaint)?;
@@ -51,41 +89,87 @@ unsafe extern "C" fn cuModuleLoadDataEx(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuModuleUnload(handle: Handle) -> Status {
-    in_context(|context| {
-        require(matches!(context.objects.get(&handle), Some(Object::Module(_))))?;
-        context.objects.retain(|&own, object| {
-            own != handle && !matches!(object, Object::Function { module, .. } if *module == handle)
-        });
+extern "C" fn cuModuleUnload(module: Handle) -> Status {
+    cuLibraryUnload(module)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLibraryLoadData(
+    output: *mut Handle,
+    code: *const c_char,
+    _jit_options: usize,
+    _jit_values: usize,
+    jit_count: u32,
+    _options: usize,
+    _values: usize,
+    count: u32,
+) -> Status {
+    // SAFETY: the caller's promise.
+    initialised(|driver| unsafe {
+        require(jit_count == 0 && count == 0)?;
+        put(output, driver.add(Object::Library(read_text(code)?.into())))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuLibraryUnload(library: Handle) -> Status {
+    initialised(|driver| {
+        driver.remove(library, |object| matches!(object, Object::Library(_)))?;
+        let is_its =
+            |object: &Object| matches!(object, Object::Kernel(its) if its.library == library);
+        driver.objects.retain(|_, object| !is_its(object));
         Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleGetFunction(
+unsafe extern "C" fn cuLibraryGetKernel(
     output: *mut Handle,
-    module: Handle,
+    library: Handle,
     name: *const c_char,
 ) -> Status {
     // SAFETY: the caller's promise.
-    in_context(|context| unsafe {
-        let Some(Object::Module(loaded)) = context.objects.get(&module) else {
-            return Err(INVALID_HANDLE);
-        };
-        let function = loaded.function(read_text(name)?).map_err(|_| NOT_FOUND)?;
-        put(output, context.add(Object::Function { module, function, shared_limit: 48 * 1024 }))
+    initialised(|driver| unsafe {
+        let is_library = matches!(driver.objects.get(&library), Some(Object::Library(_)));
+        is_library.then_some(()).ok_or(INVALID_HANDLE)?;
+        let kernel = Kernel { library, name: read_text(name)?.into(), loaded: HashMap::new() };
+        put(output, driver.add(Object::Kernel(kernel)))
+    })
+}
+
+/// A function's handle is the complement of its kernel's, so that neither passes for the other.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuKernelGetFunction(output: *mut Handle, kernel: Handle) -> Status {
+    in_context(|driver, context| {
+        driver.loaded(kernel, context)?;
+        // SAFETY: the caller's promise.
+        unsafe { put(output, !kernel) }
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuFuncSetAttribute(handle: Handle, which: c_int, value: c_int) -> Status {
-    in_context(|context| {
-        let Some(Object::Function { function, shared_limit, .. }) =
-            context.objects.get_mut(&handle)
-        else {
-            return Err(INVALID_HANDLE);
-        };
+unsafe extern "C" fn cuFuncGetAttribute(
+    output: *mut c_int,
+    which: c_int,
+    function: Handle,
+) -> Status {
+    in_context(|driver, _| {
+        driver.kernel(!function).and(require(which == NUM_REGS))?;
+        // SAFETY: the caller's promise.
+        unsafe { put(output, REGISTERS) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuKernelSetAttribute(
+    which: c_int,
+    value: c_int,
+    kernel: Handle,
+    device: c_int,
+) -> Status {
+    initialised(|driver| {
         require(which == MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
+        let (function, shared_limit) = driver.loaded(kernel, place_of(driver, device)?)?;
         function.set_max_dynamic_shared_bytes(value as u32).map_err(|_| INVALID_VALUE)?;
         *shared_limit = value as u32;
         Ok(())
@@ -94,7 +178,7 @@ extern "C" fn cuFuncSetAttribute(handle: Handle, which: c_int, value: c_int) -> 
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuLaunchKernel(
-    handle: Handle,
+    kernel: Handle,
     grid_x: u32,
     grid_y: u32,
     grid_z: u32,
@@ -107,12 +191,14 @@ unsafe extern "C" fn cuLaunchKernel(
     extra: usize,
 ) -> Status {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    in_context(|context| {
-        let Some(Object::Function { function, shared_limit, .. }) = context.objects.get(&handle)
-        else {
-            return Err(INVALID_HANDLE);
-        };
-        require(extra == 0 && shared_bytes <= *shared_limit)?;
+    initialised(|driver| {
+        if fails_with("lost-launches") {
+            return Ok(());
+        }
+        let context = driver.context_of(stream)?;
+        driver.healthy(context)?;
+        let (function, shared_limit) = driver.loaded(kernel, context)?.clone();
+        require(extra == 0 && shared_bytes <= shared_limit)?;
         require(!grid.contains(&0) && !block.contains(&0) && grid_x <= i32::MAX as u32)?;
         let mut packed = vec![0; function.param_bytes()];
         for (index, param) in function.params().iter().enumerate() {
@@ -123,15 +209,13 @@ unsafe extern "C" fn cuLaunchKernel(
             };
             packed[param.offset..][..param.size].copy_from_slice(bytes);
         }
-        context.enqueue(stream, move |context| match context.objects.get(&handle) {
-            Some(Object::Function { function, .. }) if !fails_with("launch-fault") => {
-                context.gpu.launch(function, grid, block, shared_bytes, &packed).map(drop)
+        let run = move |driver: &mut Driver| {
+            if fails_with("launch-fault") || driver.kernel(kernel).is_err() {
+                return Err("the kernel was unloaded while queued, or a fault was asked for".into());
             }
-            // Its module was unloaded while it was queued, or the fault was asked for.
-            _ => {
-                context.fault = Some(ILLEGAL_ADDRESS);
-                Ok(())
-            }
-        })
+            driver.contexts[context].gpu.launch(&function, grid, block, shared_bytes, &packed)?;
+            Ok(())
+        };
+        driver.enqueue(context, stream, Arc::new(run))
     })
 }

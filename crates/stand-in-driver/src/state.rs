@@ -3,18 +3,19 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_char;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use tile_sim::{Function, Gpu, Module};
+use tile_sim::{Function, Gpu};
 
 use crate::status::{INVALID_CONTEXT, INVALID_HANDLE, INVALID_VALUE, NOT_INITIALIZED, Status};
+use crate::timeline::{Point, Timeline};
 
-/// A context, stream, module, function or event. No two are equal, and none is 0.
+/// A context or an [`Object`]. No two are equal, and none is 0.
 pub type Handle = usize;
 
-/// Something queued on a stream.
-pub type Work = Box<dyn FnOnce(&mut Context) -> Result<(), tile_sim::Error> + Send>;
+/// Something queued on a stream. An error spoils the stream's context.
+pub type Work = Arc<dyn Fn(&mut Driver) -> Result<(), Box<dyn std::error::Error>> + Send + Sync>;
 
 thread_local! {
     pub static CURRENT: Cell<Handle> = const { Cell::new(0) };
@@ -24,32 +25,39 @@ pub struct Driver {
     pub initialised: bool,
     /// The primary context of each GPU.
     pub contexts: Vec<Context>,
+    pub objects: HashMap<Handle, Object>,
+    pub timeline: Timeline<(usize, Work)>,
+    /// Page-locked host memory, by its address.
+    pub pinned: HashMap<usize, Vec<u128>>,
+    last_handle: Handle,
     calls: u64,
 }
 
 pub struct Context {
+    /// Also that of its default stream.
     pub handle: Handle,
     pub retained: bool,
     pub gpu: Gpu,
     pub fault: Option<Status>,
     /// The length of each allocation, by its address.
     pub allocations: BTreeMap<u64, usize>,
-    pub objects: HashMap<Handle, Object>,
-    last_handle: Handle,
 }
 
+/// Each `context` is a place in [`Driver::contexts`].
 pub enum Object {
-    Stream(Vec<Work>),
-    Module(Module),
-    Function { module: Handle, function: Function, shared_limit: u32 },
-    Event(Event),
+    Stream { context: usize, blocking: bool, capture: Option<Vec<Work>> },
+    Event { context: usize, timed: bool, point: Option<Point>, time: Option<Instant> },
+    Pool { context: usize },
+    Library(String),
+    Kernel(Kernel),
+    Graph { context: usize, work: Vec<Work>, instantiated: bool },
 }
 
-#[derive(Clone, Copy)]
-pub enum Event {
-    Unrecorded,
-    Queued,
-    Passed(Instant),
+pub struct Kernel {
+    pub library: Handle,
+    pub name: String,
+    /// For each context that has loaded it, its code and how much shared memory it may have.
+    pub loaded: HashMap<usize, (Function, u32)>,
 }
 
 /// Whether `STAND_IN_FAILURE` asks for this.
@@ -59,27 +67,14 @@ pub fn fails_with(failure: &str) -> bool {
     ASKED.as_deref() == Some(failure)
 }
 
-static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
-    let names = std::env::var("STAND_IN_ARCH").unwrap_or_else(|_| "sm_80,sm_86".into());
-    let contexts = names.split(',').zip(1..).map(|(name, number): (&str, usize)| {
-        let gpu = Gpu::new(name.parse().expect("STAND_IN_ARCH lists architectures"));
-        let handle = number << 32;
-        Context {
-            handle,
-            retained: false,
-            gpu: if fails_with("out-of-memory") { gpu.with_memory_capacity(1 << 20) } else { gpu },
-            fault: None,
-            allocations: BTreeMap::new(),
-            objects: HashMap::new(),
-            last_handle: handle,
-        }
-    });
-    Mutex::new(Driver { initialised: false, contexts: contexts.collect(), calls: 0 })
-});
+fn driver() -> MutexGuard<'static, Driver> {
+    static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::new()));
+    DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Runs the body of a call that is allowed before `cuInit`.
 pub fn call(body: impl FnOnce(&mut Driver) -> Result<(), Status>) -> Status {
-    let mut driver = DRIVER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut driver = driver();
     driver.calls += 1;
     body(&mut driver).err().unwrap_or(0)
 }
@@ -89,12 +84,12 @@ pub fn initialised(body: impl FnOnce(&mut Driver) -> Result<(), Status>) -> Stat
     call(|driver| if driver.initialised { body(driver) } else { Err(NOT_INITIALIZED) })
 }
 
-/// Runs the body of a call that needs a current context with no fault.
-pub fn in_context(body: impl FnOnce(&mut Context) -> Result<(), Status>) -> Status {
+/// Runs the body of a call that needs a current context with no fault, and gives it that.
+pub fn in_context(body: impl FnOnce(&mut Driver, usize) -> Result<(), Status>) -> Status {
     initialised(|driver| {
-        let current = driver.contexts.iter_mut().find(|context| context.handle == CURRENT.get());
-        let context = current.ok_or(INVALID_CONTEXT)?;
-        context.fault.map_or_else(|| body(context), Err)
+        let context = driver.context(CURRENT.get())?;
+        driver.healthy(context)?;
+        body(driver, context)
     })
 }
 
@@ -121,39 +116,64 @@ pub unsafe fn put_text(output: *mut c_char, capacity: usize, text: &str) -> Resu
     }
 }
 
-impl Context {
+impl Driver {
+    fn new() -> Driver {
+        let names = std::env::var("STAND_IN_ARCH").unwrap_or_else(|_| "sm_80,sm_86".into());
+        let contexts = names.split(',').zip(1..).map(|(name, number): (&str, usize)| {
+            let gpu = Gpu::new(name.parse().expect("STAND_IN_ARCH lists architectures"));
+            let small = fails_with("out-of-memory");
+            Context {
+                handle: number << 48,
+                retained: false,
+                gpu: if small { gpu.with_memory_capacity(1 << 20) } else { gpu },
+                fault: None,
+                allocations: BTreeMap::new(),
+            }
+        });
+        Driver {
+            initialised: false,
+            contexts: contexts.collect(),
+            objects: HashMap::new(),
+            timeline: Timeline::new(0),
+            pinned: HashMap::new(),
+            last_handle: 1 << 32,
+            calls: 0,
+        }
+    }
+
+    pub fn context(&self, handle: Handle) -> Result<usize, Status> {
+        let is_it = |context: &Context| context.retained && context.handle == handle;
+        self.contexts.iter().position(is_it).ok_or(INVALID_CONTEXT)
+    }
+
+    pub fn healthy(&self, context: usize) -> Result<(), Status> {
+        self.contexts[context].fault.map_or(Ok(()), Err)
+    }
+
     pub fn add(&mut self, object: Object) -> Handle {
         self.last_handle += 1;
         self.objects.insert(self.last_handle, object);
         self.last_handle
     }
 
-    pub fn queue(&mut self, stream: Handle) -> Result<&mut Vec<Work>, Status> {
-        match self.objects.get_mut(&stream) {
-            Some(Object::Stream(queue)) => Ok(queue),
-            _ => Err(INVALID_HANDLE),
-        }
-    }
-
-    pub fn enqueue(
-        &mut self,
-        stream: Handle,
-        work: impl FnOnce(&mut Context) -> Result<(), tile_sim::Error> + Send + 'static,
-    ) -> Result<(), Status> {
-        self.queue(stream).map(|queue| queue.push(Box::new(work)))
+    /// Destroys an object, if it is of the kind that `is_kind` accepts.
+    pub fn remove(&mut self, handle: Handle, is_kind: fn(&Object) -> bool) -> Result<(), Status> {
+        self.objects.get(&handle).filter(|object| is_kind(object)).ok_or(INVALID_HANDLE)?;
+        self.objects.remove(&handle);
+        Ok(())
     }
 }
 
 /// How many driver calls have been made.
 #[unsafe(no_mangle)]
 extern "C" fn stand_in_calls() -> u64 {
-    DRIVER.lock().unwrap_or_else(PoisonError::into_inner).calls
+    driver().calls
 }
 
-/// How many allocations, streams, modules, functions and events are live.
+/// How many allocations and objects are live.
 #[unsafe(no_mangle)]
 extern "C" fn stand_in_resources() -> u64 {
-    let driver = DRIVER.lock().unwrap_or_else(PoisonError::into_inner);
-    let count = |context: &Context| (context.allocations.len() + context.objects.len()) as u64;
-    driver.contexts.iter().map(count).sum()
+    let driver = driver();
+    let allocations: usize = driver.contexts.iter().map(|own| own.allocations.len()).sum();
+    (allocations + driver.pinned.len() + driver.objects.len()) as u64
 }

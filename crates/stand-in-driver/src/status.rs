@@ -26,9 +26,12 @@ statuses! {
     INVALID_CONTEXT 201 "no context is current",
     INVALID_PTX 218 "the PTX does not compile",
     INVALID_HANDLE 400 "the handle is not of the current context",
+    ILLEGAL_STATE 401 "the stream is not in a state for this",
     NOT_FOUND 500 "nothing has this name",
     NOT_READY 600 "the work is still queued",
     ILLEGAL_ADDRESS 700 "a kernel broke a rule",
+    NOT_SUPPORTED 801 "the GPU cannot do this",
+    STREAM_CAPTURE_UNSUPPORTED 900 "this cannot be captured",
 }
 
 /// A code that `cuGetErrorName` does not know.

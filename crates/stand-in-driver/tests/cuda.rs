@@ -31,6 +31,7 @@ fn in_child(
     }
     let output = (Command::new(program).args(["--exact", test]).current_dir(&folder).env_clear())
         .envs([("STAND_IN_CHILD", Path::new("1")), ("LD_LIBRARY_PATH", folder.path())])
+        .env("XDG_CACHE_HOME", folder.path().join("cache"))
         .envs(variables.iter().copied())
         .output()
         .unwrap();
@@ -228,8 +229,6 @@ child_tests! {
         let calls = counter("stand_in_calls");
         add(&x, &x, &mut z, 1 << 32)?;
         assert_eq!(counter("stand_in_calls"), calls + 3);
-        // Freeing would wait for all those blocks.
-        std::mem::forget((x, z));
     }
 
     fn no_driver_means_the_cpu(|_| None, CUDA_VISIBLE_DEVICES = "") {

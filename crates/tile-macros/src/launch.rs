@@ -1,4 +1,4 @@
-//! `launch!` and `compile!`: a call of a kernel, then named options.
+//! `launch!`, `warm_up!` and `compile!`: a call of a kernel, then named options.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -8,13 +8,13 @@ use syn::{Expr, Token};
 
 use crate::syntax::{Ends, bare, generated, support};
 
-/// One of the two macros.
+/// One of the macros.
 pub struct Form {
     name: &'static str,
     options_type: &'static str,
     required: &'static str,
     example: &'static str,
-    optional: [&'static str; 2],
+    optional: &'static [&'static str],
 }
 
 pub const LAUNCH: Form = Form {
@@ -22,15 +22,17 @@ pub const LAUNCH: Form = Form {
     options_type: "LaunchOptions",
     required: "grid",
     example: "[n.div_ceil(128)]",
-    optional: ["schedule", "device"],
+    optional: &["schedule", "device", "queue"],
 };
+
+pub const WARM_UP: Form = Form { name: "warm_up", ..LAUNCH };
 
 pub const COMPILE: Form = Form {
     name: "compile",
     options_type: "CompileOptions",
     required: "target",
     example: "Target::Sm80",
-    optional: ["schedule", "grid"],
+    optional: &["schedule", "grid"],
 };
 
 pub fn expand(form: &Form, input: TokenStream) -> TokenStream {
@@ -67,14 +69,16 @@ impl Form {
         parts: &'a [Expr],
         usage: &str,
     ) -> Result<Vec<(Ident, &'a Expr)>, TokenStream> {
-        let Form { name, required, optional: [second, third], .. } = self;
+        let Form { name, required, optional, .. } = self;
         let mut options: Vec<(Ident, &Expr)> = Vec::new();
         for part in parts {
             let Some((option, value)) = named(part) else {
                 return Err(Ends::of(part).error("an option needs a name", usage));
             };
-            if ![required, second, third].iter().any(|known| option == known) {
-                let known = format!("its options are `{required}`, `{second}` and `{third}`");
+            if option != required && !optional.iter().any(|known| option == known) {
+                let (last, others) = optional.split_last().expect("each macro has options");
+                let others = others.join("`, `");
+                let known = format!("its options are `{required}`, `{others}` and `{last}`");
                 let problem = format!("`{name}!` has no option `{option}`");
                 return Err(Ends::of(option).error(&problem, &known));
             }

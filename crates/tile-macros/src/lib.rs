@@ -34,11 +34,19 @@ pub fn tile_fn(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Runs a kernel: `launch!(kernel(arguments), grid = [x, y])`, giving `Result<(), Error>`.
 ///
-/// `grid` has one to three extents. `schedule = ..` overrides the GPU schedule, and `device = &..`
-/// says where a kernel with no tensor runs. Options are evaluated before the arguments.
+/// `grid` has one to three extents. `schedule = ..` overrides the GPU schedule, `queue = &..`
+/// chooses a queue, and `device = &..` says where a kernel with no tensor runs. Options are
+/// evaluated before the arguments.
 #[proc_macro]
 pub fn launch(input: TokenStream) -> TokenStream {
     launch::expand(&launch::LAUNCH, input.into()).into()
+}
+
+/// Does all that `launch!` would with the same text, but run the kernel. It gives
+/// `Result<Option<Compiled>, Error>`, with no code on the CPU.
+#[proc_macro]
+pub fn warm_up(input: TokenStream) -> TokenStream {
+    launch::expand(&launch::WARM_UP, input.into()).into()
 }
 
 /// Compiles a kernel for a GPU that need not be there: `compile!(kernel(arguments), target = ..)`,

@@ -56,6 +56,12 @@ pub enum Error {
     /// No strides give the view's elements the new shape.
     #[error("cannot reshape {from:?} with strides {strides:?} to {to:?} without a copy")]
     ReshapeStrides { from: Vec<usize>, strides: Vec<isize>, to: Vec<usize> },
+    /// A copy was given tensors that it does not take.
+    #[error("a copy needs {needs}")]
+    Copy { needs: &'static str },
+    /// Another library's data cannot be a tensor, or a tensor cannot be given to that library.
+    #[error("cannot convert {what}: {reason}")]
+    Convert { what: &'static str, reason: String },
     /// A raw operation was given something that it does not take.
     #[error("`{operation}` needs {needs}")]
     Raw { operation: &'static str, needs: &'static str },
@@ -63,6 +69,9 @@ pub enum Error {
     /// A tensor is not on the device of the launch.
     #[error("argument `{argument}` of `{kernel}` is on {found}, but the launch is on {expected}")]
     WrongDevice { kernel: String, argument: String, found: String, expected: String },
+    /// An output shares imported memory with another argument.
+    #[error("output `{output}` of `{kernel}` overlaps argument `{other}` in memory")]
+    Overlap { kernel: String, output: String, other: String },
     /// No argument says where to run.
     #[error("`{kernel}` takes no tensor, so its launch needs `device = ...`")]
     NoDevice { kernel: String },
@@ -72,6 +81,19 @@ pub enum Error {
     /// A file could not be written under `TILE_DUMP`.
     #[error("cannot write {path:?} for TILE_DUMP: {cause}")]
     Dump { path: PathBuf, cause: std::io::Error },
+
+    /// A GPU has all the queues that it can.
+    #[error("{device} already has {limit} queues: drop one, or share them")]
+    TooManyQueues { device: String, limit: usize },
+    /// The closure of a graph asked for something that cannot be replayed.
+    #[error("cannot {action} while recording a graph")]
+    Recording { action: &'static str },
+    /// A graph uses a tensor that it does not own, or that has since been replaced.
+    #[error("the graph {verb} a tensor of {bytes} bytes that its buffers do not lend it for that")]
+    GraphBuffer { verb: &'static str, bytes: usize },
+    /// A file could not be read or written.
+    #[error("cannot {verb} {path:?}: {cause}")]
+    File { verb: &'static str, path: PathBuf, cause: std::io::Error },
 
     /// The driver or the simulator refused a module.
     #[error("{device} refused the PTX of `{entry}`: {log}")]

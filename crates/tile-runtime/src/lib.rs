@@ -5,21 +5,30 @@
 //! arguments have in common with later ones, and runs that.
 
 mod device;
+mod disk;
 mod element;
 mod error;
 mod gpu;
 mod launch;
+mod queue;
 pub mod raw;
 mod tensor;
 mod trie;
 
 pub use device::Device;
+pub use disk::DiskCache;
 pub use element::{Element, ElementType, Field};
 pub use error::Error;
 pub use launch::{
     Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,
 };
+pub use queue::{Buffers, Completion, Event, Graph, Loans, Pinned, Queue};
 pub use tensor::{Tensor, TensorMut, View, ViewMut};
 pub use tile_codegen::{Schedule, Target};
 #[cfg(feature = "sim")]
 pub use tile_sim::{Counters, Counts};
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

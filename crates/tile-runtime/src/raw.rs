@@ -1,7 +1,10 @@
-//! Beneath kernels: device addresses, plain copies, and PTX from other compilers.
+//! Beneath kernels: device addresses, memory that others own, and PTX from other compilers.
 
-use crate::gpu::Entry;
+use std::any::Any;
+
 pub use crate::gpu::Geometry;
+use crate::gpu::{Entry, Gpu};
+use crate::queue::{Access, Destination, refuse_in_recording};
 use crate::{Device, Element, Error, Tensor, TensorMut};
 
 /// The address of a tensor's first element in its device's memory. It means nothing if the tensor
@@ -10,28 +13,46 @@ pub fn address<T: Element, const N: usize>(tensor: &Tensor<T, N>) -> u64 {
     tensor.address()
 }
 
-/// Queues the device's own copy between contiguous tensors of one shape.
+/// The [`address`] of a tensor that raw work on this thread's queue is about to read. That queue
+/// waits for the tensor's last write, and later writes will wait for that queue.
+pub fn input<T: Element, const N: usize>(tensor: &Tensor<T, N>) -> Result<u64, Error> {
+    tensor.buffer().claim(Access::Read).map(|()| tensor.address())
+}
+
+/// Like [`input`], for a tensor that the work may write.
+pub fn output<T: Element, const N: usize>(tensor: &mut impl TensorMut<T, N>) -> Result<u64, Error> {
+    let tensor = tensor.as_tensor();
+    tensor.buffer().claim(Access::Write).map(|()| tensor.address())
+}
+
+/// The same as [`Tensor::copy_from`].
 pub fn copy<T: Element, const N: usize>(
     from: &Tensor<T, N>,
     to: &mut impl TensorMut<T, N>,
 ) -> Result<(), Error> {
-    let to = to.as_tensor();
-    let require =
-        |holds: bool, needs| holds.then_some(()).ok_or(Error::Raw { operation: "copy", needs });
-    require(from.device() == to.device(), "both tensors on one device")?;
-    require(from.shape() == to.shape(), "tensors of the same shape")?;
-    require(from.is_contiguous() && to.is_contiguous(), "contiguous tensors")?;
-    let bytes = from.len() * size_of::<T>();
-    // SAFETY: each tensor is one range of that length, and the borrows keep them apart.
-    unsafe {
-        match from.device().gpu() {
-            Some(gpu) => gpu.copy(to.address(), from.address(), bytes)?,
-            None => {
-                std::ptr::copy_nonoverlapping(from.address() as *const u8, to.address() as _, bytes)
-            }
-        }
-    }
-    Ok(())
+    to.view_mut().copy_from(from)
+}
+
+/// A tensor over memory that something else allocated, whose first element is at `address`.
+/// Strides are in elements. Dropping the tensor waits for the work on it, and then drops `owner`.
+///
+/// It is an error if the address is null or misaligned, or if two elements could be at one place.
+/// A launch whose output spans any of the same bytes as another argument is refused.
+///
+/// # Safety
+/// The memory from the lowest element to the highest is on `device`, and stays there until `owner`
+/// is dropped. It holds valid elements by the time that this thread's queue gets here. Until the
+/// tensor is dropped, nothing else writes it, or reads it while work on the tensor may write it,
+/// unless that is ordered with such work by the caller.
+pub unsafe fn import<T: Element, const N: usize>(
+    device: &Device,
+    address: u64,
+    shape: [usize; N],
+    strides: [isize; N],
+    owner: impl Any + Send + Sync,
+) -> Result<Tensor<T, N>, Error> {
+    // SAFETY: the caller's promise.
+    unsafe { Tensor::foreign(device, address, shape, strides, Box::new(owner)) }
 }
 
 /// One entry of a PTX module, loaded on a CUDA or simulated GPU until this is dropped.
@@ -41,7 +62,9 @@ pub struct Function {
     entry: Entry,
 }
 
-const NO_GPU: Error = Error::Raw { operation: "Function", needs: "a CUDA or simulated GPU" };
+fn gpu_of<'a>(device: &'a Device, operation: &'static str) -> Result<&'a Gpu, Error> {
+    device.gpu().ok_or(Error::Raw { operation, needs: "a CUDA or simulated GPU" })
+}
 
 impl Function {
     /// Loads `entry` from `ptx`, for launches with up to `shared_bytes` of dynamic shared memory.
@@ -51,26 +74,27 @@ impl Function {
         entry: &str,
         shared_bytes: u32,
     ) -> Result<Function, Error> {
-        let entry = device.gpu().ok_or(NO_GPU)?.load(ptx, entry, shared_bytes as usize)?;
+        let entry = gpu_of(device, "Function")?.load(ptx, entry, shared_bytes as usize)?;
         Ok(Function { device: device.clone(), entry })
     }
 
-    /// Queues one hardware launch.
+    /// Queues one hardware launch on this thread's queue.
     ///
     /// # Safety
     /// `params` has the bytes of each of the entry's parameters, in order. With them the kernel
     /// reads only live tensors, and writes only valid elements to ones that the caller may write.
+    /// A tensor that is ever used on another queue has just been given to [`input`] or [`output`].
     pub unsafe fn launch(&self, geometry: Geometry, params: &[&[u8]]) -> Result<(), Error> {
+        refuse_in_recording("launch a raw function")?;
+        let Destination { gpu, lane } = Destination::current(gpu_of(&self.device, "Function")?);
         // SAFETY: the caller's promise, and the entry is loaded on this device.
-        unsafe { self.device.gpu().ok_or(NO_GPU)?.launch(self.entry, geometry, params) }
+        unsafe { gpu.launch(lane.stream, &self.entry, geometry, params) }
     }
 }
 
 impl Drop for Function {
     fn drop(&mut self) {
-        if let Some(gpu) = self.device.gpu() {
-            // SAFETY: this owns the entry.
-            unsafe { gpu.unload(self.entry) }
-        }
+        // SAFETY: this owns the entry.
+        let _ = self.device.gpu().map(|gpu| unsafe { gpu.unload(self.entry) });
     }
 }

@@ -5,19 +5,20 @@ mod name;
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use buffer::Buffer;
 
 use self::name::Name;
-use crate::gpu::Gpu;
-use crate::{Error, Target};
+use crate::gpu::{Direction, Gpu, Handle, cuda};
+use crate::queue::{Destination, refuse_in_recording};
+use crate::{Error, Target, lock};
 
 /// Somewhere that tensors live and kernels run: the CPU, a CUDA GPU or a simulated one.
 ///
-/// Clones are cheap, and opening one name twice gives the same device. Work on a device takes
-/// effect in the order of the calls that queued it, from whichever threads.
+/// Clones are cheap, and opening one name twice gives the same device. Work on a tensor takes
+/// effect in the order of the calls that asked for it, from whichever threads and queues.
 #[derive(Clone)]
 pub struct Device {
     /// `None` is the CPU.
@@ -26,10 +27,16 @@ pub struct Device {
 
 impl Device {
     /// The device that `TILE_DEVICE` names, else the first CUDA GPU if it is usable, else the CPU.
+    /// If there is a CUDA driver that cannot be used, a `tracing` warning says why.
     pub fn best() -> Result<Device, Error> {
         match std::env::var_os("TILE_DEVICE").filter(|name| !name.is_empty()) {
             Some(name) => Device::from_name(&name.to_string_lossy()),
-            None => Ok(Device::cuda(0).unwrap_or(Device::cpu())),
+            None => Ok(Device::cuda(0).unwrap_or_else(|error| {
+                if cuda::is_installed() {
+                    tracing::warn!(target: "tile_kernel::device", %error, "using the CPU");
+                }
+                Device::cpu()
+            })),
         }
     }
 
@@ -40,7 +47,7 @@ impl Device {
 
     /// The CUDA GPU with this number, from 0.
     pub fn cuda(ordinal: usize) -> Result<Device, Error> {
-        Device::shared(Name::Cuda(ordinal), || Gpu::cuda(ordinal))
+        Device::shared(Name::Cuda(ordinal), || Gpu::open_cuda(ordinal))
     }
 
     /// The device `cpu`, `cuda`, `cuda:N` or `sim:TARGET`, as `TILE_DEVICE` would name it.
@@ -64,7 +71,7 @@ impl Device {
     }
 
     /// A new simulated GPU that shares no memory or counters with any other. `seed` orders its
-    /// blocks and warps.
+    /// queues, blocks and warps.
     #[cfg(feature = "sim")]
     pub fn simulated(target: Target, seed: u64) -> Result<Device, Error> {
         use std::sync::atomic::{AtomicUsize, Ordering};
@@ -74,7 +81,8 @@ impl Device {
         Ok(Device { gpu: Some(Arc::new(Gpu::simulated(name, target, seed)?)) })
     }
 
-    /// What a simulated GPU counted in its latest launch, if that ran to its end.
+    /// Runs a simulated GPU's queued work, and gives what the last launch counted if it ran to its
+    /// end.
     #[cfg(feature = "sim")]
     pub fn counters(&self) -> Option<crate::Counters> {
         self.gpu()?.counters()
@@ -83,7 +91,7 @@ impl Device {
     /// The process's one device of this name, which stays open until the process ends.
     fn shared(name: Name, open: impl FnOnce() -> Result<Gpu, Error>) -> Result<Device, Error> {
         static OPEN: Mutex<Vec<(Name, Device)>> = Mutex::new(Vec::new());
-        let mut devices = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut devices = lock(&OPEN);
         if let Some((_, device)) = devices.iter().find(|(known, _)| *known == name) {
             return Ok(device.clone());
         }
@@ -104,22 +112,69 @@ impl Device {
 
     /// Whether it is a simulated GPU, whose speed says nothing of a real one's.
     pub fn is_simulated(&self) -> bool {
-        self.gpu().is_some_and(Gpu::is_simulated)
+        self.gpu().is_some_and(|gpu| gpu.cuda().is_none())
     }
 
-    /// Waits for all queued work, and reports any fault in it.
+    /// The major and minor version of CUDA that its driver supports, if it is a CUDA GPU.
+    pub fn driver_version(&self) -> Option<(u32, u32)> {
+        Some(self.gpu()?.cuda()?.version())
+    }
+
+    /// Waits for the work of all its queues, and reports any fault in it.
     pub fn synchronize(&self) -> Result<(), Error> {
-        self.gpu().map_or(Ok(()), Gpu::synchronize)
+        refuse_in_recording("wait")?;
+        self.gpu().map_or(Ok(()), Gpu::synchronize_all)
     }
 
-    /// Waits for what `work` queues, and says how long that took: between two events on a CUDA
-    /// GPU, and by the host's clock elsewhere.
+    /// Waits for all queued work, and gives the memory of dropped tensors back to the system. Until
+    /// then a GPU keeps it for new ones.
+    pub fn trim(&self) -> Result<(), Error> {
+        refuse_in_recording("wait")?;
+        self.gpu().map_or(Ok(()), Gpu::trim)
+    }
+
+    /// Waits for what `work` puts on this thread's queue, and says how long that took: between two
+    /// events on a CUDA GPU, and by the host's clock elsewhere.
     pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
+        refuse_in_recording("wait")?;
         if let Some(gpu) = self.gpu() {
-            return gpu.time(work);
+            return gpu.time(Destination::current(gpu).lane, work);
         }
         let start = Instant::now();
         work().map(|()| start.elapsed())
+    }
+
+    /// # Safety
+    /// As [`Gpu::zero`]. The CPU ignores the stream.
+    pub(crate) unsafe fn zero(&self, stream: Handle, to: u64, bytes: usize) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.gpu() {
+                Some(gpu) => gpu.zero(stream, to, bytes)?,
+                None => (to as *mut u8).write_bytes(0, bytes),
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As [`Gpu::copy`]. The CPU ignores the stream.
+    pub(crate) unsafe fn copy(
+        &self,
+        stream: Handle,
+        direction: Direction,
+        to: u64,
+        from: u64,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.gpu() {
+                Some(gpu) => gpu.copy(stream, direction, to, from, bytes)?,
+                None => (to as *mut u8).copy_from_nonoverlapping(from as _, bytes),
+            }
+        }
+        Ok(())
     }
 
     #[inline]

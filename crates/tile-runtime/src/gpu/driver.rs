@@ -1,10 +1,9 @@
-//! The calls in which a real GPU and a simulated one differ. They decide nothing.
+//! The calls in which one kind of GPU differs from another. They decide nothing.
 
 use std::any::Any;
-use std::mem::MaybeUninit;
 use std::time::Duration;
 
-/// A module, function or event.
+/// A stream, module, function, event or graph.
 pub(crate) type Handle = usize;
 
 /// A call that failed.
@@ -19,6 +18,8 @@ pub(crate) enum FailureKind {
     OutOfMemory,
     /// A kernel did something undefined.
     Fault,
+    /// The code of a module was refused. The cause holds the compiler's log.
+    Refused,
     Other,
 }
 
@@ -33,36 +34,81 @@ pub struct Geometry {
     pub shared_bytes: u32,
 }
 
-/// One GPU with one queue. Fills, copies, launches and events may still be queued on return.
+/// A loaded module, and the function that is wanted from it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub module: Handle,
+    pub function: Handle,
+    /// Registers for each thread, if the driver says.
+    pub registers: Option<usize>,
+}
+
+/// Which side of a copy is the host's memory.
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    FromHost,
+    ToHost,
+    OnDevice,
+}
+
+/// One GPU. A stream runs its work in order, at any time after it is queued, and streams are in no
+/// order but that of their waits.
 ///
 /// The unsafe calls need live handles from this driver, and non-empty ranges within its
-/// allocations. Host memory that they are given stays put until the next `synchronize`.
+/// allocations. Host memory that a copy is given stays put until the copy has been waited for.
 pub(crate) trait Driver: Any + Send + Sync {
-    fn synchronize(&self) -> Result<(), Failure>;
+    /// The stream lasts as long as the driver.
+    fn create_stream(&self) -> Result<Handle, Failure>;
+    unsafe fn synchronize(&self, stream: Handle) -> Result<(), Failure>;
 
-    fn allocate(&self, bytes: usize) -> Result<u64, Failure>;
-    unsafe fn free(&self, address: u64) -> Result<(), Failure>;
-    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<(), Failure>;
-    unsafe fn upload(&self, to: u64, from: &[u8]) -> Result<(), Failure>;
-    unsafe fn download(&self, to: &mut [MaybeUninit<u8>], from: u64) -> Result<(), Failure>;
-    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<(), Failure>;
+    /// Memory that later work on `stream` may use.
+    unsafe fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64, Failure>;
+    /// Frees memory when `stream` gets here.
+    unsafe fn free(&self, stream: Handle, address: u64) -> Result<(), Failure>;
+    /// Gives freed memory back to the system.
+    fn trim(&self) -> Result<(), Failure>;
+    /// Host memory that copies need not stage, or `None` if any will do.
+    fn allocate_pinned(&self, bytes: usize) -> Result<Option<u64>, Failure>;
+    unsafe fn free_pinned(&self, address: u64) -> Result<(), Failure>;
+    unsafe fn zero(&self, stream: Handle, address: u64, bytes: usize) -> Result<(), Failure>;
+    unsafe fn copy(
+        &self,
+        stream: Handle,
+        direction: Direction,
+        to: u64,
+        from: u64,
+        bytes: usize,
+    ) -> Result<(), Failure>;
 
-    /// On failure the cause holds the compiler's log.
-    fn load_module(&self, ptx: &str) -> Result<Handle, Failure>;
-    unsafe fn unload_module(&self, module: Handle) -> Result<(), Failure>;
-    unsafe fn function(&self, module: Handle, entry: &str) -> Result<Handle, Failure>;
-    unsafe fn allow_shared(&self, function: Handle, bytes: u32) -> Result<(), Failure>;
+    /// Loads `entry`, for launches with up to `shared_bytes` of dynamic shared memory.
+    fn load(&self, code: &str, entry: &str, shared_bytes: u32) -> Result<Entry, Failure>;
+    /// No queued work uses the module.
+    unsafe fn unload(&self, module: Handle) -> Result<(), Failure>;
     /// `params` has the bytes of each of the entry's parameters, which are copied at once.
     unsafe fn launch(
         &self,
+        stream: Handle,
         function: Handle,
         geometry: Geometry,
         params: &[&[u8]],
     ) -> Result<(), Failure>;
 
-    fn create_event(&self) -> Result<Handle, Failure>;
+    /// A new event, which is reached once all that is now on `stream` is done.
+    unsafe fn record(&self, stream: Handle, timed: bool) -> Result<Handle, Failure>;
+    /// It need not have been reached, and waits for it still hold.
     unsafe fn destroy_event(&self, event: Handle) -> Result<(), Failure>;
-    unsafe fn record(&self, event: Handle) -> Result<(), Failure>;
-    /// The time between two events that the queue has passed.
+    /// Holds back later work on `stream`.
+    unsafe fn wait(&self, stream: Handle, event: Handle) -> Result<(), Failure>;
+    unsafe fn is_reached(&self, event: Handle) -> Result<bool, Failure>;
+    unsafe fn block_until(&self, event: Handle) -> Result<(), Failure>;
+    /// The time between two timed events that have been reached.
     unsafe fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration, Failure>;
+
+    /// A stream that only notes the launches, fills and device copies that this thread gives it.
+    fn begin_graph(&self) -> Result<Handle, Failure>;
+    /// Ends such a stream, and gives what it noted.
+    unsafe fn end_graph(&self, stream: Handle) -> Result<Handle, Failure>;
+    unsafe fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<(), Failure>;
+    /// Launches of it that are queued still run.
+    unsafe fn destroy_graph(&self, graph: Handle) -> Result<(), Failure>;
 }

@@ -1,24 +1,26 @@
-//! The host's side of a GPU: memory, modules, launches and timing, written once over a [`Driver`].
+//! The host's side of a GPU: memory, modules, launches and events, written once over a [`Driver`].
 
-mod cuda;
+pub(crate) mod cuda;
 mod driver;
-mod library;
+mod lanes;
 #[cfg(feature = "sim")]
 mod simulator;
+#[cfg(feature = "sim")]
+mod timeline;
 
 use std::any::Any;
-use std::mem::MaybeUninit;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub use driver::Geometry;
+pub(crate) use driver::{Direction, Entry, Handle};
+pub(crate) use lanes::{Lane, MAX_LANES, StreamOwner};
 
-use self::driver::{Driver, Failure, FailureKind, Handle};
+use self::driver::{Driver, Failure, FailureKind};
+use self::lanes::Slot;
+use crate::queue::Watchers;
 use crate::trie::Trie;
-use crate::{Error, Target};
-
-/// Dynamic shared memory that a function gets without asking.
-const SHARED_WITHOUT_OPT_IN: usize = 48 * 1024;
+use crate::{Error, Target, lock};
 
 /// Parameters that a launch holds without the heap.
 pub(crate) const INLINE_PARAMS: usize = 128;
@@ -26,7 +28,10 @@ pub(crate) const INLINE_PARAMS: usize = 128;
 pub(crate) struct Gpu {
     pub name: String,
     pub target: Target,
-    driver: Box<dyn Driver>,
+    pub default_lane: Lane,
+    pub watchers: Watchers,
+    driver: Arc<dyn Driver>,
+    lanes: Mutex<Vec<Slot>>,
     /// They stay loaded as long as the GPU is open.
     kernels: Trie<LoadedKernel>,
 }
@@ -37,20 +42,39 @@ struct LoadedKernel {
     entry: OnceLock<Entry>,
 }
 
-/// A loaded module, and the function that is wanted from it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry {
-    module: Handle,
-    function: Handle,
+/// One of the driver's events, destroyed when this is dropped.
+pub(crate) struct Marker {
+    driver: Arc<dyn Driver>,
+    handle: Handle,
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        // SAFETY: this owns the handle.
+        let _ = unsafe { self.driver.destroy_event(self.handle) };
+    }
 }
 
 impl Gpu {
-    fn new(name: String, target: Target, driver: impl Driver) -> Gpu {
-        Gpu { name, target, driver: Box::new(driver), kernels: Trie::new() }
+    fn new(name: String, target: Target, driver: impl Driver) -> Result<Gpu, Failure> {
+        let stream = driver.create_stream()?;
+        Ok(Gpu {
+            name,
+            target,
+            default_lane: Lane { index: 0, stream },
+            watchers: Watchers::default(),
+            driver: Arc::new(driver),
+            lanes: Mutex::new(vec![Slot::leased(stream)]),
+            kernels: Trie::new(),
+        })
     }
 
-    pub fn is_simulated(&self) -> bool {
-        !(&*self.driver as &dyn Any).is::<cuda::Cuda>()
+    fn driver_as<D: Driver>(&self) -> Option<&D> {
+        (&*self.driver as &dyn Any).downcast_ref()
+    }
+
+    pub fn cuda(&self) -> Option<&cuda::Cuda> {
+        self.driver_as()
     }
 
     #[cold]
@@ -62,93 +86,95 @@ impl Gpu {
         }
     }
 
-    fn check<T>(&self, result: Result<T, Failure>) -> Result<T, Error> {
+    #[inline]
+    pub fn check<T>(&self, result: Result<T, Failure>) -> Result<T, Error> {
         result.map_err(|failure| self.error(failure))
     }
 
-    pub fn synchronize(&self) -> Result<(), Error> {
-        self.check(self.driver.synchronize())
-    }
-
-    /// Drivers refuse empty ranges, so no bytes are at address 0, and moving them does nothing.
-    pub fn allocate(&self, bytes: usize) -> Result<u64, Error> {
-        if bytes == 0 {
-            return Ok(0);
-        }
-        self.driver.allocate(bytes).map_err(|failure| match failure.kind {
+    fn check_allocation<T>(&self, result: Result<T, Failure>, bytes: usize) -> Result<T, Error> {
+        result.map_err(|failure| match failure.kind {
             FailureKind::OutOfMemory => Error::OutOfMemory { device: self.name.clone(), bytes },
             _ => self.error(failure),
         })
     }
 
-    /// Frees memory once queued work is done with it. If that cannot be known, it leaks: a fault
-    /// is reported again by the next call.
-    ///
-    /// # Safety
-    /// `address` is from [`Gpu::allocate`], and is not used again.
-    pub unsafe fn free(&self, address: u64) {
-        if address != 0 {
-            // SAFETY: the caller's promise, and the queue is empty.
-            let _ = self.driver.synchronize().and_then(|()| unsafe { self.driver.free(address) });
+    /// Drivers refuse empty ranges, so no bytes are at address 0, and moving them does nothing.
+    pub fn allocate(&self, lane: Lane, bytes: usize) -> Result<u64, Error> {
+        if bytes == 0 {
+            return Ok(0);
         }
+        // SAFETY: a lane's stream is live.
+        let allocate = || unsafe { self.driver.allocate(lane.stream, bytes) };
+        let mut allocation = allocate();
+        if allocation.as_ref().is_err_and(|failure| failure.kind == FailureKind::OutOfMemory) {
+            // Memory that was dropped on another lane may not be free yet.
+            self.trim()?;
+            allocation = allocate();
+        }
+        self.check_allocation(allocation, bytes)
     }
 
     /// # Safety
-    /// The range is within an allocation.
-    pub unsafe fn zero(&self, address: u64, bytes: usize) -> Result<(), Error> {
+    /// `address` is from [`Gpu::allocate`], and all work that uses it comes before `lane`'s next.
+    pub unsafe fn free(&self, lane: Lane, address: u64) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        if bytes == 0 { Ok(()) } else { self.check(unsafe { self.driver.zero(address, bytes) }) }
+        self.check(unsafe { self.driver.free(lane.stream, address) })
+    }
+
+    pub fn trim(&self) -> Result<(), Error> {
+        self.synchronize_all()?;
+        self.check(self.driver.trim())
+    }
+
+    pub fn allocate_pinned(&self, bytes: usize) -> Result<Option<u64>, Error> {
+        self.check_allocation(self.driver.allocate_pinned(bytes), bytes)
     }
 
     /// # Safety
-    /// The ranges are within allocations, and apart.
-    pub unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<(), Error> {
+    /// `address` is from [`Gpu::allocate_pinned`], and nothing uses it any more.
+    pub unsafe fn free_pinned(&self, address: u64) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        if bytes == 0 { Ok(()) } else { self.check(unsafe { self.driver.copy(to, from, bytes) }) }
+        self.check(unsafe { self.driver.free_pinned(address) })
     }
 
     /// # Safety
-    /// The destination is within an allocation.
-    pub unsafe fn upload(&self, to: u64, from: &[u8]) -> Result<(), Error> {
-        if !from.is_empty() {
-            // SAFETY: the caller's promise, and `from` outlives the wait.
-            self.check(unsafe { self.driver.upload(to, from) })?;
+    /// The stream is live, and the range is within an allocation.
+    pub unsafe fn zero(&self, stream: Handle, address: u64, bytes: usize) -> Result<(), Error> {
+        if bytes == 0 {
+            return Ok(());
         }
-        self.synchronize()
+        // SAFETY: the caller's promise.
+        self.check(unsafe { self.driver.zero(stream, address, bytes) })
     }
 
     /// # Safety
-    /// The source is within an allocation.
-    pub unsafe fn download(&self, to: &mut [MaybeUninit<u8>], from: u64) -> Result<(), Error> {
-        if !to.is_empty() {
-            // SAFETY: the caller's promise, and `to` outlives the wait.
-            self.check(unsafe { self.driver.download(to, from) })?;
+    /// The stream is live. The ranges are apart and within allocations, and one on the host stays
+    /// put until the copy has been waited for.
+    pub unsafe fn copy(
+        &self,
+        stream: Handle,
+        direction: Direction,
+        to: u64,
+        from: u64,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        if bytes == 0 {
+            return Ok(());
         }
-        self.synchronize()
+        // SAFETY: the caller's promise.
+        self.check(unsafe { self.driver.copy(stream, direction, to, from, bytes) })
     }
 
     /// Loads `entry` of a module, for launches with up to `shared_bytes` of dynamic shared memory.
-    pub fn load(&self, ptx: &str, entry: &str, shared_bytes: usize) -> Result<Entry, Error> {
-        let refused = |failure: Failure| match failure.kind {
-            FailureKind::Other => {
+    pub fn load(&self, code: &str, entry: &str, shared_bytes: usize) -> Result<Entry, Error> {
+        let loaded = self.driver.load(code, entry, shared_bytes.try_into().unwrap_or(u32::MAX));
+        loaded.map_err(|failure| match failure.kind {
+            FailureKind::Refused => {
                 let (device, entry) = (self.name.clone(), entry.into());
                 Error::ModuleRefused { device, entry, log: failure.cause }
             }
             _ => self.error(failure),
-        };
-        let module = self.driver.load_module(ptx).map_err(refused)?;
-        // SAFETY: the handles are new, and nothing has been launched from them.
-        unsafe {
-            let prepared =
-                self.driver.function(module, entry).map_err(refused).and_then(|function| {
-                    if shared_bytes > SHARED_WITHOUT_OPT_IN {
-                        let bytes = shared_bytes.try_into().unwrap_or(u32::MAX);
-                        self.check(self.driver.allow_shared(function, bytes))?;
-                    }
-                    Ok(Entry { module, function })
-                });
-            prepared.inspect_err(|_| drop(self.driver.unload_module(module)))
-        }
+        })
     }
 
     /// What `load` gave the first time that it succeeded for this `id`.
@@ -157,66 +183,117 @@ impl Gpu {
         &self,
         id: u64,
         load: impl FnOnce() -> Result<Entry, Error>,
-    ) -> Result<Entry, Error> {
+    ) -> Result<&Entry, Error> {
         let unloaded = || LoadedKernel { id, loading: Mutex::new(()), entry: OnceLock::new() };
         let kernel = self.kernels.entry(id, |kernel| kernel.id == id, unloaded);
-        if let Some(&entry) = kernel.entry.get() {
+        if let Some(entry) = kernel.entry.get() {
             return Ok(entry);
         }
-        let _alone = kernel.loading.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&kernel.loading);
         match kernel.entry.get() {
-            Some(&entry) => Ok(entry),
-            None => load().map(|entry| *kernel.entry.get_or_init(|| entry)),
+            Some(entry) => Ok(entry),
+            None => load().map(|entry| kernel.entry.get_or_init(|| entry)),
         }
     }
 
-    /// Unloads a module once queued work is done with it, or leaks it as [`Gpu::free`] does.
+    /// Unloads a module once queued work is done with it. If that cannot be known, it leaks.
     ///
     /// # Safety
     /// `entry` is from [`Gpu::load`], and is not used again.
-    pub unsafe fn unload(&self, entry: Entry) {
-        // SAFETY: the caller's promise, and the queue is empty.
-        let unload = |()| unsafe { self.driver.unload_module(entry.module) };
-        let _ = self.driver.synchronize().and_then(unload);
+    pub unsafe fn unload(&self, entry: Entry) -> Result<(), Error> {
+        self.synchronize_all()?;
+        // SAFETY: the caller's promise, and nothing is queued.
+        self.check(unsafe { self.driver.unload(entry.module) })
     }
 
     /// # Safety
-    /// `entry` is loaded here, `params` has the bytes of each of its parameters, and with them it
-    /// touches only memory that the caller may.
+    /// The stream is live, `entry` is loaded here, `params` has the bytes of each of its
+    /// parameters, and with them it touches only memory that the caller may.
     #[inline]
     pub unsafe fn launch(
         &self,
-        entry: Entry,
+        stream: Handle,
+        entry: &Entry,
         geometry: Geometry,
         params: &[&[u8]],
     ) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        self.check(unsafe { self.driver.launch(entry.function, geometry, params) })
+        self.check(unsafe { self.driver.launch(stream, entry.function, geometry, params) })
     }
 
-    pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
-        let driver = &*self.driver;
-        let create = || self.check(driver.create_event()).map(|handle| Event { driver, handle });
-        let (start, end) = (create()?, create()?);
-        // SAFETY: both events live to the end of the function.
-        let record = |event: &Event<'_>| self.check(unsafe { driver.record(event.handle) });
-        record(&start)?;
+    pub fn synchronize(&self, lane: Lane) -> Result<(), Error> {
+        // SAFETY: a lane's stream is live.
+        self.check(unsafe { self.driver.synchronize(lane.stream) })
+    }
+
+    /// Marks the end of all that is now on `lane`.
+    pub fn mark(&self, lane: Lane, timed: bool) -> Result<Marker, Error> {
+        // SAFETY: a lane's stream is live.
+        let handle = self.check(unsafe { self.driver.record(lane.stream, timed) })?;
+        Ok(Marker { driver: self.driver.clone(), handle })
+    }
+
+    /// Holds back later work on `lane` until `marker`, which may be any GPU's.
+    pub fn wait(&self, lane: Lane, marker: &Marker) -> Result<(), Error> {
+        let is_cuda = (&*marker.driver as &dyn Any).is::<cuda::Cuda>();
+        if Arc::ptr_eq(&self.driver, &marker.driver) || is_cuda && self.cuda().is_some() {
+            // SAFETY: both are live, and a CUDA stream can wait for any CUDA GPU's event.
+            self.check(unsafe { self.driver.wait(lane.stream, marker.handle) })
+        } else {
+            self.block_until(marker)
+        }
+    }
+
+    pub fn is_reached(&self, marker: &Marker) -> Result<bool, Error> {
+        // SAFETY: a marker owns its event.
+        self.check(unsafe { marker.driver.is_reached(marker.handle) })
+    }
+
+    pub fn block_until(&self, marker: &Marker) -> Result<(), Error> {
+        // SAFETY: a marker owns its event.
+        self.check(unsafe { marker.driver.block_until(marker.handle) })
+    }
+
+    pub fn time(
+        &self,
+        lane: Lane,
+        work: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<Duration, Error> {
+        let start = self.mark(lane, true)?;
         work()?;
-        record(&end)?;
-        self.synchronize()?;
-        // SAFETY: as above.
-        self.check(unsafe { driver.elapsed(start.handle, end.handle) })
+        let end = self.mark(lane, true)?;
+        self.block_until(&end)?;
+        // SAFETY: both are timed, and have been reached.
+        self.check(unsafe { self.driver.elapsed(start.handle, end.handle) })
     }
-}
 
-struct Event<'a> {
-    driver: &'a dyn Driver,
-    handle: Handle,
-}
+    /// The graph of what `queue_all` puts on the stream that it is given.
+    pub fn capture(
+        &self,
+        queue_all: impl FnOnce(Handle) -> Result<(), Error>,
+    ) -> Result<Handle, Error> {
+        let stream = self.check(self.driver.begin_graph())?;
+        let queued = queue_all(stream);
+        // SAFETY: this thread began the stream.
+        let graph = self.check(unsafe { self.driver.end_graph(stream) });
+        if let (Err(_), &Ok(graph)) = (&queued, &graph) {
+            // SAFETY: nothing else has the handle.
+            let _ = unsafe { self.destroy_graph(graph) };
+        }
+        queued.and(graph)
+    }
 
-impl Drop for Event<'_> {
-    fn drop(&mut self) {
-        // SAFETY: this owns the handle. An event may be destroyed while it is queued.
-        let _ = unsafe { self.driver.destroy_event(self.handle) };
+    /// # Safety
+    /// The handles are live, and the graph touches only memory that the caller may.
+    pub unsafe fn launch_graph(&self, stream: Handle, graph: Handle) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        self.check(unsafe { self.driver.launch_graph(stream, graph) })
+    }
+
+    /// # Safety
+    /// `graph` is from [`Gpu::capture`], and is not used again.
+    pub unsafe fn destroy_graph(&self, graph: Handle) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        self.check(unsafe { self.driver.destroy_graph(graph) })
     }
 }

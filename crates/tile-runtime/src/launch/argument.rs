@@ -1,8 +1,13 @@
 //! Run-time arguments with their types erased and their borrows kept.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use tile_ir::ParamKind;
 
-use crate::{Device, Element, ElementType, Field, Tensor, TensorMut};
+use crate::device::Buffer;
+use crate::queue::{Access, Touch};
+use crate::{Element, ElementType, Field, Tensor, TensorMut};
 
 /// One run-time argument of a [`Call`](crate::Call).
 pub struct Argument<'a> {
@@ -11,7 +16,7 @@ pub struct Argument<'a> {
     /// Of a tensor's first element on its device, or of a scalar on the host.
     pub(super) address: u64,
     /// `None` for a scalar.
-    pub(super) device: Option<&'a Device>,
+    pub(super) buffer: Option<&'a Arc<Buffer>>,
     pub(super) extents: &'a [usize],
     strides: &'a [isize],
 }
@@ -23,7 +28,7 @@ impl<'a> Argument<'a> {
             element: T::TYPE,
             kind: ParamKind::Scalar,
             address: std::ptr::from_ref(value) as u64,
-            device: None,
+            buffer: None,
             extents: &[],
             strides: &[],
         }
@@ -36,7 +41,7 @@ impl<'a> Argument<'a> {
             element: T::TYPE,
             kind: ParamKind::Tensor { rank: N, writable: false },
             address: tensor.address(),
-            device: Some(tensor.device()),
+            buffer: Some(tensor.buffer()),
             extents,
             strides,
         }
@@ -48,6 +53,28 @@ impl<'a> Argument<'a> {
     ) -> Argument<'a> {
         let kind = ParamKind::Tensor { rank: N, writable: true };
         Argument { kind, ..Argument::tensor((*tensor).as_tensor()) }
+    }
+
+    #[inline]
+    pub(super) fn is_output(&self) -> bool {
+        matches!(self.kind, ParamKind::Tensor { writable: true, .. })
+    }
+
+    #[inline]
+    pub(super) fn touch(&self) -> Option<Touch<'a>> {
+        Some((self.buffer?, if self.is_output() { Access::Write } else { Access::Read }))
+    }
+
+    /// The addresses from a tensor's lowest byte to its highest, if it has any.
+    pub(super) fn span(&self) -> Option<Range<u64>> {
+        self.buffer.filter(|_| !self.extents.contains(&0))?;
+        let size = self.element.size() as u64;
+        let mut span = self.address..self.address + size;
+        for (&extent, &stride) in self.extents.iter().zip(self.strides) {
+            let reach = (extent as u64 - 1) * stride.unsigned_abs() as u64 * size;
+            if stride < 0 { span.start -= reach } else { span.end += reach }
+        }
+        Some(span)
     }
 
     /// The axis along which neighbours are adjacent. If there is none, the last axis can be

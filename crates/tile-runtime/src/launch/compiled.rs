@@ -1,16 +1,18 @@
 //! A variant compiled for a GPU, and how a launch fills its parameters.
 
 use std::fmt;
-use std::sync::Arc;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 use tile_codegen::{GpuCode, SlotSource};
-use tile_ir::{Kernel, Lowered};
+use tile_ir::{Kernel, Lowered, passes};
 
-use super::Argument;
 use super::traced::Binding;
-use crate::gpu::{Geometry, Gpu, INLINE_PARAMS};
+use super::{Argument, description};
+use crate::gpu::{Entry, Geometry, Gpu, INLINE_PARAMS};
 use crate::{Error, Schedule, Target};
 
 /// A kernel compiled for a GPU. Clones are cheap.
@@ -20,14 +22,20 @@ pub struct Compiled(Arc<Variant>);
 struct Variant {
     /// What each GPU knows it by, once loaded there.
     id: u64,
-    ir: Lowered,
+    /// As traced, with the facts that the code assumes.
+    kernel: Kernel,
+    /// Code from the disk cache comes without it.
+    ir: OnceLock<Lowered>,
     code: GpuCode,
+    registers: OnceLock<usize>,
 }
 
 impl Compiled {
-    pub(super) fn new(ir: Lowered, code: GpuCode) -> Compiled {
+    pub(super) fn new(kernel: Kernel, ir: Option<Lowered>, code: GpuCode) -> Compiled {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Compiled(Arc::new(Variant { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), ir, code }))
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let ir = ir.map_or_else(OnceLock::new, OnceLock::from);
+        Compiled(Arc::new(Variant { id, kernel, ir, code, registers: OnceLock::new() }))
     }
 
     /// The PTX.
@@ -42,7 +50,8 @@ impl Compiled {
 
     /// The lowered IR that it was made from, with what it assumes of a launch. `Display` prints it.
     pub fn ir(&self) -> &Kernel {
-        &self.0.ir
+        let lower = || passes::lower(&self.0.kernel).expect("this compiler has lowered it before");
+        self.0.ir.get_or_init(lower) as &Lowered
     }
 
     /// What it runs on.
@@ -65,23 +74,63 @@ impl Compiled {
         self.0.code.schedule
     }
 
-    /// Queues the `blocks` blocks of `grid`, in turns of at most `TURN`.
+    /// Registers for each thread. The driver chooses them, so they are known only once a CUDA GPU has
+    /// loaded this variant, for a launch or `warm_up!`.
+    pub fn registers(&self) -> Option<usize> {
+        self.0.registers.get().copied()
+    }
+
+    /// JSON that says how to launch the PTX and what it assumes. `docs/export.md` gives its form.
+    pub fn description(&self) -> String {
+        format!("{:#}\n", description::describe(&self.0.kernel, &self.0.code))
+    }
+
+    /// Writes the PTX to `STEM.ptx` and its [description](Compiled::description) to `STEM.json`.
+    pub fn export(&self, stem: impl AsRef<Path>) -> Result<(), Error> {
+        for (extension, text) in [("ptx", self.text()), ("json", &self.description())] {
+            let path = stem.as_ref().with_added_extension(extension);
+            let written = std::fs::write(&path, text);
+            written.map_err(|cause| Error::File { verb: "write", path, cause })?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn load<'a>(&self, gpu: &'a Gpu) -> Result<&'a Entry, Error> {
+        gpu.load_once(self.0.id, || self.load_anew(gpu))
+    }
+
+    #[cold]
+    fn load_anew(&self, gpu: &Gpu) -> Result<Entry, Error> {
+        let (start, Variant { kernel, code, registers, .. }) = (Instant::now(), &*self.0);
+        let entry = gpu.load(&code.text, &code.entry, code.shared_bytes)?;
+        entry.registers.map(|count| registers.set(count));
+        tracing::info!(
+            target: "tile_kernel::compile",
+            kernel = kernel.name,
+            device = gpu.name,
+            registers = entry.registers,
+            elapsed = ?start.elapsed(),
+            "loaded a variant"
+        );
+        Ok(entry)
+    }
+
+    /// Calls `launch` with the geometry and parameters of each turn of at most `TURN` blocks.
     ///
     /// # Safety
-    /// This variant covers the grid and the arguments, which are on `gpu`, and `bindings` are its.
-    pub(super) unsafe fn launch<const TURN: u64>(
+    /// `bindings` are this variant's, and are to these arguments.
+    #[inline]
+    pub(super) unsafe fn in_turns<const TURN: u64>(
         &self,
-        gpu: &Gpu,
         bindings: &[Binding],
         arguments: &[Argument<'_>],
-        grid: [u64; 3],
-        blocks: u64,
+        (grid, blocks): ([u64; 3], u64),
+        mut launch: impl FnMut(Geometry, &[&[u8]]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let Variant { id, code, .. } = &*self.0;
+        let code = &self.0.code;
         let mut done = 0;
         while done < blocks {
-            let entry =
-                gpu.load_once(*id, || gpu.load(&code.text, &code.entry, code.shared_bytes))?;
             let value = |source| match source {
                 SlotSource::Address(param) => bindings[param.index()].address(arguments),
                 SlotSource::Extent(param, axis) => {
@@ -113,8 +162,7 @@ impl Compiled {
                 block: [code.threads as u32, 1, 1],
                 shared_bytes: code.shared_bytes as u32,
             };
-            // SAFETY: the caller's promise, and each slot has what the code asked for.
-            unsafe { gpu.launch(entry, geometry, &params)? };
+            launch(geometry, &params)?;
             done += turn;
         }
         Ok(())
@@ -128,6 +176,7 @@ impl fmt::Debug for Compiled {
             .field("target", &self.target())
             .field("threads", &self.threads())
             .field("shared_bytes", &self.shared_bytes())
+            .field("registers", &self.registers())
             .field("schedule", &self.schedule())
             .finish_non_exhaustive()
     }

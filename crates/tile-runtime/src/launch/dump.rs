@@ -17,9 +17,14 @@ pub(super) struct Dump {
 }
 
 impl Dump {
+    /// Where dumps are wanted, if they are.
+    pub fn folder() -> Option<PathBuf> {
+        std::env::var_os("TILE_DUMP").filter(|path| !path.is_empty()).map(PathBuf::from)
+    }
+
     /// Writes the IR if dumps are wanted, so that it is there even if the back end refuses it.
     pub fn start(ir: &Lowered, target: &str, schedule: Schedule) -> Result<Option<Dump>, Error> {
-        let Some(folder) = std::env::var_os("TILE_DUMP").filter(|path| !path.is_empty()) else {
+        let Some(folder) = Dump::folder() else {
             return Ok(None);
         };
         let kernel: &tile_ir::Kernel = ir;
@@ -29,7 +34,7 @@ impl Dump {
         let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let name: String = kernel.name.chars().take(MAX_NAME_CHARS).map(safe).collect();
         let stem = format!("{name}.{target}.{:016x}", hasher.finish());
-        let dump = Dump { folder: folder.into(), stem };
+        let dump = Dump { folder, stem };
         dump.write("tir", &kernel.to_string())?;
         Ok(Some(dump))
     }

@@ -9,8 +9,10 @@ mod cache;
 mod compiled;
 mod constant;
 mod cpu;
+mod description;
 mod dump;
 mod options;
+mod order;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -30,7 +32,9 @@ use tile_ir::{Diagnostics, Kernel};
 use self::options::count_blocks;
 use self::signature::GridClass;
 use self::traced::Traced;
-use crate::Error;
+use crate::gpu::{Geometry, Gpu};
+use crate::queue::{Destination, Queue, is_recording, record};
+use crate::{Device, DiskCache, Error};
 
 /// A kernel and its arguments: what `launch!` and `compile!` expand to.
 pub struct Call<'a, C, F> {
@@ -56,18 +60,32 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     pub unsafe fn launch(self, options: &LaunchOptions) -> Result<(), Error> {
         let arguments = self.arguments;
         // SAFETY: the caller's promise.
-        unsafe { launch(self.traced()?, arguments, options) }
+        unsafe { Launch::new(self.traced()?, arguments, options)?.run() }
+    }
+
+    /// Does all that [`Call::launch`] would, but run: it compiles the variant, and has a GPU load it.
+    /// The CPU has no code to give.
+    pub fn warm_up(self, options: &LaunchOptions) -> Result<Option<Compiled>, Error> {
+        let arguments = self.arguments;
+        let launch = Launch::new(self.traced()?, arguments, options)?;
+        let Some(gpu) = launch.device.gpu() else {
+            return launch.traced.for_cpu(arguments).map(|_| None);
+        };
+        let code = launch.code(gpu)?;
+        code.load(gpu).map(|_| Some(code.clone()))
     }
 
     /// Compiles the kernel for a GPU that need not be there. Of the tensors it reads only extents,
-    /// strides and alignment, so they may be on any devices.
+    /// strides and alignment, so they may be on any devices. It never uses the disk cache.
     pub fn compile(self, options: &CompileOptions) -> Result<Compiled, Error> {
         let grid = match options.grid {
             Some(grid) => GridClass::of(grid, count_blocks(grid)?),
             None => GridClass::SMALL,
         };
         let arguments = self.arguments;
-        self.traced()?.for_gpu(options.target, options.schedule, arguments, grid).cloned()
+        self.traced()?
+            .for_gpu((options.target, options.schedule), arguments, grid, || None)
+            .cloned()
     }
 
     fn traced(self) -> Result<&'a Traced, Error> {
@@ -77,35 +95,111 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     }
 }
 
-/// # Safety
-/// As [`Call::launch`].
-unsafe fn launch(
-    traced: &Traced,
-    arguments: &[Argument<'_>],
-    options: &LaunchOptions,
-) -> Result<(), Error> {
-    let device = traced.device_of(arguments, options.device.as_ref())?;
-    let (grid, blocks) = (options.grid, count_blocks(options.grid)?);
-    // An empty grid still compiles, so that a kernel's mistakes do not depend on its data.
-    match device.gpu() {
-        Some(gpu) => {
-            let class = GridClass::of(grid, blocks);
-            let code = traced.for_gpu(gpu.target, options.schedule, arguments, class)?;
-            // SAFETY: the variant covers these arguments, which are borrowed and on this GPU.
-            unsafe {
-                code.launch::<{ GpuCode::MAX_BLOCKS }>(
-                    gpu,
-                    &traced.bindings,
-                    arguments,
-                    grid,
-                    blocks,
-                )
+/// A launch whose device is known. An empty grid still compiles, so that a kernel's mistakes do not
+/// depend on its data.
+struct Launch<'a> {
+    traced: &'a Traced,
+    arguments: &'a [Argument<'a>],
+    options: &'a LaunchOptions,
+    device: &'a Device,
+    blocks: u64,
+}
+
+impl<'a> Launch<'a> {
+    #[inline]
+    fn new(
+        traced: &'a Traced,
+        arguments: &'a [Argument<'a>],
+        options: &'a LaunchOptions,
+    ) -> Result<Launch<'a>, Error> {
+        let of_queue = options.queue.as_ref().map(Queue::device);
+        let device = traced.device_of(arguments, options.device.as_ref().or(of_queue))?;
+        if let Some(found) = of_queue.filter(|&found| found != device) {
+            return Err(traced.wrong_device("queue", found, device));
+        }
+        Ok(Launch { traced, arguments, options, device, blocks: count_blocks(options.grid)? })
+    }
+
+    #[inline]
+    fn code(&self, gpu: &Gpu) -> Result<&'a Compiled, Error> {
+        let class = GridClass::of(self.options.grid, self.blocks);
+        // Tests on the simulator leave nothing in the user's cache.
+        let disk = || match self.device.is_simulated() {
+            true => DiskCache::from_environment(),
+            false => DiskCache::of_user(),
+        };
+        self.traced.for_gpu((gpu.target, self.options.schedule), self.arguments, class, disk)
+    }
+
+    /// # Safety
+    /// As [`Call::launch`].
+    unsafe fn run(&self) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.device.gpu() {
+                Some(gpu) => self.run_on_gpu(gpu),
+                None => self.run_on_cpu(),
             }
         }
-        None => {
-            let program = traced.for_cpu(arguments)?;
-            // SAFETY: the variant covers these arguments, which are borrowed and on the CPU.
-            unsafe { cpu::run(program, &traced.bindings, arguments, grid) }
+    }
+
+    /// # Safety
+    /// As [`Call::launch`], and the arguments are on the CPU.
+    unsafe fn run_on_cpu(&self) -> Result<(), Error> {
+        let &Launch { traced, arguments, device, .. } = self;
+        let (program, mut params) = (traced.for_cpu(arguments)?, cpu::Params::default());
+        // SAFETY: the variant covers these arguments, which are borrowed now. A graph runs its steps
+        // only with the use of their buffers.
+        unsafe {
+            params.fill(&traced.bindings, arguments);
+            if is_recording() {
+                let step = params.into_step(program.clone(), self.options.grid);
+                return record(device, arguments.iter().filter_map(Argument::touch), step);
+            }
+            params.run(program, self.options.grid)
         }
+    }
+
+    /// # Safety
+    /// As [`Call::launch`], and the arguments are on `gpu`.
+    unsafe fn run_on_gpu(&self, gpu: &Gpu) -> Result<(), Error> {
+        let code = self.code(gpu)?;
+        if self.blocks == 0 {
+            return Ok(());
+        }
+        let entry = code.load(gpu)?;
+        let touches = self.arguments.iter().filter_map(Argument::touch);
+        if is_recording() {
+            return self.in_turns(code, |geometry, params| {
+                let (device, entry) = (self.device.clone(), *entry);
+                let params: Vec<Vec<u8>> = params.iter().map(|bytes| bytes.to_vec()).collect();
+                let step = move |stream| {
+                    let params: Vec<&[u8]> = params.iter().map(Vec::as_slice).collect();
+                    let gpu = device.gpu().expect("it was recorded on a GPU");
+                    // SAFETY: as below. A graph runs its steps only with the use of their buffers.
+                    unsafe { gpu.launch(stream, &entry, geometry, &params) }
+                };
+                record(self.device, touches.clone(), Box::new(step))
+            });
+        }
+        let named = self.options.queue.as_ref().and_then(Queue::destination);
+        named.unwrap_or_else(|| Destination::current(gpu)).submit(touches, |stream| {
+            // SAFETY: the variant covers these arguments, which are borrowed and on this GPU, and
+            // each slot has what the code asked for.
+            self.in_turns(code, |geometry, params| unsafe {
+                gpu.launch(stream, entry, geometry, params)
+            })
+        })
+    }
+
+    #[inline]
+    fn in_turns(
+        &self,
+        code: &Compiled,
+        launch: impl FnMut(Geometry, &[&[u8]]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (bindings, grid) = (&self.traced.bindings, (self.options.grid, self.blocks));
+        // SAFETY: the bindings were made for arguments of these types.
+        unsafe { code.in_turns::<{ GpuCode::MAX_BLOCKS }>(bindings, self.arguments, grid, launch) }
     }
 }

@@ -1,7 +1,7 @@
 //! What `launch!` and `compile!` take after the call. Options own their values, so they can be
 //! computed from a tensor that the call then borrows mutably.
 
-use crate::{Device, Error, Schedule, Target};
+use crate::{Device, Error, Queue, Schedule, Target};
 
 /// The number of blocks along each of one to three axes.
 #[diagnostic::on_unimplemented(
@@ -41,12 +41,14 @@ pub struct LaunchOptions {
     pub(super) grid: [u64; 3],
     pub(super) schedule: Schedule,
     pub(super) device: Option<Device>,
+    pub(super) queue: Option<Queue>,
 }
 
 impl LaunchOptions {
     /// A launch over `grid`.
     pub fn new(grid: impl Grid) -> LaunchOptions {
-        LaunchOptions { grid: grid.extents(), schedule: Schedule::default(), device: None }
+        let (grid, schedule) = (grid.extents(), Schedule::default());
+        LaunchOptions { grid, schedule, device: None, queue: None }
     }
 
     /// Overrides choices of the GPU schedule. The CPU ignores it.
@@ -57,6 +59,11 @@ impl LaunchOptions {
     /// Says where to run, which a kernel with no tensor needs. Any tensors must be there.
     pub fn device(self, device: &Device) -> LaunchOptions {
         LaunchOptions { device: Some(device.clone()), ..self }
+    }
+
+    /// Says which queue gets the launch, in place of this thread's. Any tensors must be on its device.
+    pub fn queue(self, queue: &Queue) -> LaunchOptions {
+        LaunchOptions { queue: Some(queue.clone()), ..self }
     }
 }
 

@@ -78,6 +78,27 @@ impl Signature {
             && self.arguments.iter().zip(&launch.arguments).all(|(own, other)| own.covers(other))
     }
 
+    /// How this differs from `earlier`, for people. `name` gives an argument's name.
+    pub fn differences<'a>(&self, earlier: &Signature, name: impl Fn(usize) -> &'a str) -> String {
+        let mut found = Vec::new();
+        if self.grid != earlier.grid {
+            found.push("the grid's axes or size".into());
+        }
+        for (index, (new, old)) in self.arguments.iter().zip(&earlier.arguments).enumerate() {
+            let aspects = [
+                (new.alignment != old.alignment, "alignment"),
+                (new.unit_axis != old.unit_axis, "axis of stride 1"),
+                (new.stride_multiple != old.stride_multiple, "divisor of the strides"),
+                (new.small_strides != old.small_strides, "sign or size of the strides"),
+                (new.small_extents != old.small_extents, "size of the extents"),
+                (new.extent_multiples != old.extent_multiples, "divisors of the extents"),
+            ];
+            let changed = aspects.into_iter().filter(|&(changed, _)| changed);
+            found.extend(changed.map(|(_, aspect)| format!("the {aspect} of `{}`", name(index))));
+        }
+        found.join(", ")
+    }
+
     /// The same, in the compiler's terms, for each parameter of `kernel`.
     pub fn facts(&self, kernel: &Kernel, bindings: &[Binding]) -> LaunchFacts {
         let tensors = (kernel.params().zip(bindings))
@@ -130,7 +151,7 @@ impl TensorClass {
 
     #[inline]
     fn of(argument: &Argument<'_>, tiles: &TileMultiples) -> TensorClass {
-        if argument.device.is_none() {
+        if argument.buffer.is_none() {
             return TensorClass::ANY;
         }
         let (extents, unit_axis) = (argument.extents, argument.unit_axis());

@@ -150,7 +150,7 @@ fn assert_true_of<T: Element>(
 ) {
     let holds = |facts: IntFacts, value: i128| {
         let divides = value.unsigned_abs().is_multiple_of(facts.divisor().into());
-        assert!((facts.min()..=facts.max()).contains(&value) && divides, "{value} {facts:?} {x:?}");
+        assert!((facts.min()..=facts.max()).contains(&value) && divides, "{value} {facts:?}");
     };
     let (facts, arguments) =
         (assumed.facts(&traced.kernel, &traced.bindings), [Argument::tensor(x)]);
@@ -174,7 +174,7 @@ fn check_random_launches<T: Element>() {
     for round in 0..3000 {
         let (view, grid) = random_launch(&mut rng, &matrices[round % 3]);
         let own = signature(&traced, &view, grid);
-        let compile = |signature: &Signature| {
+        let compile = |signature: &Signature, _: Option<&Signature>| {
             compiled.set(compiled.get() + 1);
             Ok(signature.clone())
         };
@@ -236,16 +236,22 @@ fn each_turn_of_a_launch_gets_every_slot() {
         slots: slots.map(|(source, bytes)| Slot { source, bytes }).into(),
         schedule: Schedule::default(),
     };
-    let compiled = Compiled::new(tile_ir::Lowered::new(kernel.clone()).unwrap(), code);
+    let compiled = Compiled::new(kernel.clone(), None, code);
 
     let device = Device::simulated(Target::Sm80, 0).unwrap();
     let mut output = Tensor::<u32, 1>::zeros(&device, [11]).unwrap();
     let mut reversed = output.view_mut().flip(0).unwrap();
     let arguments = [Argument::scalar(&40_000_u16), Argument::tensor_mut(&mut reversed)];
     let bindings = Traced::new(kernel, &arguments).unwrap().bindings;
+    let gpu = device.gpu().unwrap();
+    let (entry, stream) = (compiled.load(gpu).unwrap(), gpu.default_lane.stream);
     // SAFETY: the ten blocks store to ten of the view's elements.
-    unsafe { compiled.launch::<4>(device.gpu().unwrap(), &bindings, &arguments, [2, 5, 1], 10) }
-        .unwrap();
+    let launched = unsafe {
+        compiled.in_turns::<4>(&bindings, &arguments, ([2, 5, 1], 10), |geometry, params| {
+            gpu.launch(stream, entry, geometry, params)
+        })
+    };
+    launched.unwrap();
     let expected: Vec<u32> = [0].into_iter().chain((40_016..40_026).rev()).collect();
     assert_eq!(output.to_vec().unwrap(), expected);
 }

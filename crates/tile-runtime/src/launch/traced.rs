@@ -1,17 +1,18 @@
 //! One instantiation of a kernel: its IR, how its parameters come from arguments, and its variants.
 
+use std::sync::Arc;
+
 use tile_cpu::Program;
 use tile_ir::{
-    Diagnostic, Diagnostics, Dtype, Kernel, Lowered, MAX_RANK, Mistake, OpKind, ParamKind, Span,
-    Window, passes,
+    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamKind, Span, Window,
 };
 
-use super::dump::Dump;
+use super::order::Order;
 use super::signature::{GridClass, Signature};
 use super::variants::Variants;
 use super::{Argument, Compiled};
 use crate::trie::Trie;
-use crate::{Device, Error, Field, Schedule, Target};
+use crate::{Device, DiskCache, Error, Field, Schedule, Target};
 
 /// For each axis of a tensor, the least common multiple of the extents of the tiles that are
 /// loaded or stored along it.
@@ -41,7 +42,7 @@ pub(super) struct Traced {
     pub bindings: Vec<Binding>,
     /// One for each argument.
     pub tiles: Vec<TileMultiples>,
-    cpu: Variants<Program>,
+    cpu: Variants<Arc<Program>>,
     gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
 }
 
@@ -52,69 +53,94 @@ impl Traced {
         Ok(Traced { kernel, bindings, tiles, cpu: Variants::new(), gpu: Trie::new() })
     }
 
-    /// The one device that holds every tensor, and is the `chosen` one if there is such.
+    /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
+    /// error if imported memory makes an output overlap another argument.
+    #[inline]
     pub fn device_of<'a>(
         &self,
         arguments: &[Argument<'a>],
         mut chosen: Option<&'a Device>,
     ) -> Result<&'a Device, Error> {
+        let mut imported = false;
         for (index, argument) in arguments.iter().enumerate() {
-            let Some(found) = argument.device else { continue };
-            let expected = *chosen.get_or_insert(found);
-            if found != expected {
-                return Err(self.wrong_device(index, found, expected));
+            let Some(buffer) = argument.buffer else { continue };
+            let expected = *chosen.get_or_insert(buffer.device());
+            if buffer.device() != expected {
+                return Err(self.wrong_device(self.name_of(index), buffer.device(), expected));
             }
+            imported |= buffer.is_foreign();
+        }
+        if imported {
+            self.check_apart(arguments)?;
         }
         chosen.ok_or_else(|| Error::NoDevice { kernel: self.kernel.name.clone() })
     }
 
-    #[cold]
-    fn wrong_device(&self, argument: usize, found: &Device, expected: &Device) -> Error {
+    fn check_apart(&self, arguments: &[Argument<'_>]) -> Result<(), Error> {
+        let spans = || arguments.iter().enumerate().filter_map(|(at, own)| Some((at, own.span()?)));
+        for (output, own) in spans().filter(|&(at, _)| arguments[at].is_output()) {
+            let mut others = spans().filter(|&(other, _)| other != output);
+            if let Some((other, _)) =
+                others.find(|(_, it)| it.start < own.end && own.start < it.end)
+            {
+                let [output, other] = [output, other].map(|at| self.name_of(at).into());
+                return Err(Error::Overlap { kernel: self.kernel.name.clone(), output, other });
+            }
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, argument: usize) -> &str {
         let mut params = self.kernel.params().zip(&self.bindings);
         let param = params.find(|(_, binding)| binding.argument == argument);
+        param.map_or("", |((_, param), _)| &param.name)
+    }
+
+    #[cold]
+    pub fn wrong_device(&self, argument: &str, found: &Device, expected: &Device) -> Error {
         Error::WrongDevice {
             kernel: self.kernel.name.clone(),
-            argument: param.map(|((_, param), _)| param.name.clone()).unwrap_or_default(),
+            argument: argument.into(),
             found: found.to_string(),
             expected: expected.to_string(),
         }
     }
 
-    pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Program, Error> {
+    pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
-        self.cpu.get(&signature, |signature| {
-            let ir = self.lower(signature)?;
-            Dump::start(&ir, "cpu", Schedule::default())?;
-            Ok(Program::new(&ir)?)
-        })
+        self.cpu.get(&signature, |new, latest| self.order(new, latest).for_cpu().map(Arc::new))
     }
 
+    /// `disk` is asked for a cache only if the variant is new to this process.
+    #[inline]
     pub fn for_gpu(
         &self,
-        target: Target,
-        schedule: Schedule,
+        key @ (target, schedule): (Target, Schedule),
         arguments: &[Argument<'_>],
         grid: GridClass,
+        disk: impl FnOnce() -> Option<DiskCache>,
     ) -> Result<&Compiled, Error> {
-        let key = (target, schedule);
         let (_, variants) = self.gpu.entry(key, |known| known.0 == key, || (key, Variants::new()));
         let mut signature = Signature::new(grid);
         signature.describe_for_gpu(arguments, &self.tiles);
-        variants.get(&signature, |signature| {
-            let ir = self.lower(signature)?;
-            let dump = Dump::start(&ir, target.name(), schedule)?;
-            let code = tile_codegen::compile(&ir, target, &schedule)?;
-            dump.map_or(Ok(()), |dump| dump.write("ptx", &code.text))?;
-            Ok(Compiled::new(ir, code))
-        })
+        let make =
+            |new: &_, latest: Option<&_>| self.order(new, latest).for_gpu(target, schedule, disk());
+        variants.get(&signature, make)
     }
 
     #[cold]
-    fn lower(&self, signature: &Signature) -> Result<Lowered, Diagnostics> {
+    fn order(&self, signature: &Signature, latest: Option<&Signature>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
-        passes::lower(&kernel)
+        let reason = match latest {
+            None => "first use of these generics, constants, target and schedule".into(),
+            Some(_) if *signature == signature.general() => "the general variant is needed".into(),
+            Some(latest) => {
+                format!("changed: {}", signature.differences(latest, |at| self.name_of(at)))
+            }
+        };
+        Order { kernel, reason }
     }
 }
 

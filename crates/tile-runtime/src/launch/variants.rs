@@ -1,10 +1,10 @@
 //! The compiled variants of one traced kernel for one back end, at most [`MAX_VARIANTS`] and a
 //! general one.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::signature::Signature;
-use crate::Error;
+use crate::{Error, lock};
 
 pub(super) const MAX_VARIANTS: usize = 32;
 
@@ -23,25 +23,36 @@ impl<T> Variants<T> {
     }
 
     /// A variant that covers `signature`. A failure to compile one is not remembered.
+    /// `compile` is also given the signature of the latest variant.
     #[inline]
     pub fn get(
         &self,
         signature: &Signature,
-        compile: impl FnOnce(&Signature) -> Result<T, Error>,
+        compile: impl FnOnce(&Signature, Option<&Signature>) -> Result<T, Error>,
     ) -> Result<&T, Error> {
+        self.find(signature).map_or_else(|| self.add(signature, compile), Ok)
+    }
+
+    #[cold]
+    fn add(
+        &self,
+        signature: &Signature,
+        compile: impl FnOnce(&Signature, Option<&Signature>) -> Result<T, Error>,
+    ) -> Result<&T, Error> {
+        let _alone = lock(&self.compiling);
         if let Some(variant) = self.find(signature) {
             return Ok(variant);
         }
-        let _alone = self.compiling.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(variant) = self.find(signature) {
-            return Ok(variant);
-        }
+        let latest = self.special.iter().map_while(OnceLock::get).last().map(|variant| &variant.0);
         match self.special.iter().find(|slot| slot.get().is_none()) {
             Some(slot) => {
-                let variant = Box::new((signature.clone(), compile(signature)?));
+                let variant = Box::new((signature.clone(), compile(signature, latest)?));
                 Ok(&slot.get_or_init(|| variant).1)
             }
-            None => compile(&signature.general()).map(|code| self.general.get_or_init(|| code)),
+            None => {
+                let code = compile(&signature.general(), latest)?;
+                Ok(self.general.get_or_init(|| code))
+            }
         }
     }
 

@@ -1,7 +1,8 @@
 //! Where a tensor's elements are in its buffer: an offset, a shape and signed strides.
 //!
-//! Every layout starts as a row-major one whose non-zero extents multiply to at most `isize::MAX`
-//! bytes, and each step keeps to its elements, reaching none twice. So nothing here overflows.
+//! Every layout starts as one whose non-zero extents multiply to at most `isize::MAX` bytes, and
+//! which spans no more. Each step keeps to its elements, reaching none twice. So nothing here
+//! overflows.
 
 use std::ops::{Bound, RangeBounds};
 
@@ -26,6 +27,42 @@ impl<const N: usize> Layout<N> {
             return Err(Error::TooLarge { shape: shape.to_vec(), element_size });
         }
         Ok(Layout { offset: 0, shape, strides: row_major_strides(shape) })
+    }
+
+    /// A layout that reaches no element twice, and the number of elements that it spans.
+    pub fn strided(
+        shape: [usize; N],
+        strides: [isize; N],
+        element_size: usize,
+    ) -> Result<(Self, usize), Error> {
+        let mut layout = Layout::row_major(shape, element_size)?;
+        if layout.len() == 0 {
+            return Ok((layout, 0));
+        }
+        let mut axes: Vec<usize> = layout.moving_axes().collect();
+        axes.sort_by_key(|&axis| strides[axis].unsigned_abs());
+        let mut span = 1_u128;
+        for axis in axes {
+            let step = strides[axis].unsigned_abs() as u128;
+            if step < span {
+                let reason = format!("shape {shape:?} with strides {strides:?} overlaps itself");
+                return Err(Error::Convert { what: "memory to a tensor", reason });
+            }
+            let reach = step * (shape[axis] - 1) as u128;
+            span += reach;
+            if span > (isize::MAX as usize / element_size.max(1)) as u128 {
+                return Err(Error::TooLarge { shape: shape.to_vec(), element_size });
+            }
+            layout.strides[axis] = strides[axis];
+            layout.offset += if strides[axis] < 0 { reach as usize } else { 0 };
+        }
+        Ok((layout, span as usize))
+    }
+
+    pub fn check_length(&self, found: usize) -> Result<(), Error> {
+        let (shape, expected) = (self.shape, self.len());
+        let mismatch = || Error::DataLength { shape: shape.to_vec(), expected, found };
+        (expected == found).then_some(()).ok_or_else(mismatch)
     }
 
     pub fn len(&self) -> usize {

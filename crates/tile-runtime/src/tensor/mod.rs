@@ -1,10 +1,12 @@
 //! Tensors: memory on a device, seen through a shape and strides.
 
+mod copy;
 mod layout;
+mod print;
 mod transfer;
 mod view;
 
-use std::fmt;
+use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -40,14 +42,37 @@ impl<T: Element, const N: usize> Tensor<T, N> {
     /// A copy of `data`, which is in row-major order.
     pub fn from_slice(device: &Device, data: &[T], shape: [usize; N]) -> Result<Self, Error> {
         let layout = Layout::row_major(shape, size_of::<T>())?;
-        if layout.len() != data.len() {
-            let (expected, found) = (layout.len(), data.len());
-            return Err(Error::DataLength { shape: shape.to_vec(), expected, found });
-        }
-        Ok(Tensor::new(Buffer::from_bytes(device, &transfer::bytes_of(data)?)?, layout))
+        layout.check_length(data.len())?;
+        let mut tensor =
+            Tensor::new(Arc::new(Buffer::allocate(device, size_of_val(data))?), layout);
+        tensor.copy_from_slice(data)?;
+        Ok(tensor)
     }
 
-    /// The elements in row-major order, once the work queued on the device is done.
+    /// # Safety
+    /// As [`raw::import`](crate::raw::import).
+    pub(crate) unsafe fn foreign(
+        device: &Device,
+        address: u64,
+        shape: [usize; N],
+        strides: [isize; N],
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Result<Self, Error> {
+        let refuse = |reason: String| Error::Convert { what: "memory to a tensor", reason };
+        let (layout, span) = Layout::strided(shape, strides, size_of::<T>())?;
+        let (below, bytes) = ((layout.offset * size_of::<T>()) as u64, span * size_of::<T>());
+        let aligned = address.is_multiple_of(align_of::<T>() as u64);
+        let start = address.checked_sub(below).filter(|&start| {
+            bytes == 0 || aligned && start != 0 && start.checked_add(bytes as u64).is_some()
+        });
+        let start = start.ok_or_else(|| {
+            let element = std::any::type_name::<T>();
+            refuse(format!("{shape:?} elements of {element} cannot be at address {address:#x}"))
+        })?;
+        Ok(Tensor::new(Arc::new(Buffer::foreign(device, start, bytes, owner)?), layout))
+    }
+
+    /// The elements in row-major order, once the work queued on them is done.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
         transfer::to_vec(self)
     }
@@ -88,8 +113,12 @@ impl<T: Element, const N: usize> Tensor<T, N> {
 }
 
 impl<T, const N: usize> Tensor<T, N> {
-    fn new(buffer: Buffer, layout: Layout<N>) -> Self {
-        Tensor { buffer: Arc::new(buffer), layout, element: PhantomData }
+    fn new(buffer: Arc<Buffer>, layout: Layout<N>) -> Self {
+        Tensor { buffer, layout, element: PhantomData }
+    }
+
+    pub(crate) fn buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
     }
 
     /// Another handle on the same memory. Only a view may hold it, to keep the borrow.
@@ -149,16 +178,5 @@ impl<T, const N: usize> Tensor<T, N> {
     /// A writable view of the whole.
     pub fn view_mut(&mut self) -> ViewMut<'_, T, N> {
         ViewMut::of(self)
-    }
-}
-
-impl<T, const N: usize> fmt::Debug for Tensor<T, N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tensor")
-            .field("element", &format_args!("{}", std::any::type_name::<T>()))
-            .field("shape", &self.shape())
-            .field("strides", &self.strides())
-            .field("device", self.device())
-            .finish()
     }
 }

@@ -3,13 +3,13 @@
 //! Both kinds dereference to `&Tensor`, and neither to `&mut Tensor`, through which `mem::swap`
 //! could carry the memory out of its borrow. So outputs are taken as [`TensorMut`].
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, RangeBounds};
 
 use crate::{Element, Error, Tensor};
 
 /// A read-only view. `&view` is a `&Tensor`.
-#[derive(Debug)]
 pub struct View<'a, T, const N: usize> {
     tensor: Tensor<T, N>,
     borrow: PhantomData<&'a T>,
@@ -34,7 +34,6 @@ pub struct View<'a, T, const N: usize> {
 /// let mut y = Tensor::<f32, 1>::zeros(&Device::cpu(), [4]).unwrap();
 /// std::mem::swap(&mut *x.view_mut(), &mut y);
 /// ```
-#[derive(Debug)]
 pub struct ViewMut<'a, T, const N: usize> {
     tensor: Tensor<T, N>,
     borrow: PhantomData<&'a mut T>,
@@ -74,6 +73,18 @@ macro_rules! view {
             }
         }
 
+        impl<T: Element + fmt::Display, const N: usize> fmt::Display for $view<'_, T, N> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.tensor.fmt(f)
+            }
+        }
+
+        impl<T: Element + fmt::Debug, const N: usize> fmt::Debug for $view<'_, T, N> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.tensor.fmt(f)
+            }
+        }
+
         impl<T, const N: usize> Deref for $view<'_, T, N> {
             type Target = Tensor<T, N>;
 
@@ -97,6 +108,16 @@ impl<T: Element, const N: usize> ViewMut<'_, T, N> {
     /// A writable view of the whole that borrows this one.
     pub fn view_mut(&mut self) -> ViewMut<'_, T, N> {
         ViewMut::of(&mut self.tensor)
+    }
+
+    /// As [`Tensor::copy_from`].
+    pub fn copy_from(&mut self, from: &Tensor<T, N>) -> Result<(), Error> {
+        self.tensor.copy_from(from)
+    }
+
+    /// As [`Tensor::copy_from_slice`].
+    pub fn copy_from_slice(&mut self, data: &[T]) -> Result<(), Error> {
+        self.tensor.copy_from_slice(data)
     }
 
     /// Like [`ViewMut::slice`], but it borrows this view.

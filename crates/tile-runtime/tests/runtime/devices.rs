@@ -32,11 +32,11 @@ fn a_copy_needs_contiguous_tensors_of_one_shape() {
     for device in devices() {
         let from = Tensor::from_slice(&device, &[1, 2, 3, 4], [2, 2]).unwrap();
         let mut to = Tensor::<i32, 2>::zeros(&device, [4, 2]).unwrap();
-        assert_error!(raw::copy(&from, &mut to), Error::Raw { .. }, "same shape");
+        assert_error!(raw::copy(&from, &mut to), Error::Copy { .. }, "same shape");
         let mut middle = to.slice_mut([1..3, 0..2]).unwrap();
         assert_error!(
             raw::copy(&from.flip(0).unwrap(), &mut middle),
-            Error::Raw { .. },
+            Error::Copy { .. },
             "contiguous"
         );
         raw::copy(&from, &mut middle).unwrap();
@@ -92,12 +92,9 @@ mod simulated {
 
         launch(&(raw::address(&y) + 4).to_le_bytes()).unwrap();
         assert_eq!(device.counters().unwrap().total().sectors_stored, 1);
-        assert_error!(
-            launch(&(raw::address(&y) + 8).to_le_bytes()),
-            Error::Fault { .. },
-            "st.global"
-        );
+        launch(&(raw::address(&y) + 8).to_le_bytes()).unwrap();
         assert!(device.counters().is_none());
+        assert_error!(device.synchronize(), Error::Fault { .. }, "st.global");
         assert_error!(launch(&[0; 4]), Error::Driver { .. }, "[8] bytes, not [4]");
         assert_eq!(y.to_vec().unwrap(), [0, 42]);
     }

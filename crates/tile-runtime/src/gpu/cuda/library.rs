@@ -10,10 +10,12 @@ use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
     self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
-    CUfunction_attribute, CUjit_option, CUmodule, CUresult, CUstream,
+    CUfunction_attribute, CUgraph, CUgraphExec, CUjit_option, CUkernel, CUlibrary, CUlibraryOption,
+    CUmemPool_attribute, CUmemPoolProps, CUmemoryPool, CUmodule, CUresult, CUstream,
+    CUstreamCaptureMode,
 };
 
-use super::driver::{Failure, FailureKind};
+use crate::gpu::driver::{Failure, FailureKind};
 
 /// The oldest CUDA version that a driver may support.
 pub(super) const NEEDED_VERSION: (u32, u32) = (12, 0);
@@ -48,6 +50,8 @@ macro_rules! library {
         #[allow(non_snake_case, reason = "the fields have the driver's names")]
         pub(super) struct Library {
             $(pub $function: unsafe extern "C" fn($($param),*) -> Status,)*
+            /// The CUDA version that it supports.
+            pub version: (u32, u32),
             describe: [Describe; 2],
         }
 
@@ -55,11 +59,12 @@ macro_rules! library {
 
         /// # Safety
         /// The library is present.
-        unsafe fn look_up_all() -> Result<Library, Unusable> {
+        unsafe fn look_up_all(version: (u32, u32)) -> Result<Library, Unusable> {
             // SAFETY: the caller's promise, and the fields have the functions' types.
             unsafe {
                 Ok(Library {
                     $($function: look_up(stringify!($function))?,)*
+                    version,
                     describe: [look_up("cuGetErrorName")?, look_up("cuGetErrorString")?],
                 })
             }
@@ -74,20 +79,38 @@ library! {
     cuDeviceGetName(*mut c_char, c_int, CUdevice);
     cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice);
     cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
-    cuCtxGetCurrent(*mut CUcontext);
     cuCtxSetCurrent(CUcontext);
     cuStreamCreate(*mut CUstream, c_uint);
+    cuStreamDestroy_v2(CUstream);
     cuStreamSynchronize(CUstream);
+    cuStreamWaitEvent(CUstream, CUevent, c_uint);
+    cuStreamBeginCapture_v2(CUstream, CUstreamCaptureMode);
+    cuStreamEndCapture(CUstream, *mut CUgraph);
+    cuMemPoolCreate(*mut CUmemoryPool, *const CUmemPoolProps);
+    cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void);
+    cuMemPoolTrimTo(CUmemoryPool, usize);
+    cuMemAllocFromPoolAsync(*mut CUdeviceptr, usize, CUmemoryPool, CUstream);
+    cuMemFreeAsync(CUdeviceptr, CUstream);
     cuMemAlloc_v2(*mut CUdeviceptr, usize);
     cuMemFree_v2(CUdeviceptr);
+    cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
+    cuMemFreeHost(*mut c_void);
     cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
     cuMemcpyHtoDAsync_v2(CUdeviceptr, *const c_void, usize, CUstream);
     cuMemcpyDtoHAsync_v2(*mut c_void, CUdeviceptr, usize, CUstream);
     cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
+    cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream);
     cuModuleLoadDataEx(*mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void);
     cuModuleUnload(CUmodule);
-    cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
-    cuFuncSetAttribute(CUfunction, CUfunction_attribute, c_int);
+    cuLibraryLoadData(
+        *mut CUlibrary, *const c_void, *mut CUjit_option, *mut *mut c_void, c_uint,
+        *mut CUlibraryOption, *mut *mut c_void, c_uint
+    );
+    cuLibraryUnload(CUlibrary);
+    cuLibraryGetKernel(*mut CUkernel, CUlibrary, *const c_char);
+    cuKernelGetFunction(*mut CUfunction, CUkernel);
+    cuKernelSetAttribute(CUfunction_attribute, c_int, CUkernel, CUdevice);
+    cuFuncGetAttribute(*mut c_int, CUfunction_attribute, CUfunction);
     cuLaunchKernel(
         CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
         *mut *mut c_void, *mut *mut c_void
@@ -95,7 +118,13 @@ library! {
     cuEventCreate(*mut CUevent, c_uint);
     cuEventDestroy_v2(CUevent);
     cuEventRecord(CUevent, CUstream);
+    cuEventQuery(CUevent);
+    cuEventSynchronize(CUevent);
     cuEventElapsedTime(*mut f32, CUevent, CUevent);
+    cuGraphInstantiateWithFlags(*mut CUgraphExec, CUgraph, u64);
+    cuGraphDestroy(CUgraph);
+    cuGraphLaunch(CUgraphExec, CUstream);
+    cuGraphExecDestroy(CUgraphExec);
 }
 
 /// # Safety
@@ -116,9 +145,25 @@ fn open() -> Result<Library, Unusable> {
         let mut version = 0;
         look_up::<unsafe extern "C" fn(*mut c_int) -> Status>("cuDriverGetVersion")?(&mut version);
         let found = (version.unsigned_abs() / 1000, version.unsigned_abs() % 1000 / 10);
-        if found < NEEDED_VERSION { Err(Unusable::TooOld(found)) } else { look_up_all() }
+        if found < NEEDED_VERSION { Err(Unusable::TooOld(found)) } else { look_up_all(found) }
     }
 }
+
+/// Calls a function of the library, and names it if it fails.
+macro_rules! call {
+    ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        $library.check(stringify!($function), ($library.$function)($($argument),*))
+    };
+}
+
+/// Like `call!`, in the context of a [`Cuda`](super::Cuda).
+macro_rules! call_in {
+    ($cuda:expr, $($call:tt)*) => {
+        $cuda.bind().and_then(|()| call!($cuda.library, $($call)*))
+    };
+}
+
+pub(super) use {call, call_in};
 
 impl Library {
     pub fn get() -> &'static Result<Library, Unusable> {
