@@ -4,9 +4,11 @@
 
 mod integer;
 mod lanes;
+mod pairs;
 
 pub use integer::IntFacts;
 pub use lanes::{AxisFacts, analyse_lanes};
+pub use pairs::{TensorAxis, paired_axes};
 
 use crate::{Dtype, Kernel, Op, OpKind, RegionId, Scalar, ValueMap};
 
@@ -19,6 +21,8 @@ pub struct TensorFacts {
     pub extents: Vec<IntFacts>,
     /// Its stride along each axis, in elements.
     pub strides: Vec<IntFacts>,
+    /// For each axis, perhaps an earlier one with the same extent: see [`paired_axes`].
+    pub equal_extents: Vec<Option<TensorAxis>>,
 }
 
 impl TensorFacts {
@@ -28,6 +32,7 @@ impl TensorFacts {
             alignment: dtype.size(),
             extents: vec![IntFacts::between(0, i64::MAX.into()); rank],
             strides: vec![IntFacts::of_type(Dtype::I64); rank],
+            equal_extents: vec![None; rank],
         }
     }
 }
@@ -47,6 +52,18 @@ impl Default for LaunchFacts {
     fn default() -> LaunchFacts {
         let any = IntFacts::between(1, u64::MAX.into());
         LaunchFacts { tensors: Vec::new(), grid: [any; 3], blocks: any }
+    }
+}
+
+impl LaunchFacts {
+    /// The first axis that is known to have the extent of `axis`.
+    pub fn first_equal(&self, mut axis: TensorAxis) -> TensorAxis {
+        while let Some(earlier) = self.tensors[axis.0.index()].equal_extents[axis.1]
+            && earlier < axis
+        {
+            axis = earlier;
+        }
+        axis
     }
 }
 

@@ -11,8 +11,18 @@ use crate::{Effect, Kernel, Op, OpKind, RegionId, Value};
 
 /// Folds, merges and hoists the ops whose operands and results have one element.
 pub fn place_indices(kernel: &Kernel) -> Kernel {
+    place(kernel, false)
+}
+
+/// Like [`place_indices`], but extents that the launch's facts say are equal get one name too.
+pub fn merge_extents(kernel: &Kernel) -> Kernel {
+    place(kernel, true)
+}
+
+fn place(kernel: &Kernel, reads_facts: bool) -> Kernel {
     let known = FxHashMap::with_capacity_and_hasher(kernel.ops.len(), Default::default());
-    let mut pass = Placing { rewriter: Rewriter::new(kernel), depths: Vec::new(), known };
+    let mut pass =
+        Placing { rewriter: Rewriter::new(kernel), depths: Vec::new(), known, reads_facts };
     pass.run();
     pass.rewriter.new.finish()
 }
@@ -23,6 +33,7 @@ struct Placing<'k> {
     depths: Vec<usize>,
     /// An entry is in scope wherever its operands are, because it sits beside the deepest of them.
     known: FxHashMap<(OpKind, Values), Value>,
+    reads_facts: bool,
 }
 
 impl<'k> Pass<'k> for Placing<'k> {
@@ -52,9 +63,13 @@ impl<'k> Pass<'k> for Placing<'k> {
 
 impl<'k> Placing<'k> {
     fn index(&mut self, kind: OpKind, operands: Values) -> Value {
-        let scalar = operands.first().is_some_and(|&x| self.rewriter.shape(x).is_empty());
+        let scalar = operands.iter().all(|&x| self.rewriter.shape(x).is_empty());
         let key = match self.rewriter.evaluate(kind, &operands) {
             Some(constant) if scalar => (OpKind::Constant(constant), Values::new()),
+            _ if let (OpKind::Extent(tensor, axis), true) = (kind, self.reads_facts) => {
+                let (tensor, axis) = self.rewriter.old.facts.first_equal((tensor, axis));
+                (OpKind::Extent(tensor, axis), operands)
+            }
             _ => (kind, operands),
         };
         if let Some(&known) = self.known.get(&key) {

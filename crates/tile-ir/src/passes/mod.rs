@@ -14,11 +14,12 @@ mod rewrite;
 mod scalar_elimination;
 mod simplify;
 mod split;
+mod unseen;
 mod versions;
 
 pub use cse::merge_common;
 pub use dce::remove_dead;
-pub use indices::place_indices;
+pub use indices::{merge_extents, place_indices};
 pub use licm::hoist_invariants;
 pub use narrow_floats::widen_narrow_floats;
 pub use padding::lower_padding;
@@ -26,6 +27,7 @@ pub use propagate::propagate_constants;
 pub use scalar_elimination::eliminate_scalars;
 pub use simplify::simplify;
 pub use split::split_large_tiles;
+pub use unseen::drop_unseen_masks;
 
 use crate::{Diagnostics, Kernel, Lowered, Stage, verify};
 
@@ -40,6 +42,9 @@ pub fn lower(kernel: &Kernel) -> Result<Lowered, Diagnostics> {
     let kernel = checked(hoist_invariants(&kernel), Stage::Tiled);
     // Nothing so far has read the launch facts, so no refusal depends on them.
     let kernel = checked(lower_padding(&kernel)?, Stage::Tiled);
+    // Masks are still as padding made them, one to a test, and now equal ones have equal operands.
+    let kernel = checked(merge_extents(&kernel), Stage::Tiled);
+    let kernel = checked(drop_unseen_masks(&kernel), Stage::Tiled);
     // After padding, since its casts would hide `acc = acc + x`.
     Lowered::new(optimise(checked(widen_narrow_floats(&kernel), Stage::Lowered)))
 }

@@ -24,9 +24,9 @@ impl<'k> Pass<'k> for Widening<'k> {
         let Some(dtype) = op.operands.first().map(|&x| old.dtype(x)) else { return self.keep(op) };
         let result = match op.kind {
             _ if !dtype.is_narrow_float() => return self.keep(op),
-            // A cast back would saturate an infinity.
-            OpKind::Unary(UnaryOp::Neg) if dtype.size() == 1 => self.sign(op, BinaryOp::Xor, 0x80),
-            OpKind::Unary(UnaryOp::Abs) if dtype.size() == 1 => self.sign(op, BinaryOp::And, 0x7f),
+            // These need no cast, which would saturate an 8-bit infinity.
+            OpKind::Unary(UnaryOp::Neg) => self.sign(op, BinaryOp::Xor, 1 << (dtype.bits() - 1)),
+            OpKind::Unary(UnaryOp::Abs) => self.sign(op, BinaryOp::And, !(1 << (dtype.bits() - 1))),
             OpKind::Scan(..) if let Some(operator) = old.scan_operator(op) => {
                 let new = &mut self.0.new;
                 let pair = new.open_region(&[Type::scalar(Dtype::F32); 2]);
@@ -51,12 +51,13 @@ impl Widening<'_> {
         if dtype == Dtype::Bool { result } else { new.value(OpKind::Cast(dtype), &[result]) }
     }
 
-    /// Changes the sign of an 8-bit float by its bits.
+    /// Changes the sign of a float by its bits.
     fn sign(&mut self, op: &Op, change: BinaryOp, bits: u64) -> Value {
         let (x, ty) = (self.0.image(op.operands[0]), self.0.old.type_of(op.result()));
-        let bits = self.0.splat(Scalar::from_bits(Dtype::U8, bits), ty.shape);
-        let byte = self.0.new.value(OpKind::Bitcast(Dtype::U8), &[x]);
-        let changed = self.0.new.binary(change, byte, bits);
+        let unsigned = if ty.dtype.size() == 1 { Dtype::U8 } else { Dtype::U16 };
+        let bits = self.0.splat(Scalar::from_bits(unsigned, bits), ty.shape);
+        let own = self.0.new.value(OpKind::Bitcast(unsigned), &[x]);
+        let changed = self.0.new.binary(change, own, bits);
         self.0.new.value(OpKind::Bitcast(ty.dtype), &[changed])
     }
 }

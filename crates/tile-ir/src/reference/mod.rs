@@ -191,7 +191,7 @@ impl Machine<'_> {
         let (OpKind::Gather(id) | OpKind::Scatter(id) | OpKind::Atomic(id, ..)) = op.kind else {
             unreachable!("`{}` is no indexed access", op.kind.name())
         };
-        let (param, acts) = (&self.kernel[id], self.acts());
+        let (param, acts, runs) = (&self.kernel[id], self.acts(), !self.rehearsing && !self.exited);
         let operands = Tile::together(operands);
         let Argument::Tensor(tensor) = &mut self.arguments[id.index()] else {
             panic!("`{}` takes a tensor", param.name)
@@ -199,7 +199,7 @@ impl Machine<'_> {
         let (reads, all) = (op.kind == OpKind::Gather(id), &operands[0]);
         let lanes = (0..all.lanes.len()).map(|lane| {
             let operand = |index: usize| operands[index].lanes[lane];
-            if operand(0).bits() == 0 || !(reads || acts && all.is_data(lane)) {
+            if operand(0).bits() == 0 || !(reads && runs || acts && all.is_data(lane)) {
                 return Scalar::from_bits(param.dtype, 0);
             }
             let cell = &mut tensor.elements[(tensor.offset as i128 + operand(1).to_int()) as usize];

@@ -51,13 +51,15 @@ pub(super) fn lane_at(shape: Shape, position: &[usize]) -> usize {
 }
 
 /// For each axis, the run that it falls in when both shapes are cut wherever their products agree.
-/// An axis of extent 1 is a run of its own, told from others at that place by a count.
+/// An axis of extent 1 is a run of its own, told from others at that place by a count. Leading
+/// ones count down.
 fn runs(shape: Shape, other: Shape) -> Vec<(usize, usize)> {
     let (mut product, mut start, mut units) = (1, 1, 0);
+    let leading = shape.iter().take_while(|&&extent| extent == 1).count();
     let run = |&extent: &usize| {
         if extent == 1 {
             units += 1;
-            return (product, units);
+            return (product, if product == 1 { leading + 1 - units } else { units });
         }
         if (0..=other.rank()).any(|axes| other[..axes].iter().product::<usize>() == product) {
             start = product;

@@ -356,16 +356,8 @@ impl<'t> Parser<'t> {
         }))
     }
 
-    /// A parameter, by its name or its number.
     fn param(&mut self) -> Parsed<ParamId> {
-        let (at, mut params) = (self.tokens.offset(), self.builder.kernel().params());
-        let found = if self.tokens.peek().starts_with(|c: char| c.is_ascii_digit()) {
-            params.nth(self.tokens.number()?)
-        } else {
-            let name = self.tokens.name()?;
-            params.find(|(_, param)| param.name == name)
-        };
-        found.map(|(id, _)| id).ok_or_else(|| self.tokens.error_at(at, "no such parameter"))
+        self.tokens.param(self.builder.kernel())
     }
 
     fn binding(&mut self) -> Parsed<Binding<'t>> {

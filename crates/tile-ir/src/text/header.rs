@@ -1,8 +1,8 @@
 //! Reads what comes before a kernel's ops: its name, parameters, launch facts and sources.
 
 use super::tokens::{Parsed, Tokens};
-use crate::facts::{IntFacts, TensorFacts};
-use crate::{Builder, MAX_RANK, Param, ParamKind, Source};
+use crate::facts::{IntFacts, TensorAxis, TensorFacts};
+use crate::{Builder, Kernel, MAX_RANK, Param, ParamId, ParamKind, Source};
 
 pub(super) fn parse(tokens: &mut Tokens<'_>) -> Parsed<Builder> {
     tokens.expect("kernel")?;
@@ -10,6 +10,10 @@ pub(super) fn parse(tokens: &mut Tokens<'_>) -> Parsed<Builder> {
     while tokens.eat("param") {
         let id = builder.param(param(tokens)?);
         tensor_facts(tokens, &mut builder.facts_mut().tensors[id.index()])?;
+        if tokens.eat("like") {
+            builder.facts_mut().tensors[id.index()].equal_extents =
+                equal_extents(tokens, builder.kernel(), id)?;
+        }
     }
     let facts = builder.facts_mut();
     if tokens.eat("grid") {
@@ -61,6 +65,27 @@ fn tensor_facts(tokens: &mut Tokens<'_>, facts: &mut TensorFacts) -> Parsed<()> 
         axis_facts(tokens, &mut facts.strides)?;
     }
     Ok(())
+}
+
+/// `[_, x 0]`: for each axis of `tensor`, perhaps one that comes before it.
+fn equal_extents(
+    tokens: &mut Tokens<'_>,
+    kernel: &Kernel,
+    tensor: ParamId,
+) -> Parsed<Vec<Option<TensorAxis>>> {
+    let at = tokens.offset();
+    let listed = tokens.list(|tokens| {
+        Ok(if tokens.eat("_") { None } else { Some((tokens.param(kernel)?, tokens.number()?)) })
+    })?;
+    let is_earlier = |(own, equal): (usize, &Option<TensorAxis>)| {
+        equal.is_none_or(|(other, axis)| {
+            axis < kernel[other].rank() && (other, axis) < (tensor, own)
+        })
+    };
+    if listed.len() == kernel[tensor].rank() && listed.iter().enumerate().all(is_earlier) {
+        return Ok(listed);
+    }
+    Err(tokens.error_at(at, "expected `_` or an earlier axis for each axis"))
 }
 
 /// A list with an entry for each of `facts`, which start out equal and unknown.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::tokens::is_identifier;
-use crate::facts::{IntFacts, LaunchFacts, TensorFacts};
+use crate::facts::{IntFacts, LaunchFacts, TensorAxis, TensorFacts};
 use crate::{
     Carried, Kernel, Lanes, Location, Lowered, Op, OpKind, ParamId, ParamKind, RegionId, Scalar,
     Table, Value, ValueMap, Window,
@@ -26,6 +26,13 @@ impl Display for Lowered {
 
 fn name(text: &str) -> String {
     if is_identifier(text) { text.to_string() } else { format!("{text:?}") }
+}
+
+/// Its name, or its number if an earlier parameter has that name.
+fn param_name(kernel: &Kernel, id: ParamId) -> String {
+    let own = &kernel[id].name;
+    let hidden = kernel.params().take(id.index()).any(|(_, param)| param.name == *own);
+    if hidden { id.index().to_string() } else { name(own) }
 }
 
 fn joined(items: impl IntoIterator<Item = String>) -> String {
@@ -75,7 +82,15 @@ fn header(kernel: &Kernel, f: &mut Formatter<'_>) -> fmt::Result {
             write!(f, " align {}", facts.alignment)?;
         }
         f.write_str(&axis_facts(" extents", &facts.extents, &unknown.extents, ""))?;
-        writeln!(f, "{}", axis_facts(" strides", &facts.strides, &unknown.strides, ""))?;
+        f.write_str(&axis_facts(" strides", &facts.strides, &unknown.strides, ""))?;
+        if facts.equal_extents != unknown.equal_extents {
+            let entry = |equal: &Option<TensorAxis>| match equal {
+                Some((tensor, axis)) => format!("{} {axis}", param_name(kernel, *tensor)),
+                None => "_".to_string(),
+            };
+            write!(f, " like [{}]", joined(facts.equal_extents.iter().map(entry)))?;
+        }
+        writeln!(f)?;
     }
     let unknown = LaunchFacts::default();
     f.write_str(&axis_facts("grid", &kernel.facts.grid, &unknown.grid, "\n"))?;
@@ -217,11 +232,8 @@ impl Printer<'_, '_> {
         format!("{}[{origins}] within [{extents}] by [{strides}] from {offset}", self.param(tensor))
     }
 
-    /// Its name, or its number if an earlier parameter has that name.
     fn param(&self, id: ParamId) -> String {
-        let own = &self.kernel[id].name;
-        let hidden = self.kernel.params().take(id.index()).any(|(_, param)| param.name == *own);
-        if hidden { id.index().to_string() } else { name(own) }
+        param_name(self.kernel, id)
     }
 
     fn define(&mut self, value: Value) -> String {

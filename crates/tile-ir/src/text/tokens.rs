@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::ParseError;
-use crate::{Dtype, Position, Shape, Type};
+use crate::{Dtype, Kernel, ParamId, Position, Shape, Type};
 
 pub(super) type Parsed<T> = Result<T, ParseError>;
 
@@ -124,6 +124,18 @@ impl<'t> Tokens<'t> {
             true => unescape(token),
             false => is_identifier(token).then(|| token.to_string()),
         })
+    }
+
+    /// A parameter of `kernel`, by its name or its number.
+    pub fn param(&mut self, kernel: &Kernel) -> Parsed<ParamId> {
+        let (at, mut params) = (self.offset(), kernel.params());
+        let found = if self.peek().starts_with(|c: char| c.is_ascii_digit()) {
+            params.nth(self.number()?)
+        } else {
+            let name = self.name()?;
+            params.find(|(_, param)| param.name == name)
+        };
+        found.map(|(id, _)| id).ok_or_else(|| self.error_at(at, "no such parameter"))
     }
 
     pub fn dtype(&mut self) -> Parsed<Dtype> {

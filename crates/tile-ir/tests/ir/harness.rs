@@ -1,7 +1,7 @@
 //! Runs kernels on the reference interpreter, before and after the passes.
 
 use expect_test::Expect;
-use tile_ir::facts::{IntFacts, LaunchFacts};
+use tile_ir::facts::{IntFacts, LaunchFacts, TensorAxis, paired_axes};
 use tile_ir::reference::{self, Argument, Tensor};
 use tile_ir::{Dtype, Kernel, OpKind, Scalar, Stage, passes, text};
 
@@ -54,13 +54,27 @@ fn facts(
     facts
 }
 
-/// `kernel` as it is, knowing its sizes' bounds and divisors, and knowing its sizes.
+/// Notes which of the axes that `kernel` pairs have equal extents in this launch.
+fn note_equal_extents(kernel: &mut Kernel, arguments: &[Argument]) {
+    let extent = |(tensor, axis): TensorAxis| match &arguments[tensor.index()] {
+        Argument::Tensor(tensor) => tensor.extents[axis],
+        Argument::Scalar(_) => panic!("a scalar has no axes"),
+    };
+    for [earlier, (tensor, axis)] in paired_axes(kernel) {
+        if extent(earlier) == extent((tensor, axis)) {
+            kernel.facts.tensors[tensor.index()].equal_extents[axis] = Some(earlier);
+        }
+    }
+}
+
+/// `kernel` as it is, knowing its sizes' bounds, divisors and equalities, and knowing its sizes.
 pub fn variants(kernel: &Kernel, grid: [u64; 3], arguments: &[Argument]) -> [Kernel; 3] {
     let roughly = |size: i128| {
         IntFacts::between(size.min(0), 1 << 31).multiple_of(1 << size.trailing_zeros().min(4))
     };
     let mut variants = [kernel.clone(), kernel.clone(), kernel.clone()];
     variants[1].facts = facts(kernel, grid, arguments, roughly);
+    note_equal_extents(&mut variants[1], arguments);
     variants[2].facts = facts(kernel, grid, arguments, IntFacts::exactly);
     variants
 }

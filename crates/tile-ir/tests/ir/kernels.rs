@@ -1,6 +1,7 @@
 //! Whole kernels with no edge masks, as the front end would trace them, against plain Rust.
 
 use expect_test::expect;
+use tile_ir::facts::{TensorAxis, paired_axes};
 use tile_ir::{Dtype, Kernel, passes};
 
 use crate::harness::{
@@ -292,9 +293,47 @@ fn attention_with_ragged_keys_and_low_scores() {
 
 #[test]
 fn attention_loads_reach_their_mmas() {
-    let ops = |facts| tile_ops_in_loops(&passes::lower(&attention(facts)).unwrap()).concat();
-    expect!["lanes_below reshape broadcast load permute mma select reduce_max select max broadcast sub exp sub exp mul select reduce_sum select add cast broadcast mul lanes_below reshape broadcast select select load mma"].assert_eq(&ops(""));
-    expect!["load permute mma reduce_max broadcast select max broadcast sub exp sub exp mul reduce_sum select add cast broadcast mul broadcast select load mma"].assert_eq(&ops("extents [_, _ by 4, 4]"));
+    let ops = |facts, paired: bool| {
+        let mut kernel = attention(facts);
+        for [earlier, (tensor, axis)] in paired_axes(&kernel).into_iter().filter(|_| paired) {
+            kernel.facts.tensors[tensor.index()].equal_extents[axis] = Some(earlier);
+        }
+        tile_ops_in_loops(&passes::lower(&kernel).unwrap()).concat()
+    };
+    expect!["lanes_below reshape broadcast load permute mma select reduce_max select max broadcast sub exp sub exp mul select reduce_sum select add broadcast mul lanes_below reshape broadcast select select cast load mma"].assert_eq(&ops("", false));
+    expect!["lanes_below reshape broadcast load permute mma select reduce_max max broadcast sub exp sub exp mul select reduce_sum add broadcast mul cast load mma"].assert_eq(&ops("", true));
+    expect!["load permute mma reduce_max max broadcast sub exp sub exp mul reduce_sum add cast broadcast mul load mma"].assert_eq(&ops("extents [_, _ by 4, 4]", true));
+}
+
+#[test]
+fn axes_that_are_walked_in_step_are_paired() {
+    let kernel = matmul([4, 4, 4], "");
+    let name = |(tensor, axis): TensorAxis| format!("{}{axis}", kernel[tensor].name);
+    let pairs: Vec<_> =
+        paired_axes(&kernel).into_iter().map(|pair| pair.map(name).join("=")).collect();
+    assert_eq!(pairs, ["a0=c0", "a1=b0", "b1=c1"]);
+}
+
+#[test]
+fn a_complex_product_and_a_dequantised_one_mask_no_more_than_they_must() {
+    let kernel = |operands: &str| {
+        let source = format!(
+            "kernel k param a: tensor<f16, 2> param b: tensor<u8, 2> like [a 1, _]
+            param c: mut tensor<f32, 2> like [a 0, b 1] {{
+              %zeros: f32[4, 4] = broadcast 0.0\n %n = extent a, 1
+              %c = for %k in 0..%n carry %acc = %zeros {{
+                %a: f16[4, 4] = load a[0, %k]\n {operands}\n %acc = mma %a, %b, %acc\n yield %acc
+              }}
+              store c[0, 0], %c
+            }}"
+        );
+        tile_ops_in_loops(&passes::lower(&parse(&source)).unwrap()).concat()
+    };
+    expect!["load bitcast xor bitcast load mma"]
+        .assert_eq(&kernel("%b: f16[4, 4] = load a[%k, 0]\n %a = neg %a"));
+    expect!["load load shr cast cast sub cast lanes_below reshape broadcast select mma"].assert_eq(&kernel(
+        "%b: u8[4, 4] = load b[%k, 0]\n %b = shr %b, 4\n %b: f16[4, 4] = cast %b\n %b = sub %b, 8.0",
+    ));
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod checks;
 mod facts;
 mod harness;
 mod kernels;
+mod lanes;
+mod maps;
 mod padding;
 mod random;
 mod scalar;

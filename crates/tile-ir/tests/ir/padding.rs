@@ -2,15 +2,15 @@
 
 use expect_test::expect;
 use tile_ir::reference::Argument;
-use tile_ir::{Kernel, Mistake, passes};
+use tile_ir::{Dtype, Kernel, Mistake, passes};
 
-use crate::harness::{agreed, assert_close, floats, output, parse, variants};
+use crate::harness::{agreed, assert_close, floats, output, parse, tensor, variants};
 use crate::kernels::softmax_of;
 
 const INF: f64 = f64::INFINITY;
 
 /// A kernel with the vector `x` and the matrices `a` and `b`, which stores `%out` as a vector.
-fn kernel(body: &str, lanes: usize) -> Kernel {
+pub fn kernel(body: &str, lanes: usize) -> Kernel {
     parse(&format!(
         "kernel padded
         param x: tensor<f32, 1> param a: tensor<f32, 2> param b: tensor<f32, 2>
@@ -27,12 +27,12 @@ fn inputs(lanes: usize) -> [Argument; 4] {
 }
 
 #[track_caller]
-fn check(body: &str, expected: &[f64]) {
+pub fn check(body: &str, expected: &[f64]) {
     assert_eq!(agreed(&kernel(body, expected.len()), [1; 3], &inputs(expected.len())), expected);
 }
 
 #[track_caller]
-fn check_refused(body: &str, lanes: usize, words: &str) {
+pub fn check_refused(body: &str, lanes: usize, words: &str) {
     for variant in variants(&kernel(body, lanes), [1; 3], &inputs(lanes)) {
         let error = passes::lower(&variant).expect_err("it is refused");
         let [mistake] = error.items() else { panic!("one mistake, not {error}") };
@@ -122,6 +122,39 @@ fn a_broadcast_row_is_not_at_another_position() {
 }
 
 #[test]
+fn a_broadcast_that_adds_axes_leaves_a_row_test_on_its_axis() {
+    check(
+        "%row: f32[1, 2] = load a[2, 0]\n %all: f32[2, 2, 2] = broadcast %row
+        %sums = reduce_sum %all, 0\n %sums = fill %sums, 9.0\n %out = reduce_sum %sums, 2",
+        &[18.0, 18.0],
+    );
+}
+
+#[test]
+fn softmax_of_an_fp8_row() {
+    let kernel = parse(
+        "kernel k param x: tensor<e4m3, 1> param y: mut tensor<f32, 1> {
+          %x: e4m3[4] = load x[0]\n %x: f32[4] = cast %x\n %max = reduce_max %x, 0\n %x = sub %x, %max
+          %e = exp %x\n %sum = reduce_sum %e, 0\n %y = div %e, %sum\n store y[0], %y
+        }",
+    );
+    let got = agreed(&kernel, [1; 3], &[tensor(Dtype::E4M3, &[3], |_| 0.0), output(&[3])]);
+    assert_eq!(got, [f64::from(1.0_f32 / 3.0); 3]);
+}
+
+#[test]
+fn each_matrix_of_a_batch_skips_its_own_padding() {
+    for mma in ["mma", "mma_tf32"] {
+        let body = format!(
+            "%a: f32[3, 4] = load a[0, 0]\n %a = add %a, 1.0\n %row: f32[3, 1, 4] = reshape %a
+            %column: f32[3, 4, 1] = broadcast 1.0\n %acc: f32[3, 1, 1] = broadcast 0.5
+            %out = {mma} %row, %column, %acc"
+        );
+        check(&body, &[9.5, 18.5, 0.5]);
+    }
+}
+
+#[test]
 fn softmax_of_a_product_skips_its_padded_columns() {
     let body = "%one: f32[1, 1] = broadcast 1.0\n %a: f32[1, 4] = load a[0, 0]\n %zeros: f32[1, 4] = broadcast 0.0
         %s = mma %one, %a, %zeros\n %e = exp %s\n %sum = reduce_sum %e, 1\n %out = div %e, %sum";
@@ -147,7 +180,7 @@ fn no_infinity_faces_the_padding_of_the_other_operand() {
 }
 
 /// Walks `x` in three tiles of two, each as `%x`, with `%acc` starting at `first`.
-fn walk(first: &str, step: &str) -> String {
+pub fn walk(first: &str, step: &str) -> String {
     format!(
         "%first: f32[2] = broadcast {first}
         %out = for %k in 0..3 carry %acc = %first {{
@@ -166,6 +199,33 @@ fn accumulating_skips_the_ragged_tile() {
     let guarded =
         "%c = ne %k, 0\n %acc = if %c { %s = add %acc, %x\n yield %s } else { yield %acc }";
     check(&walk("0.0", guarded), &[-10.0, -5.0]);
+}
+
+#[test]
+fn accumulating_through_breaks_and_continues() {
+    // loop { if k == 3 { break } k += 1; if k == 1 { continue } acc *= x }
+    check(
+        "%ones: f32[2] = broadcast 1.0
+        %k, %out = loop carry %k = 0, %acc = %ones {
+          %again = ne %k, 3
+          %next = add %k, 1
+          %acc = if %again {
+            %at = mul %k, 2\n %x: f32[2] = load x[%at]\n %skips = eq %k, 0
+            %acc = if %skips { yield %acc } else { %acc = mul %acc, %x\n yield %acc }
+            yield %acc
+          } else { yield %acc }
+          yield %again, %next, %acc
+        }",
+        &[15.0, 4.0],
+    );
+    check_refused(
+        "%ones: f32[2] = broadcast 1.0
+        %k, %out = loop carry %k = 0, %acc = %ones {
+          %x: f32[2] = load x[%k]\n %again = lt %k, 4\n %k = add %k, 2\n yield %again, %k, %x
+        }",
+        2,
+        "reaches a loop variable",
+    );
 }
 
 #[test]

@@ -223,3 +223,64 @@ fn a_tensor_that_may_have_changed_is_not_loaded_again() {
         "#]],
     );
 }
+
+#[test]
+fn slices_of_slices_and_of_loads_are_loads() {
+    check(
+        simplify,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %x: f32[8] = load x[%n] within [%n] by [%s] from %s
+            %x = slice %x, 0, 7, 8 reversed
+            %x = slice %x, 0, 5, 4 reversed
+            store y[%n] within [%n] by [%s] from %s, %x
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: u64 = constant 2
+            %3: u64 = constant 18446744073709551613
+            %4: u64 = min %0, %3
+            %5: u64 = add %4, %2
+            %6: f32[4] = load x[%5] within [%0]
+            store y[%0] within [%0], %6
+        "#]],
+    );
+}
+
+#[test]
+fn no_lanes_move_for_broadcasts_lane_numbers_or_constant_positions() {
+    check(
+        simplify,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %table: f32[3] = table [1.0, 2.0, 3.0]
+            %third = take %table, 2_u64
+            %all: f32[8] = broadcast %third
+            %some = slice %all, 0, 2, 4
+            %mask: bool[8] = lanes_below %n
+            %mask = slice %mask, 0, 2, 4
+            %x: f32[4] = load y[%n] within [%n] by [%s] from %s
+            %i: u64[4] = iota
+            %x = take %x, %i
+            %x = select %mask, %some, %x
+            store y[%n] within [%n] by [%s] from %s, %x
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: f32 = constant 3.0
+            %3: f32[4] = broadcast %2
+            %4: u64 = constant 8
+            %5: u64 = constant 2
+            %6: u64 = min %0, %4
+            %7: u64 = saturating_sub %6, %5
+            %8: bool[4] = lanes_below %7
+            %9: f32[4] = load y[%0] within [%0]
+            %10: f32[4] = select %8, %3, %9
+            store y[%0] within [%0], %10
+        "#]],
+    );
+}

@@ -490,3 +490,204 @@ fn dead_ops_results_variables_and_regions_go() {
         "#]],
     );
 }
+
+#[test]
+fn a_loop_with_a_condition_of_its_own_in_each_lane_is_masked() {
+    check(
+        eliminate_scalars,
+        "{
+            %i: u64[4] = iota
+            %out = map %lane = %i {
+              %last = loop carry %v = %lane { %again = gt %v, 1  %v = shr %v, 1  yield %again, %v }
+              yield %last
+            }
+        }",
+        expect![[r#"
+            %0: u64[4] = iota
+            %1: bool[4] = cast %0
+            %2: bool = constant true
+            %3: bool[4] = broadcast %2
+            %4: bool[4] = select %1, %3, %3
+            %5: bool = constant false
+            %6: bool[4] = broadcast %5
+            %7: bool[4] = fill %4, %6
+            %8: bool[1] = reduce_max %4, 0
+            %9: bool = reshape %8
+            %10: bool[4], %11: u64[4] = loop carry %12: bool[4] = %7, %13: u64[4] = %0 {
+              %14: u64 = constant 1
+              %15: u64[4] = broadcast %14
+              %16: bool[4] = gt %13, %15
+              %17: u64 = constant 1
+              %18: u64[4] = broadcast %17
+              %19: u64[4] = shr %13, %18
+              %20: u64[4] = select %12, %19, %13
+              %21: bool[4] = fill %16, %16
+              %22: bool[4] = and %12, %21
+              %23: bool[4] = fill %22, %6
+              %24: bool[1] = reduce_max %22, 0
+              %25: bool = reshape %24
+              yield %25, %23, %20
+            }
+            %26: u64[4] = select %1, %11, %11
+        "#]],
+    );
+}
+
+#[test]
+fn a_combiner_becomes_straight_and_a_fold_a_scan() {
+    check(
+        lower_padding,
+        "{
+            %i: u64[4] = iota
+            %top = fold 0 (%a, %b) = %i from 0 {
+              %less = lt %a, %b
+              %c = if %less { %n = argument n  %b = min %b, %n  yield %b } else { yield %a }
+              yield %c
+            }
+        }",
+        expect![[r#"
+            %0: u64[4] = iota
+            %1: u64 = constant 0
+            %2: u64 = argument n
+            %3: u64[4] = broadcast %1
+            %4: u64[4] = scan 0 (%5: u64, %6: u64) = %0 from %1 {
+              %7: bool = lt %5, %6
+              %8: u64 = min %6, %2
+              %9: u64 = select %7, %8, %5
+              yield %9
+            }
+            %10: u64[1] = slice %4, 0, 3, 1
+        "#]],
+    );
+}
+
+#[test]
+fn constants_go_through_open_loops() {
+    check(
+        propagate,
+        "{
+            %once = loop carry %k = 7 { %again = lt %k, 3  %k = add %k, 1  yield %again, %k }
+            %same = loop carry %k = %once { %c = argument c  yield %c, %k }
+            %at: i64 = cast %same
+            scatter y, true, %at, 1.0
+            scatter y, false, %at, 2.0
+        }",
+        expect![[r#"
+            %0: i64 = constant 8
+            %1: bool = constant true
+            %2: f32 = constant 1.0
+            scatter y, %1, %0, %2
+        "#]],
+    );
+}
+
+#[test]
+fn a_loop_over_the_tiles_of_an_extent_starts_none_outside_it() {
+    check(
+        propagate,
+        "{
+            %n = argument n
+            %whole = div %n, 4
+            %rest = rem %n, 4
+            %rest = min %rest, 1
+            %tiles = add %whole, %rest
+            %block = block_id 0
+            %causal = min %block, %tiles
+            for %k in 0..%causal { %at = mul %k, 4  %inside = lt %at, %n  scatter y, %inside, 0, 1.0 }
+            for %k in 0..%tiles { %at = mul %k, 8  %inside = lt %at, %n  scatter y, %inside, 0, 1.0 }
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: u64 = constant 4
+            %2: u64 = div %0, %1
+            %3: u64 = constant 4
+            %4: u64 = rem %0, %3
+            %5: u64 = constant 1
+            %6: u64 = min %4, %5
+            %7: u64 = add %2, %6
+            %8: u64 = block_id 0
+            %9: u64 = min %8, %7
+            %10: u64 = constant 0
+            for %11: u64 in %10..%9 {
+              %12: bool = constant true
+              %13: i64 = constant 0
+              %14: f32 = constant 1.0
+              scatter y, %12, %13, %14
+            }
+            %15: u64 = constant 0
+            for %16: u64 in %15..%7 {
+              %17: u64 = constant 8
+              %18: u64 = mul %16, %17
+              %19: bool = lt %18, %0
+              %20: i64 = constant 0
+              %21: f32 = constant 1.0
+              scatter y, %19, %20, %21
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn no_read_of_a_writable_tensor_is_merged_across_an_ordered_atomic() {
+    check(
+        passes::merge_common,
+        "param flag: mut tensor<i64, 0> {
+            %c = argument c
+            %s = stride x, 0
+            %y = gather y, %c, %s
+            %old = atomic_add relaxed flag, %c, %s, %s
+            %y = gather y, %c, %s
+            %x = gather x, %c, %s
+            loop {
+              %y = gather y, %c, %s
+              %x = gather x, %c, %s
+              %old = atomic_add acquire flag, %c, %s, %s
+              yield %c
+            }
+        }",
+        expect![[r#"
+            %0: bool = argument c
+            %1: i64 = stride x, 0
+            %2: f32 = gather y, %0, %1
+            %3: i64 = atomic_add relaxed flag, %0, %1, %1
+            %4: f32 = gather x, %0, %1
+            loop {
+              %5: f32 = gather y, %0, %1
+              %6: i64 = atomic_add acquire flag, %0, %1, %1
+              yield %0
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn a_mask_goes_only_if_every_use_clips_what_it_changes() {
+    check(
+        |kernel| passes::remove_dead(&passes::drop_unseen_masks(&eliminate_scalars(kernel))),
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %at = block_id 0
+            %x: f32[4] = load x[%at] within [%at] by [%s] from %s
+            %left = saturating_sub %n, %at
+            %mask: bool[4] = lanes_below %left
+            %e = exp %x
+            %clipped = select %mask, %e, %x
+            store y[%at] within [%n] by [%s] from %s, %clipped
+            %moved = select %mask, %e, %x
+            store y[%n] within [%n] by [%s] from %s, %moved
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: u64 = block_id 0
+            %3: f32[4] = load x[%2] within [%2]
+            %4: u64 = saturating_sub %0, %2
+            %5: bool[4] = lanes_below %4
+            %6: f32[4] = exp %3
+            store y[%2] within [%0], %6
+            %7: f32[4] = select %5, %6, %3
+            store y[%0] within [%0], %7
+        "#]],
+    );
+}

@@ -94,6 +94,26 @@ fn chunks_go_through_changes_of_shape() {
 }
 
 #[test]
+fn indexed_accesses_are_split_where_no_chunk_can_see_another() {
+    // Offsets run backwards, so those of a last chunk that is too long would leave the tensor.
+    let places = "%rows = extent x, 0\n %big = gt %rows, 4\n %mask: bool[21] = broadcast %big
+        %i: u64[21] = iota\n %i = sub 20, %i\n %at: i64[21] = cast %i\n";
+    let with =
+        |source: &str, write: &str| format!("{places} %v = gather {source}, %mask, %at\n {write}");
+    check(&with("x", "scatter y, %mask, %at, %v"), 8, true);
+    check(&with("x", "%v: i32[1, 21] = reshape %v\n store y[0, 0], %v"), 8, true);
+    check(&with("x", "%old = atomic_add relaxed y, %big, 3, %v"), 8, true);
+    check(&with("x", "%old = atomic_add release y, %big, 3, %v"), 8, false);
+    check(
+        &with("x", "%old = atomic_add relaxed y, %big, 3, %v\n scatter y, %mask, %at, %old"),
+        8,
+        false,
+    );
+    check(&with("y", "%at = sub 20_i64, %at\n scatter y, %mask, %at, %v"), 8, false);
+    check(&with("x", "%v = slice %v, 0, 1, 21\n scatter y, %mask, %at, %v"), 8, false);
+}
+
+#[test]
 fn memory_order_is_kept() {
     let y = "%y: i32[6, 6] = load y[0, 0]\n";
     check(&format!("{y} %z = mul %y, 2\n store y[0, 0], %z"), 12, true);

@@ -10,6 +10,7 @@ const EVERYTHING: &str = r#"kernel "a \"name\"\n// {é\u{200b}"
 param x: tensor<f16, 2> align 16 extents [0..=4096 by 16, _] strides [_ by 8, 1]
 param "out.0": mut tensor<f32, 0>
 param x: i8
+param cells: mut tensor<i8, 2> like [x 1, _]
 grid [1..=65535, 1, _]
 blocks 1..=100
 source "src/a.rs" 3 "fn a() {\n    b()\n}"
@@ -47,6 +48,28 @@ source "src/b.rs" 1 ""
   %27: i32[1, 2] = bitcast %26
   %28: i32[2] = reshape %27
   %29: bool = cast %4
+  %30: i8 = loop carry %31: i8 = %4 {
+    %32: i8 = atomic_compare_exchange acq_rel cells, %29, %3, %31, %4
+    yield %29, %32
+  }
+  loop {
+    scatter cells, %16, %3, %30
+    exit
+    yield %29
+  }
+  %33: f16[2] = gather x, %16, %3
+  %34: f16[3] = slice %33, 0, -1, 3 reversed
+  %35: e5m2[3] = table [1.5, 0x7c, 0x7f]
+  %36: e5m2[2] = take %35, %15
+  %37: u64[2], %38: bool[2] = scan 0 reversed (%39: u64, %40: u64) = %15 from %0, (%41: bool, %42: bool) = %16 from %29 {
+    yield %39, %42
+  }
+  %43: u64[1] = fold 0 (%44: u64, %45: u64) = %37 from %0 {
+    yield %45
+  }
+  %46: bool[2], %47: u64[2] = sort 0, %38, %37
+  %48: u32[5] = histogram %47
+  %49: f32[2, 2] = mma_tf32 %8, %8, %8
   if %29 {
     store "out.0"[] within [] by [] from %3, %7
   }

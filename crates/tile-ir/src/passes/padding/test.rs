@@ -215,14 +215,19 @@ fn before(shape: Shape, axis: usize) -> usize {
 /// A bit for each axis of `to` that `axis` of `from` becomes a part of in a reshape.
 ///
 /// The two shapes fall into the shortest runs of axes that have equal products. Axes of extent 1
-/// pair up in order with those that stand at the same place, if there are any.
+/// pair up in order with those that stand at the same place, if there are any; leading ones from
+/// the last, as they do in a broadcast.
 fn successors(from: Shape, axis: usize, to: Shape) -> u8 {
     let start = before(from, axis);
     if from[axis] == 1 {
         let units = |shape: Shape| {
             (0..shape.rank()).filter(move |&unit| shape[unit] == 1 && before(shape, unit) == start)
         };
-        let partner = units(from).zip(units(to)).find(|&(unit, _)| unit == axis);
+        let is_own = |&(unit, _): &(usize, usize)| unit == axis;
+        let partner = match start {
+            1 => units(from).rev().zip(units(to).rev()).find(is_own),
+            _ => units(from).zip(units(to)).find(is_own),
+        };
         return partner.map_or(0, |(_, unit)| 1 << unit);
     }
     let shared = |cut: &usize| (0..=to.rank()).any(|axis| before(to, axis) == *cut);

@@ -2,7 +2,7 @@
 //! tile is smaller.
 
 use super::Simplifier;
-use crate::{BinaryOp, OpKind, ReduceOp, Shape, Value};
+use crate::{BinaryOp, OpKind, ReduceOp, Scalar, Shape, Value};
 
 /// A mask of a form that a load's bounds can express.
 #[derive(Clone, Copy)]
@@ -29,11 +29,29 @@ impl Simplifier<'_> {
             if let Some(load) = self.load_within(x, form) {
                 return Some(load);
             }
+            self.zeroed.insert(x);
+        }
+        if let Some(narrowed) = self.select_before_narrowing(mask, x, y) {
+            return Some(narrowed);
         }
         let [inner, kept, fill] =
             self.made_by(OpKind::Select, x).filter(|inner| self.same(inner[2], y))?;
         let both = self.both(form, self.form(inner)?, self.shape(mask))?;
         Some(self.make(OpKind::Select, &[both, kept, fill]))
+    }
+
+    /// Zeroes a float before it is narrowed, if that is being done anyway: the two selects can then
+    /// be one. So the weights in attention are masked once for their sum and their `mma`.
+    fn select_before_narrowing(&mut self, mask: Value, x: Value, y: Value) -> Option<Value> {
+        let dtype = Some(self.kernel().dtype(x)).filter(|dtype| dtype.is_narrow_float())?;
+        let [wide] = self.made_by(OpKind::Cast(dtype), x)?;
+        (self.zeroed.contains(&wide) && self.is_zero(y)).then(|| {
+            let zeros =
+                self.rewriter.splat(Scalar::from_bits(self.kernel().dtype(wide), 0), self.shape(x));
+            let masked = self.make(OpKind::Select, &[mask, wide, zeros]);
+            self.zeroed.insert(masked);
+            self.make(OpKind::Cast(dtype), &[masked])
+        })
     }
 
     /// A mask that is the same along the reduced axis can wait until that axis is gone.

@@ -9,12 +9,19 @@ mod loads;
 mod masks;
 mod shapes;
 
+use rustc_hash::FxHashSet;
+
 use super::rewrite::{Pass, Rewriter};
 use crate::{BinaryOp, Kernel, Op, OpKind, Scalar, Shape, Value};
 
 /// Applies integer identities, collapses changes of shape, and folds or moves masks.
 pub fn simplify(kernel: &Kernel) -> Kernel {
-    let mut pass = Simplifier { rewriter: Rewriter::new(kernel), nesting: 0, in_combiner: false };
+    let mut pass = Simplifier {
+        rewriter: Rewriter::new(kernel),
+        nesting: 0,
+        in_combiner: false,
+        zeroed: FxHashSet::default(),
+    };
     pass.run();
     pass.rewriter.new.finish()
 }
@@ -27,6 +34,8 @@ struct Simplifier<'k> {
     nesting: usize,
     /// Whether ops go into a scan's region, where no load may be made.
     in_combiner: bool,
+    /// The values that a mask has zeroed lanes of.
+    zeroed: FxHashSet<Value>,
 }
 
 impl<'k> Pass<'k> for Simplifier<'k> {

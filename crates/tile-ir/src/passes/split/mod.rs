@@ -1,6 +1,6 @@
 //! Loops over tiles that are too large for registers.
 //!
-//! A store or a reduction of a large tile becomes a loop that makes the tile a chunk at a time, by
+//! A store, a scatter, an atomic update or a reduction of a large tile becomes a loop that makes the tile a chunk at a time, by
 //! running the ops that lead to it again, back to their loads. A softmax of a long row becomes three
 //! loops that each read the row. What cannot be made in chunks is left as it is.
 
@@ -12,19 +12,27 @@ use self::plan::{Cuts, Piece, Plan, operand_cuts, piece_shape};
 use super::rewrite::{Pass, Rewriter, Values};
 use super::versions::Versions;
 use crate::{
-    BinaryOp, Dtype, Lowered, MAX_RANK, Op, OpKind, ReduceOp, Shape, Type, Value, ValueMap, Window,
+    BinaryOp, Dtype, Kernel, Lowered, MAX_RANK, Op, OpKind, ReduceOp, Shape, Type, Value, ValueMap,
+    Window,
 };
 
-/// Rewrites the stores and reductions of tiles with more than `max_elements` as loops over chunks.
+/// Rewrites the writes and reductions of tiles with more than `max_elements` as loops over chunks.
 ///
-/// Large values remain where they reach an `mma`, a loop variable or a reshape that merges axes, or
-/// where reading them again could see a later store.
+/// Large values remain where they reach an `mma`, a loop variable or an op that moves lanes along an
+/// axis, or where reading them again could see a later write. So does an atomic update that orders
+/// memory, or whose old values are used.
 pub fn split_large_tiles(kernel: &Lowered, max_elements: usize) -> Lowered {
     let max_elements = max_elements.max(1);
     if kernel.values.iter().all(|(ty, _)| ty.shape.elements() <= max_elements) {
         return kernel.clone();
     }
+    let mut used = kernel.value_map(false);
+    kernel.walk(Kernel::BODY, &mut |op| {
+        let yields = op.regions.iter().flat_map(|&region| &kernel[region].yields);
+        yields.chain(&op.operands).for_each(|&value| used[value] = true);
+    });
     let mut pass = Splitting {
+        used,
         rewriter: Rewriter::new(kernel),
         max_elements,
         versions: Versions::new(kernel),
@@ -39,8 +47,9 @@ struct Splitting<'k> {
     rewriter: Rewriter<'k>,
     max_elements: usize,
     versions: Versions,
-    /// The version of its tensor that each load saw.
+    /// The version of its tensor that each load or gather saw.
     read_at: ValueMap<usize>,
+    used: ValueMap<bool>,
 }
 
 /// The first lane of the present chunk, along each axis of the root tile that is cut.
@@ -55,9 +64,9 @@ impl<'k> Pass<'k> for Splitting<'k> {
         let plan = self.plan(op);
         self.versions.enter(self.rewriter.old, op);
         match (op.kind, plan) {
-            (OpKind::Store(_), Some(plan)) => self.store(op, &plan, 0, [None; MAX_RANK]),
             (OpKind::Reduce(reduce, axis), Some(plan)) => self.reduce(op, reduce, axis, &plan),
-            (OpKind::Load(tensor, _), _) => {
+            (_, Some(plan)) => self.write(op, &plan, 0, [None; MAX_RANK]),
+            (OpKind::Load(tensor, _) | OpKind::Gather(tensor), _) => {
                 self.read_at[op.result()] = self.versions.of(tensor);
                 self.keep(op);
             }
@@ -67,18 +76,22 @@ impl<'k> Pass<'k> for Splitting<'k> {
 }
 
 impl Splitting<'_> {
-    /// Stores every chunk, with a loop for each axis from `axis` on that is cut.
-    fn store(&mut self, op: &Op, plan: &Plan, axis: usize, mut starts: Starts) {
+    /// Writes every chunk, with a loop for each axis from `axis` on that is cut.
+    fn write(&mut self, op: &Op, plan: &Plan, axis: usize, mut starts: Starts) {
         let shape = self.rewriter.old.shape(op.operands[op.operands.len() - 1]);
         let Some(axis) = (axis..shape.rank()).find(|&axis| plan.chunk[axis] < shape[axis]) else {
-            let mut operands = self.window(op, shape, starts);
-            operands.push(self.chunk(plan, starts));
+            let mut operands = self.chunks(plan, starts);
+            if op.kind.is_indexed_access() {
+                operands[0] = self.within_tile(operands[0], shape, starts);
+            } else {
+                operands.insert_many(0, self.window(op, shape, starts));
+            }
             self.rewriter.new.op(op.kind, &operands, &[]);
             return;
         };
         self.for_each_chunk(shape[axis], plan.chunk[axis], &[], |pass, start, _| {
             starts[axis] = Some(start);
-            pass.store(op, plan, axis + 1, starts);
+            pass.write(op, plan, axis + 1, starts);
             Values::new()
         });
     }
@@ -90,7 +103,7 @@ impl Splitting<'_> {
         let initial = self.rewriter.splat(reduce.identity(dtype), plan.chunk);
         let partial = self.for_each_chunk(extent, length, &[initial], |pass, start, carried| {
             let mut chunk =
-                pass.chunk(plan, std::array::from_fn(|cut| (cut == axis).then_some(start)));
+                pass.chunks(plan, std::array::from_fn(|cut| (cut == axis).then_some(start)))[0];
             if !extent.is_multiple_of(length) {
                 let mask = pass.lanes_left(extent, start, plan.chunk, axis);
                 let identity = pass.rewriter.splat(reduce.identity(dtype), plan.chunk);
@@ -109,6 +122,17 @@ impl Splitting<'_> {
         let lanes = self.rewriter.new.value(OpKind::LanesBelow(chunk[axis]), &[left]);
         let thin = self.rewriter.reshape(lanes, chunk.keeping(|other| other == axis));
         self.rewriter.new.broadcast(thin, chunk)
+    }
+
+    /// A chunk of the mask of an indexed access, but false past the end of the `whole` tile.
+    fn within_tile(&mut self, mut mask: Value, whole: Shape, starts: Starts) -> Value {
+        let chunk = self.rewriter.shape(mask);
+        for axis in (0..whole.rank()).filter(|&axis| !whole[axis].is_multiple_of(chunk[axis])) {
+            let start = starts[axis].expect("only an axis that is cut can be ragged");
+            let left = self.lanes_left(whole[axis], start, chunk, axis);
+            mask = self.rewriter.new.binary(BinaryOp::And, mask, left);
+        }
+        mask
     }
 
     /// Adds a loop whose `body` is given the first lane of a chunk, and the carried values.
@@ -131,8 +155,8 @@ impl Splitting<'_> {
         self.rewriter.results(OpKind::For, &operands, &[region])
     }
 
-    /// Makes one chunk of the root tile.
-    fn chunk(&mut self, plan: &Plan, starts: Starts) -> Value {
+    /// Makes one chunk of each root tile.
+    fn chunks(&mut self, plan: &Plan, starts: Starts) -> Values {
         let (old, root_span) = (self.rewriter.old, self.rewriter.new.span);
         let mut made = FxHashMap::<Piece, Value>::default();
         for &(value, cuts) in &plan.cone {
@@ -146,7 +170,7 @@ impl Splitting<'_> {
             made.insert((value, cuts), self.piece(op, &operands, cuts, plan.chunk, starts));
         }
         self.rewriter.new.span = root_span;
-        made[&plan.cone[plan.cone.len() - 1]]
+        plan.roots.iter().map(|root| made[root]).collect()
     }
 
     fn piece(
@@ -165,6 +189,10 @@ impl Splitting<'_> {
             (OpKind::Load(tensor, _), _) => {
                 let window = self.window(op, whole, starts);
                 self.rewriter.new.value(OpKind::Load(tensor, shape), &window)
+            }
+            (OpKind::Gather(_), _) => {
+                let mask = self.within_tile(operands[0], whole, starts);
+                self.rewriter.new.value(op.kind, &[mask, operands[1]])
             }
             (OpKind::Iota(_), Some(start)) => {
                 let (lanes, start) =

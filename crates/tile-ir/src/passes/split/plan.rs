@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Splitting;
-use crate::{MAX_RANK, Op, OpKind, Shape, Value, Window};
+use crate::{Effect, MAX_RANK, Op, OpKind, Ordering, Shape, Value, Window};
 
 /// For each axis of a value, the axis of the root tile whose chunks it follows, if any.
 pub(super) type Cuts = [Option<u8>; MAX_RANK];
@@ -13,12 +13,14 @@ const UNCUT: Cuts = [None; MAX_RANK];
 /// A value, of which one chunk is wanted.
 pub(super) type Piece = (Value, Cuts);
 
-/// A way to make the tile that a store or a reduction takes.
+/// A way to make the tiles that a write or a reduction takes.
 pub(super) struct Plan {
-    /// The shape of a chunk of that tile.
+    /// The shape of a chunk of those tiles.
     pub chunk: Shape,
-    /// What goes into a chunk, in an order to make it in. The last is the chunk itself.
+    /// What goes into a chunk, in an order to make it in.
     pub cone: Vec<Piece>,
+    /// The chunks themselves.
+    pub roots: Vec<Piece>,
 }
 
 /// The shape of one chunk of a value of this shape.
@@ -42,7 +44,7 @@ pub(super) fn operand_cuts(kind: OpKind, from: Shape, cuts: Cuts) -> Cuts {
 }
 
 impl Splitting<'_> {
-    /// A plan for the last operand of `root`, if there is one.
+    /// A plan for the tiles among the operands of `root`, if there is one.
     pub(super) fn plan(&self, root: &Op) -> Option<Plan> {
         let shape = self.rewriter.old.shape(*root.operands.last()?);
         match root.kind {
@@ -51,11 +53,14 @@ impl Splitting<'_> {
                 let small = shape.elements() / shape[axis] <= self.max_elements;
                 small.then(|| self.plan_along(root, shape, axis))?
             }
+            OpKind::Atomic(..) if self.used[root.result()] => None,
             // The outermost axis comes first, to keep rows whole.
-            OpKind::Store(_) => shape
-                .long_axes()
-                .find_map(|axis| self.plan_along(root, shape, axis))
-                .or_else(|| self.plan_for(root, shape, self.innermost_chunk(shape))),
+            OpKind::Store(_) | OpKind::Scatter(_) | OpKind::Atomic(_, _, Ordering::Relaxed) => {
+                shape
+                    .long_axes()
+                    .find_map(|axis| self.plan_along(root, shape, axis))
+                    .or_else(|| self.plan_for(root, shape, self.innermost_chunk(shape)))
+            }
             _ => None,
         }
     }
@@ -90,7 +95,9 @@ impl Splitting<'_> {
             .long_axes()
             .filter(|&axis| chunk[axis] < shape[axis])
             .for_each(|axis| whole[axis] = Some(axis as u8));
-        let (mut cone, mut pending) = (FxHashSet::default(), vec![(*root.operands.last()?, whole)]);
+        let tiles = root.operands.iter().filter(|&&x| !old.shape(x).is_empty());
+        let roots: Vec<_> = tiles.map(|&x| (x, whole)).collect();
+        let (mut cone, mut pending) = (FxHashSet::default(), roots.clone());
         while let Some((value, cuts)) = pending.pop() {
             if cuts == UNCUT {
                 (old.shape(value).elements() <= self.max_elements).then_some(())?;
@@ -105,14 +112,16 @@ impl Splitting<'_> {
         // Values are numbered after those that they are made from.
         let mut cone: Vec<_> = cone.into_iter().collect();
         cone.sort_unstable();
-        Some(Plan { chunk, cone }).filter(|plan| self.widest(plan) <= self.max_elements)
+        Some(Plan { chunk, cone, roots }).filter(|plan| self.widest(plan) <= self.max_elements)
     }
 
     /// Whether a chunk of the result of `op` can be made just before that chunk goes to `root`.
     fn can_repeat(&self, op: &Op, root: &Op, cut_as_root: bool) -> bool {
         let old = self.rewriter.old;
         match op.kind {
-            OpKind::Load(tensor, _) if self.read_at[op.result()] != self.versions.of(tensor) => {
+            OpKind::Load(tensor, _) | OpKind::Gather(tensor)
+                if self.read_at[op.result()] != self.versions.of(tensor) =>
+            {
                 false
             }
             // In place, each chunk must read only what it alone will write.
@@ -122,8 +131,11 @@ impl Splitting<'_> {
                     && root.operands.last().is_some_and(|&stored| old.shape(stored) == shape)
                     && read == Window { extents: read.extents, ..written }
             }
+            OpKind::Load(tensor, _) | OpKind::Gather(tensor) => {
+                root.kind.effect() != Effect::Writes(tensor)
+            }
             OpKind::Reshape(to) => old.shape(op.operands[0]).differs_by_units(to),
-            OpKind::Load(..) | OpKind::Iota(_) | OpKind::LanesBelow(_) => true,
+            OpKind::Iota(_) | OpKind::LanesBelow(_) => true,
             OpKind::Broadcast(_) | OpKind::Permute(_) | OpKind::Reduce(..) => true,
             kind => kind.is_elementwise(),
         }

@@ -1,5 +1,8 @@
 //! Seeded random kernels compute the same bits before and after the passes, whatever the facts.
 
+mod lanes;
+mod maps;
+
 use fastrand::Rng;
 use tile_ir::reference::Argument;
 use tile_ir::{Dtype, Stage, passes};
@@ -87,7 +90,11 @@ impl Author {
         let extents = self.extents();
         let [rows, columns] = extents;
         let (x, y) = (self.tile(extents), self.tile(extents));
-        let made = match self.rng.u8(..if self.depth < 2 { 17 } else { 13 }) {
+        let made = match self.rng.u8(..if self.depth < 2 { 19 } else { 13 }) {
+            _ if self.rng.u8(..3) == 0 => match self.lane_statement(&x, &y, extents) {
+                Some(made) => made,
+                None => return,
+            },
             0..=2 => {
                 let op = self.pick(&["add", "sub", "mul", "div", "min", "max", "fill"]);
                 (self.op(format!("{op} {x}, {y}")), extents)
@@ -120,8 +127,8 @@ impl Author {
                 return self.indices.push(index);
             }
             13 => (self.branch(extents), extents),
-            14 => (self.map(&x, &y), extents),
-            _ => (self.counted_loop(&x, &y, extents), extents),
+            14 | 15 => (self.map(&x, &y), extents),
+            _ => (self.repeat(&x, &y, extents), extents),
         };
         self.tiles.push(made);
     }
@@ -154,8 +161,29 @@ impl Author {
         });
         let acc =
             self.define(format!(": {}{extents:?} = cast {acc}", self.dtype.accumulator().unwrap()));
-        let product = self.op(format!("mma {a}, {b}, {acc}"));
+        let mma = if self.dtype == Dtype::F32 { self.pick(&["mma", "mma_tf32"]) } else { "mma" };
+        let product = if extents[0] > 1 && self.rng.u8(..4) == 0 {
+            self.batched(mma, [&a, &b, &acc], extents, depth)
+        } else {
+            self.op(format!("{mma} {a}, {b}, {acc}"))
+        };
         self.typed(extents, format!("cast {product}"))
+    }
+
+    /// The same product, with the rows in a batch of two.
+    fn batched(
+        &mut self,
+        mma: &str,
+        [a, b, acc]: [&str; 3],
+        [rows, columns]: Extents,
+        depth: usize,
+    ) -> String {
+        let (dtype, wide, half) = (self.dtype, self.dtype.accumulator().unwrap(), rows / 2);
+        let a = self.define(format!(": {dtype}[2, {half}, {depth}] = reshape {a}"));
+        let b = self.define(format!(": {dtype}[2, {depth}, {columns}] = broadcast {b}"));
+        let acc = self.define(format!(": {wide}[2, {half}, {columns}] = reshape {acc}"));
+        let product = self.op(format!("{mma} {a}, {b}, {acc}"));
+        self.define(format!(": {wide}[{rows}, {columns}] = reshape {product}"))
     }
 
     /// Writes some statements and then what `yields` gives, and leaves their scope.
@@ -179,62 +207,35 @@ impl Author {
         result
     }
 
-    fn counted_loop(&mut self, x: &str, y: &str, extents: Extents) -> String {
-        let (id, start, end) =
-            (self.lines.len(), self.rng.u8(..2), self.pick(&["1", "3", "%n", "%n"]));
-        self.lines.push(format!(
-            "%{id}, %other = for %k{id} in {start}..{end} carry %x{id} = {x}, %y{id} = {y} {{"
-        ));
+    fn repeat(&mut self, x: &str, y: &str, extents: Extents) -> String {
+        let (id, start, is_open) = (self.lines.len(), self.rng.u8(..2), self.rng.u8(..3) == 0);
+        let end = self.pick(&["1", "3", "%n", "%n", "%tiles", "%tiles"]);
+        let carried = format!("%x{id} = {x}, %y{id} = {y} {{");
+        self.lines.push(if is_open {
+            format!("%count, %{id}, %other = loop carry %k{id} = {start}, {carried}")
+        } else {
+            format!("%{id}, %other = for %k{id} in {start}..{end} carry {carried}")
+        });
         self.indices.extend([format!("%k{id}"), format!("%k{id}")]);
         self.tiles.extend(["x", "y"].map(|name| (format!("%{name}{id}"), extents)));
         self.region(|author| {
             let (op, term) = (author.pick(&["add", "mul", "min", "max"]), author.tile(extents));
-            let sum = author.op(format!("{op} %x{id}, {term}"));
+            let mut sum = author.op(format!("{op} %x{id}, {term}"));
+            if author.rng.u8(..4) == 0 {
+                let goes_on = author.condition();
+                sum = author.op(format!("if {goes_on} {{ yield {sum} }} else {{ yield %x{id} }}"));
+            }
             let other = if author.rng.bool() { author.tile(extents) } else { format!("%y{id}") };
-            format!("{sum}, {other}")
+            if !is_open {
+                return format!("{sum}, {other}");
+            }
+            let (again, next) =
+                (author.op(format!("lt %k{id}, {end}")), author.op(format!("add %k{id}, 1")));
+            format!("{again}, {next}, {sum}, {other}")
         });
         self.indices.truncate(self.indices.len() - 2);
         self.tiles.truncate(self.tiles.len() - 2);
         format!("%{id}")
-    }
-
-    fn map(&mut self, x: &str, y: &str) -> String {
-        let result = self.op(format!("map %p = {x}, %q = {y} {{"));
-        let lane = self.lane_expression(&["%p".to_string(), "%q".to_string()], 2);
-        self.lines.push(format!("yield {lane} }}"));
-        result
-    }
-
-    fn lane_expression(&mut self, known: &[String], depth: usize) -> String {
-        let mut choices = known.to_vec();
-        choices.push(self.literal());
-        let (x, y) = (self.pick(&choices), self.pick(&choices));
-        let mut arm = |author: &mut Author, extra: Option<String>| {
-            choices.extend(extra);
-            let lane = author.lane_expression(&choices, depth - 1);
-            author.lines.push(format!("yield {lane} }}"));
-        };
-        match self.rng.u8(..if depth == 0 { 1 } else { 3 }) {
-            0 => {
-                let op = self.pick(&["add", "sub", "mul"]);
-                self.op(format!("{op} {x}, {y}"))
-            }
-            1 => {
-                let condition = self.op(format!("lt {x}, {y}"));
-                let result = self.op(format!("if {condition} {{"));
-                arm(self, None);
-                self.lines.push("else {".to_string());
-                arm(self, None);
-                result
-            }
-            _ => {
-                let end = self.define(format!(": i8 = cast {x}"));
-                let (end, id) = (self.op(format!("rem {end}, 3")), self.lines.len());
-                let result = self.op(format!("for %i: i8 in -1..{end} carry %v{id} = {y} {{"));
-                arm(self, Some(format!("%v{id}")));
-                result
-            }
-        }
     }
 }
 
@@ -250,7 +251,13 @@ fn sample(seed: u64, dtype: Dtype) -> (String, Vec<Argument>) {
         depth: 0,
     };
     (0..8).for_each(|_| author.statement());
-    for (slot, (tile, extents)) in author.tiles.clone().into_iter().rev().take(3).enumerate() {
+    // Half of the kernels have only what their own stores show.
+    let shown = if author.rng.bool() { 3 } else { 0 };
+    if let Some((tile, extents)) = author.tiles.last().cloned() {
+        let [row, column] = extents.map(|lanes| author.origin(lanes));
+        author.lines.push(format!("store c[{row}, {column}], {tile}"));
+    }
+    for (slot, (tile, extents)) in author.tiles.clone().into_iter().rev().take(shown).enumerate() {
         let row = author.op(format!("add %base, {}", 2 * slot));
         let flat = author.typed([1, extents[0] * extents[1]], format!("reshape {tile}"));
         let (filled, next) =
@@ -260,16 +267,22 @@ fn sample(seed: u64, dtype: Dtype) -> (String, Vec<Argument>) {
     let source = format!(
         "kernel seed_{seed}
         param a: tensor<{dtype}, 2> param b: tensor<{dtype}, 2> param c: mut tensor<{dtype}, 2>
-        param d: tensor<{dtype}, 3> param out: mut tensor<{dtype}, 2>
-        {{ %i = block_id 0\n %n = extent d, 0\n %base = mul %i, 6\n{}\n}}",
+        param d: tensor<{dtype}, 3> param cells: mut tensor<{dtype}, 1> param tallies: mut tensor<{dtype}, 1>
+        param out: mut tensor<{dtype}, 2>
+        {{ %i = block_id 0\n %n = extent d, 0\n %base = mul %i, 6
+        %rows = extent b, 0\n %whole = div %rows, 4\n %rest = rem %rows, 4\n %rest = min %rest, 1
+        %tiles = add %whole, %rest\n{}\n}}",
         author.lines.join("\n")
     );
-    let mut size = || author.pick(&[0, 1, 3, 3, 4, 5, 5, 6, 7, 8]);
+    let sizes = [0; 3].map(|_| author.pick(&[0, 1, 3, 3, 4, 5, 5, 6, 7, 8]));
+    let mut size = || author.pick(&sizes);
     let extents = [
         vec![size(), size()],
         vec![size(), size()],
         vec![size(), size()],
         vec![size() % 4, size(), size()],
+        vec![CELLS],
+        vec![CELLS],
         vec![12, 16],
     ];
     (
@@ -280,6 +293,9 @@ fn sample(seed: u64, dtype: Dtype) -> (String, Vec<Argument>) {
             .collect(),
     )
 }
+
+/// The length of the tensors that are gathered from, scattered to and updated.
+const CELLS: u64 = 16;
 
 const GRID: [u64; 3] = [2, 1, 1];
 
@@ -292,8 +308,10 @@ fn seeds() -> std::ops::Range<u64> {
 fn lowering_keeps_results_and_refuses_whatever_the_facts() {
     let mut accepted = 0;
     for seed in seeds() {
-        let (source, arguments) =
-            sample(seed, [Dtype::F32, Dtype::I32, Dtype::F16][seed as usize % 3]);
+        let (source, arguments) = sample(
+            seed,
+            [Dtype::F32, Dtype::I32, Dtype::F16, Dtype::I32, Dtype::E4M3][seed as usize % 5],
+        );
         let kernel = parse(&source);
         assert_eq!(parse(&kernel.to_string()).to_string(), kernel.to_string());
         if passes::lower(&kernel).is_ok() {

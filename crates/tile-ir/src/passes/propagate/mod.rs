@@ -3,6 +3,8 @@
 //! Facts are worked out as the kernel is rebuilt, so a branch that folds or a loop that runs once
 //! sharpens them for everything after it.
 
+mod counters;
+
 use smallvec::SmallVec;
 
 use super::rewrite::{Pass, Rewriter};
@@ -17,7 +19,8 @@ const LOOK_AHEAD: usize = 4;
 /// Propagates constants through splats, branches and loops, and applies the kernel's facts.
 pub fn propagate_constants(kernel: &Kernel) -> Kernel {
     let facts = kernel.value_map(IntFacts::exactly(0));
-    let mut pass = Propagation { rewriter: Rewriter::new(kernel), facts };
+    let mut pass =
+        Propagation { rewriter: Rewriter::new(kernel), facts, ends: kernel.value_map(None) };
     pass.run();
     pass.rewriter.new.finish()
 }
@@ -26,6 +29,8 @@ struct Propagation<'k> {
     rewriter: Rewriter<'k>,
     /// What holds for each old value.
     facts: ValueMap<IntFacts>,
+    /// For the counter of a loop, its end.
+    ends: ValueMap<Option<Value>>,
 }
 
 impl<'k> Pass<'k> for Propagation<'k> {
@@ -58,6 +63,7 @@ impl<'k> Pass<'k> for Propagation<'k> {
             }
             _ => {
                 self.learn(op);
+                self.learn_from_counter(op);
                 match self.fold(op) {
                     Some(folded) => self.rewriter.bind(&op.results, &[folded]),
                     None => self.keep(op),
@@ -183,6 +189,7 @@ impl<'k> Propagation<'k> {
         let (start, end, initial) = (op.operands[0], op.operands[1], &op.operands[2..]);
         let body = &self.rewriter.old[op.regions[0]];
         let (first, last) = (self.facts[start], self.facts[end]);
+        self.ends[body.params[0]] = Some(end);
         if self.same(start, end) || self.holds(start, CompareOp::Ge, end) {
             self.forward(&op.results, initial);
         } else if first.value().is_some_and(|first| last.value() == Some(first + 1)) {
