@@ -1,6 +1,8 @@
 //! Plain Rust's conversions between the element types, through a form that holds any of them.
 
-use tile_kernel::{Primitive, bf16, f16};
+use std::sync::LazyLock;
+
+use tile_kernel::{Primitive, bf16, e4m3, e5m2, f16};
 
 /// The value of an element, with nothing lost.
 #[derive(Clone, Copy, Debug)]
@@ -100,4 +102,47 @@ fn rounded_to_odd(value: Exact) -> f32 {
         Some(std::cmp::Ordering::Greater) => near.next_up(),
         _ => near,
     }
+}
+
+/// The 8-bit floats, from their formats' definitions and by a search of all their values.
+macro_rules! fp8 {
+    ($($ty:ident: $fraction_bits:literal, bias $bias:literal, greatest $greatest:literal;)*) => {$(
+        impl Value for $ty {
+            fn exact(self) -> Exact {
+                let bits = i32::from(self.to_bits() & 0x7f);
+                let (exponent, fraction) = (bits >> $fraction_bits, bits % (1 << $fraction_bits));
+                let fraction = f64::from(fraction) / f64::from(1 << $fraction_bits);
+                let magnitude = match exponent {
+                    _ if bits > $greatest && fraction == 0.0 => f64::INFINITY,
+                    _ if bits > $greatest => f64::NAN,
+                    0 => fraction * 2_f64.powi(1 - $bias),
+                    _ => (1.0 + fraction) * 2_f64.powi(exponent - $bias),
+                };
+                Exact::Float(if self.to_bits() < 0x80 { magnitude } else { -magnitude })
+            }
+
+            fn nearest(value: Exact) -> $ty {
+                static STEPS: LazyLock<Vec<f64>> =
+                    LazyLock::new(|| (0..=$greatest).map(|bits| $ty::from_bits(bits).as_f64()).collect());
+                $ty::from_bits(nearest_step(&STEPS, f64::nearest(value)))
+            }
+        }
+    )*};
+}
+
+fp8! {
+    e4m3: 3, bias 7, greatest 0x7e;
+    e5m2: 2, bias 15, greatest 0x7b;
+}
+
+/// The place among the rising `steps` that is nearest to `value`, with its sign above; or NaN's bits.
+fn nearest_step(steps: &[f64], value: f64) -> u8 {
+    let above = steps.partition_point(|&step| step < value.abs()).clamp(1, steps.len() - 1);
+    let place = match (2.0 * value.abs()).partial_cmp(&(steps[above - 1] + steps[above])) {
+        Some(std::cmp::Ordering::Less) => above - 1,
+        Some(std::cmp::Ordering::Equal) => above & !1,
+        Some(std::cmp::Ordering::Greater) => above,
+        None => 0x7f,
+    };
+    place as u8 | u8::from(value.is_sign_negative()) << 7
 }
