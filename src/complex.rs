@@ -99,7 +99,7 @@ impl<T: Number> Tile<Complex<T>> {
 
 impl<T: Float> Tile<Complex<T>> {
     /// `1 / self`.
-    pub fn recip(self) -> Self {
+    pub fn inv(self) -> Self {
         self.conj() / self.norm_sqr()
     }
 

@@ -32,7 +32,7 @@ impl<T: Primitive> Atomics<'_, T> {
         Atomics { ordering, ..self }
     }
 
-    fn update<const K: usize>(self, op: AtomicOp, operands: [Tile<T>; K]) -> Tile<T> {
+    fn update<const K: usize>(&self, op: AtomicOp, operands: [Tile<T>; K]) -> Tile<T> {
         let kind = |tensor| OpKind::Atomic(tensor, op, self.ordering);
         assemble(self.chosen.access(kind, &operands.map(|operand| vec![operand.handle])))
     }
@@ -50,7 +50,7 @@ macro_rules! updates {
     ($($(#[$doc:meta])* $bound:ident $op:ident $method:ident $shorthand:ident($($operand:ident),*);)*) => {$(
         impl<T: $bound> Atomics<'_, T> {
             $(#[$doc])*
-            pub fn $method(self, $($operand: impl IntoTile<T>),*) -> Tile<T> {
+            pub fn $method(&self, $($operand: impl IntoTile<T>),*) -> Tile<T> {
                 self.update(AtomicOp::$op, [$($operand.into_tile()),*])
             }
         }

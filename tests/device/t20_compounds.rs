@@ -38,7 +38,8 @@ fn move_about<T: Element>(x: &Tensor<T, 1>, y: &mut Tensor<T, 2>, fill: T) {
 }
 
 fn check_moves<T: Element + Debug + PartialEq>(element: fn(u8) -> T) -> Outcome {
-    let (values, fill, old): (Vec<_>, _, _) = ((0..15).map(element).collect(), element(50), element(60));
+    let (values, fill, old): (Vec<_>, _, _) =
+        ((0..15).map(element).collect(), element(50), element(60));
     let backwards: Vec<_> = values.iter().rev().copied().collect();
     on_each_device(|device| {
         let x = Tensor::from_slice(device, &values, [15])?;
@@ -81,7 +82,11 @@ fn advance<T: Float>(all: &mut Tensor<Particle<T>, 1>, by: [T; 3], dead: Particl
 fn a_struct_has_a_tile_in_each_field() -> Outcome {
     let expected = |old: Particle<f32>| {
         let ([x, y, z], Tagged(tag, charge)) = (old.position, old.charge);
-        let new = Particle { position: [x + 1.0, y + 2.0, z + 3.0], charge: Tagged(tag, charge.conj()), ..old };
+        let new = Particle {
+            position: [x + 1.0, y + 2.0, z + 3.0],
+            charge: Tagged(tag, charge.conj()),
+            ..old
+        };
         if old.alive { new } else { particle(100) }
     };
     on_each_device(|device| {
@@ -128,7 +133,8 @@ fn adjoint(x: &Tensor<Complex<f32>, 2>, y: &mut Tensor<Complex<f32>, 2>) {
 fn the_adjoint_of_a_reshaped_view() -> Outcome {
     on_each_device(|device| {
         let values = gaussian(24, 1);
-        let (flat, mut out) = (Tensor::from_slice(device, &values, [24])?, Tensor::zeros(device, [4, 6])?);
+        let (flat, mut out) =
+            (Tensor::from_slice(device, &values, [24])?, Tensor::zeros(device, [4, 6])?);
         launch!(adjoint(&flat.reshape([6, 4])?, &mut out), grid = [1, 1])?;
         let expected: Vec<_> = (0..24).map(|at| values[at % 6 * 4 + at / 6].conj()).collect();
         assert_eq!(out.to_vec()?, expected);
@@ -182,7 +188,11 @@ fn complex_arithmetic_is_that_of_num_complex() -> Outcome {
 }
 
 #[tile_kernel]
-fn complex_totals(x: &Tensor<Complex<f32>, 1>, out: &mut Tensor<Complex<f64>, 1>, needle: Complex<f32>) {
+fn complex_totals(
+    x: &Tensor<Complex<f32>, 1>,
+    out: &mut Tensor<Complex<f64>, 1>,
+    needle: Complex<f32>,
+) {
     let (mut sum, mut shifted) = (zeros::<Complex<f32>>([8]), zeros::<Complex<f32>>([8]));
     for i in 0..x.dim(0).div_ceil(8) {
         let z = x.load([i], [8]);
@@ -191,7 +201,12 @@ fn complex_totals(x: &Tensor<Complex<f32>, 1>, out: &mut Tensor<Complex<f64>, 1>
     }
     let head = x.load([0], [32]);
     let product = head.slice_axis(0, ..5).fold_axis(0, Complex::new(1.0, 0.0), |a, b| a * b);
-    let results = [sum.sum(), shifted.sum_axis(0).reshape([]), product.reshape([]), head.cumsum_axis(0).take(9)];
+    let results = [
+        sum.sum(),
+        shifted.sum_axis(0).reshape([]),
+        product.reshape([]),
+        head.cumsum_axis(0).take(9),
+    ];
     out.store([0], stack(0, results).cast::<Complex<f64>>());
 }
 

@@ -11,7 +11,10 @@ fn convert<T: Primitive, U: Primitive>(x: &Tensor<T, 1>, y: &mut Tensor<U, 1>) {
     y.store([block_id(0)], x.load([block_id(0)], [4096]).cast::<U>());
 }
 
-fn converted<T: Value, U: Value>(device: &Device, values: &[T]) -> Result<Vec<U>, tile_kernel::Error> {
+fn converted<T: Value, U: Value>(
+    device: &Device,
+    values: &[T],
+) -> Result<Vec<U>, tile_kernel::Error> {
     let x = Tensor::from_slice(device, values, [values.len()])?;
     let mut y = Tensor::zeros(device, [values.len()])?;
     launch!(convert::<T, U>(&x, &mut y), grid = [values.len().div_ceil(4096)])?;
@@ -21,7 +24,8 @@ fn converted<T: Value, U: Value>(device: &Device, values: &[T]) -> Result<Vec<U>
 fn check<T: Value, U: Value>(values: &[T]) -> Outcome {
     let (from, to) = (type_name::<T>(), type_name::<U>());
     // A cast to the same type changes nothing, even an infinity that would otherwise saturate.
-    let cast = |value: &T| if from == to { value.exact() } else { U::nearest(value.exact()).exact() };
+    let cast =
+        |value: &T| if from == to { value.exact() } else { U::nearest(value.exact()).exact() };
     let expected: Vec<_> = values.iter().map(cast).collect();
     on_each_device(|device| {
         for (at, found) in converted::<T, U>(device, values)?.into_iter().enumerate() {
@@ -68,7 +72,8 @@ fn check_ties<T: Value>(values: impl Iterator<Item = T>) -> Outcome {
     let ties: Vec<_> = steps.windows(2).enumerate().map(signed).collect();
     let doubles = ties.iter().flat_map(|&tie| [tie.next_down(), tie, tie.next_up()]);
     check::<f64, T>(&doubles.chain([f64::INFINITY, f64::MIN, f64::NAN]).collect::<Vec<_>>())?;
-    let singles = ties.iter().map(|&tie| tie as f32).flat_map(|tie| [tie.next_down(), tie, tie.next_up()]);
+    let singles =
+        ties.iter().map(|&tie| tie as f32).flat_map(|tie| [tie.next_down(), tie, tie.next_up()]);
     check::<f32, T>(&singles.chain([f32::INFINITY, f32::MIN, f32::NAN]).collect::<Vec<_>>())?;
     let whole = ties.iter().filter(|tie| (2.0..4e18).contains(&tie.abs())).map(|&tie| tie as i64);
     let whole: Vec<_> = whole.flat_map(|tie| [tie - 1, tie, tie + 1]).collect();
@@ -100,7 +105,10 @@ fn narrow_floats_round_to_even_and_fp8_saturates() -> Outcome {
     on_each_device(|device| {
         assert_eq!(rounded::<e5m2>(device, [9.0, 11.0]), [8.0, 12.0]);
         assert_eq!(rounded::<e4m3>(device, [1.0625 + 2_f32.powi(-20), 1000.0]), [1.125, 448.0]);
-        assert_eq!(rounded::<bf16>(device, [1.0 + 1.0 / 256.0, 1.0 + 3.0 / 256.0]), [1.0, 1.015625]);
+        assert_eq!(
+            rounded::<bf16>(device, [1.0 + 1.0 / 256.0, 1.0 + 3.0 / 256.0]),
+            [1.0, 1.015625]
+        );
         Ok(())
     })
 }

@@ -110,7 +110,12 @@ fn floats_have_signs_bits_and_euclidean_division() -> Outcome {
 }
 
 #[tile_kernel]
-fn unpack<T: Integer>(x: &Tensor<T, 2>, out: &mut Tensor<(u8, i8), 2>, count: &mut Tensor<usize, 1>, #[constant] axis: usize) {
+fn unpack<T: Integer>(
+    x: &Tensor<T, 2>,
+    out: &mut Tensor<(u8, i8), 2>,
+    count: &mut Tensor<usize, 1>,
+    #[constant] axis: usize,
+) {
     let words = x.load([0, 0], [3, 6]);
     out.store([0, 0], (words.unpack_u4(axis), words.unpack_i4(axis)));
     count.store([0], words.unpack_u4(axis).count());
@@ -121,13 +126,20 @@ fn check_unpacking<T: Integer + Into<i64>>(words: [T; 10]) -> Outcome {
     on_each_device(|device| {
         for (axis, shape) in [[2 * fields, 5], [2, 5 * fields]].into_iter().enumerate() {
             let (mut out, mut count) = (Tensor::zeros(device, shape)?, Tensor::zeros(device, [1])?);
-            launch!(unpack(&Tensor::from_slice(device, &words, [2, 5])?, &mut out, &mut count, axis), grid = [1])?;
+            launch!(
+                unpack(&Tensor::from_slice(device, &words, [2, 5])?, &mut out, &mut count, axis),
+                grid = [1]
+            )?;
             for (at, found) in out.to_vec()?.into_iter().enumerate() {
                 let mut index = [at / shape[1], at % shape[1]];
                 let field = index[axis] % fields;
                 index[axis] /= fields;
                 let bits = (words[index[0] * 5 + index[1]].into() >> (4 * field)) & 15;
-                assert_eq!(found, (bits as u8, (bits - 2 * (bits & 8)) as i8), "at {at} along {axis}");
+                assert_eq!(
+                    found,
+                    (bits as u8, (bits - 2 * (bits & 8)) as i8),
+                    "at {at} along {axis}"
+                );
             }
             assert_eq!(count.to_vec()?, [10 * fields]);
         }

@@ -16,7 +16,8 @@ fn segment_sums(x: &Tensor<f32, 1>, starts: &Tensor<usize, 1>, out: &mut Tensor<
 fn a_slice_pads_what_lies_past_its_end() -> Outcome {
     on_each_device(|device| {
         let x = Tensor::from_slice(device, &[1.0, 2.0, 3.0, 4.0, 5.0], [5])?;
-        let (starts, mut out) = (Tensor::from_slice(device, &[0, 3, 5], [3])?, Tensor::zeros(device, [2])?);
+        let (starts, mut out) =
+            (Tensor::from_slice(device, &[0, 3, 5], [3])?, Tensor::zeros(device, [2])?);
         launch!(segment_sums(&x, &starts, &mut out), grid = [2])?;
         assert_eq!(out.to_vec()?, [6.0, 9.0]);
         Ok(())
@@ -45,7 +46,15 @@ fn number_slice(x: &mut Tensor<f32, 2>, start: usize, end: usize) {
 fn bounds_are_cut_to_the_tensor() -> Outcome {
     let values = Array::counting([5, 7]);
     on_each_device(|device| {
-        for (start, end) in [(2, 5), (0, 99), (4, 2), (7, 9), (3, usize::MAX), (usize::MAX, usize::MAX), (1 << 63, 4)] {
+        for (start, end) in [
+            (2, 5),
+            (0, 99),
+            (4, 2),
+            (7, 9),
+            (3, usize::MAX),
+            (usize::MAX, usize::MAX),
+            (1 << 63, 4),
+        ] {
             let expected = Array::from_fn([5, 7], |[i, j]| match i {
                 1..=3 if (start..end).contains(&j) => (1000 + 3 * (j - start) + 3 - i) as f64,
                 4 if j == start => 0.0,
@@ -75,7 +84,9 @@ fn an_index_outside_the_tensor_gives_an_empty_view() -> Outcome {
         for (j, i) in [(0, 0), (2, 1), (3, 0), (0, 2), (usize::MAX, 1), (1, 1 << 62)] {
             let mut out = Tensor::zeros(device, [6])?;
             launch!(pick_line(&x, &mut out, j, i), grid = [1])?;
-            let element = |k| if j < 3 && i < 2 && k < 5 { values[i * 15 + j * 5 + 4 - k] } else { (99, -1.0) };
+            let element = |k| {
+                if j < 3 && i < 2 && k < 5 { values[i * 15 + j * 5 + 4 - k] } else { (99, -1.0) }
+            };
             assert_eq!(out.to_vec()?, (0..6).map(element).collect::<Vec<_>>(), "{j}, {i}");
         }
         Ok(())
@@ -92,9 +103,21 @@ fn read_reshaped(x: &Tensor<f32, 3>, out: &mut Tensor<f32, 1>, to: [usize; 3]) {
 
 #[test]
 fn a_reshape_is_the_hosts_or_else_is_empty() -> Outcome {
-    let shapes = [[2, 3, 4], [1, 24, 1], [6, 1, 4], [4, 6, 1], [2, 2, 6], [1, 2, 12], [3, 2, 4], [5, 5, 1], [(1 << 61) + 3, 8, 1]];
+    let shapes = [
+        [2, 3, 4],
+        [1, 24, 1],
+        [6, 1, 4],
+        [4, 6, 1],
+        [2, 2, 6],
+        [1, 2, 12],
+        [3, 2, 4],
+        [5, 5, 1],
+        [(1 << 61) + 3, 8, 1],
+    ];
     on_each_device(|device| {
-        for (from, placement) in shapes[..4].iter().flat_map(|&from| Placement::ALL.map(|it| (from, it))) {
+        for (from, placement) in
+            shapes[..4].iter().flat_map(|&from| Placement::ALL.map(|it| (from, it)))
+        {
             let mut x = Guarded::input(device, &Array::counting(from), placement);
             for to in shapes {
                 let possible = x.view().reshape(to).is_ok();

@@ -30,7 +30,9 @@ fn check_updates<T: Value>(
     updates: [fn(f64, f64) -> f64; 3],
 ) -> Outcome {
     let values = values.map(|value| T::of(value).as_f64());
-    let expected = Array::from_fn([3, 5], |[i, j]| values.data.iter().copied().skip(j).step_by(6).fold(first, updates[i]));
+    let expected = Array::from_fn([3, 5], |[i, j]| {
+        values.data.iter().copied().skip(j).step_by(6).fold(first, updates[i])
+    });
     on_each_device(|device| {
         let mut x = Guarded::input(device, &values, Dense);
         let mut out = Guarded::in_place(device, &expected.map(|_| first), Offset);
@@ -72,7 +74,9 @@ fn sums_and_extremes_of_fp8() -> Outcome {
 
 #[test]
 fn bitwise_updates() -> Outcome {
-    [check_bits::<u8>, check_bits::<i16>, check_bits::<u32>, check_bits::<i64>].iter().try_for_each(|check| check(85.0))?;
+    [check_bits::<u8>, check_bits::<i16>, check_bits::<u32>, check_bits::<i64>]
+        .iter()
+        .try_for_each(|check| check(85.0))?;
     check_bits::<bool>(1.0)
 }
 
@@ -96,7 +100,12 @@ fn check_exchanges<T: Value + Number>() -> Outcome {
 
 #[test]
 fn exchanges_give_the_old_values() -> Outcome {
-    let checks = [check_exchanges::<u8>, check_exchanges::<bf16>, check_exchanges::<f32>, check_exchanges::<i64>];
+    let checks = [
+        check_exchanges::<u8>,
+        check_exchanges::<bf16>,
+        check_exchanges::<f32>,
+        check_exchanges::<i64>,
+    ];
     checks.iter().try_for_each(|check| check())
 }
 
@@ -109,7 +118,8 @@ fn claim_row(counter: &mut Tensor<u32, 1>, rows: &mut Tensor<i32, 2>) {
 #[test]
 fn a_whole_block_sees_one_old_value() -> Outcome {
     in_several_orders(|device| {
-        let (mut counter, mut rows) = (Tensor::from_slice(device, &[3], [1])?, Tensor::zeros(device, [4, 64])?);
+        let (mut counter, mut rows) =
+            (Tensor::from_slice(device, &[3], [1])?, Tensor::zeros(device, [4, 64])?);
         launch!(claim_row(&mut counter, &mut rows), grid = [1])?;
         assert_eq!(counter.to_vec()?, [4]);
         assert_eq!(rows.to_vec()?, [&[0; 192][..], &[5; 64]].concat());
@@ -125,7 +135,8 @@ fn take_tickets(counter: &mut Tensor<u64, 1>, tickets: &mut Tensor<u64, 1>) {
 #[test]
 fn lanes_take_turns() -> Outcome {
     in_several_orders(|device| {
-        let (mut counter, mut tickets) = (Tensor::zeros(device, [1])?, Tensor::zeros(device, [370])?);
+        let (mut counter, mut tickets) =
+            (Tensor::zeros(device, [1])?, Tensor::zeros(device, [370])?);
         launch!(take_tickets(&mut counter, &mut tickets), grid = [10])?;
         let mut tickets = tickets.to_vec()?;
         tickets.sort();
@@ -143,7 +154,8 @@ fn masked_and_signed(halves: &mut Tensor<f16, 1>, cell: &mut Tensor<f32, 1>) {
 #[test]
 fn a_mask_parts_the_halves_of_a_word_and_zero_keeps_its_sign() -> Outcome {
     on_each_device(|device| {
-        let (mut halves, mut cell) = (Tensor::zeros(device, [4])?, Tensor::from_slice(device, &[-5.0], [1])?);
+        let (mut halves, mut cell) =
+            (Tensor::zeros(device, [4])?, Tensor::from_slice(device, &[-5.0], [1])?);
         launch!(masked_and_signed(&mut halves, &mut cell), grid = [1])?;
         assert_eq!(halves.to_vec()?, [f16::ONE, f16::ZERO, f16::ONE, f16::ZERO]);
         assert_eq!(cell.to_vec()?[0].to_bits(), (-0.0_f32).to_bits());
@@ -153,7 +165,11 @@ fn a_mask_parts_the_halves_of_a_word_and_zero_keeps_its_sign() -> Outcome {
 
 /// Each block publishes a row, and whichever finishes last adds them all up.
 #[tile_kernel]
-fn last_block_sums(rows: &mut Tensor<usize, 2>, finished: &mut Tensor<usize, 1>, total: &mut Tensor<usize, 1>) {
+fn last_block_sums(
+    rows: &mut Tensor<usize, 2>,
+    finished: &mut Tensor<usize, 1>,
+    total: &mut Tensor<usize, 1>,
+) {
     rows.store([block_id(0), 0], (block_id(0) * 200 + arange(200)).reshape([1, 200]));
     if finished.atomic([0]).ordering(Ordering::AcqRel).fetch_add(1) + 1 == num_blocks(0) {
         total.store([0], rows.load([0, 0], [8, 200]).sum());
@@ -166,7 +182,7 @@ fn an_ordering_publishes_the_whole_blocks_stores() -> Outcome {
         let mut rows = Tensor::zeros(device, [7, 200])?;
         let (mut finished, mut total) = (Tensor::zeros(device, [1])?, Tensor::zeros(device, [1])?);
         launch!(last_block_sums(&mut rows, &mut finished, &mut total), grid = [7])?;
-        assert_eq!(total.to_vec()?, [(0..1400).sum()]);
+        assert_eq!(total.to_vec()?, [(0..1400).sum::<usize>()]);
         Ok(())
     })
 }

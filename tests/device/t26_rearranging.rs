@@ -52,7 +52,13 @@ fn rearrange(
     out.store([0, 0, 0], moves[which].fill(-7.0));
 }
 
-fn check(device: &Device, shape: [usize; 3], tile: [usize; 3], axis: usize, schedule: Schedule) -> Outcome {
+fn check(
+    device: &Device,
+    shape: [usize; 3],
+    tile: [usize; 3],
+    axis: usize,
+    schedule: Schedule,
+) -> Outcome {
     let values = Array::counting(shape);
     let mut x = Guarded::input(device, &values, Dense);
     for (which, moved) in MOVES.iter().enumerate() {
@@ -80,7 +86,9 @@ fn every_move_along_every_axis() -> Outcome {
 #[test]
 fn long_lines_with_any_number_of_warps() -> Outcome {
     on_each_device(|device| {
-        warp_counts().into_iter().try_for_each(|schedule| check(device, [1, 2, 256], [1, 2, 256], 2, schedule))
+        warp_counts()
+            .into_iter()
+            .try_for_each(|schedule| check(device, [1, 2, 256], [1, 2, 256], 2, schedule))
     })
 }
 
@@ -97,11 +105,12 @@ fn swap_neighbours(x: &Tensor<i32, 2>, out: &mut Tensor<i32, 2>, total: &mut Ten
 fn moved_padding_still_does_not_count() -> Outcome {
     on_each_device(|device| {
         let values = Array::counting([2, 8]);
-        let (mut x, mut out) = (Guarded::input(device, &values, Dense), Guarded::output(device, [2, 8], Dense));
+        let (mut x, mut out) =
+            (Guarded::input(device, &values, Dense), Guarded::output(device, [2, 8], Dense));
         let mut total = Tensor::zeros(device, [2])?;
         launch!(swap_neighbours(&x.view(), &mut out.view(), &mut total), grid = [1])?;
         out.assert_equals(&Array::from_fn([2, 8], |[i, j]| values[[i, j ^ 1]]), ());
-        assert_eq!(total.to_vec()?, [(2..=17).sum(); 2]);
+        assert_eq!(total.to_vec()?, [(2..=17).sum::<i32>(); 2]);
         Ok(())
     })
 }

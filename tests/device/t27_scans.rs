@@ -6,15 +6,29 @@ use crate::harness::Placement::Dense;
 use crate::harness::{Array, Guarded, Outcome, Value, on_each_device, warp_counts};
 
 #[tile_kernel]
-fn scan_all_ways<T: Number>(x: &Tensor<T, 2>, out: &mut Tensor<T, 3>, #[constant] tile: [usize; 2], #[constant] axis: usize) {
+fn scan_all_ways<T: Number>(
+    x: &Tensor<T, 2>,
+    out: &mut Tensor<T, 3>,
+    #[constant] tile: [usize; 2],
+    #[constant] axis: usize,
+) {
     let x = x.load([0, 0], tile);
     let factors = select(x == 7, scalar(-1).cast::<T>(), 1);
     let signs = select(factors.cumprod_axis(axis) == 1, T::ONE, T::ZERO);
     let backwards = x.rscan_axis(axis, T::MAX, |a, b| a.min(b));
-    out.store([0, 0, 0], stack(0, [x.cumsum_axis(axis), signs, x.cummin_axis(axis), x.cummax_axis(axis), backwards]));
+    out.store(
+        [0, 0, 0],
+        stack(0, [x.cumsum_axis(axis), signs, x.cummin_axis(axis), x.cummax_axis(axis), backwards]),
+    );
 }
 
-fn check<T: Value + Number>(device: &Device, shape: [usize; 2], tile: [usize; 2], axis: usize, schedule: Schedule) -> Outcome {
+fn check<T: Value + Number>(
+    device: &Device,
+    shape: [usize; 2],
+    tile: [usize; 2],
+    axis: usize,
+    schedule: Schedule,
+) -> Outcome {
     let values = Array::integers(shape, 3, 1).map(|value| value + 4.0);
     let expected = Array::from_fn([5, shape[0], shape[1]], |[kind, i, j]| {
         let (line, at) = (values.line([i, j], axis), [i, j][axis]);
@@ -27,7 +41,10 @@ fn check<T: Value + Number>(device: &Device, shape: [usize; 2], tile: [usize; 2]
             _ => line[at..].iter().copied().fold(9.0, f64::min),
         }
     });
-    let (mut x, mut out) = (Guarded::<T, 2>::input(device, &values, Dense), Guarded::output(device, expected.shape, Dense));
+    let (mut x, mut out) = (
+        Guarded::<T, 2>::input(device, &values, Dense),
+        Guarded::output(device, expected.shape, Dense),
+    );
     launch!(scan_all_ways(&x.view(), &mut out.view(), tile, axis), grid = [1], schedule)?;
     out.assert_equals(&expected, (tile, axis, schedule));
     Ok(())
@@ -36,7 +53,9 @@ fn check<T: Value + Number>(device: &Device, shape: [usize; 2], tile: [usize; 2]
 #[test]
 fn either_axis_of_whole_and_ragged_tiles() -> Outcome {
     on_each_device(|device| {
-        for (shape, tile) in [([1, 1], [1, 1]), ([5, 7], [5, 7]), ([3, 90], [4, 96]), ([2, 700], [2, 1024])] {
+        for (shape, tile) in
+            [([1, 1], [1, 1]), ([5, 7], [5, 7]), ([3, 90], [4, 96]), ([2, 700], [2, 1024])]
+        {
             for (axis, schedule) in [0, 1, 1].into_iter().zip(warp_counts()) {
                 check::<f32>(device, shape, tile, axis, schedule)?;
             }
@@ -69,7 +88,8 @@ fn recurrence(m: &Tensor<i64, 1>, out: &mut Tensor<i64, 2>, #[constant] tile: us
 #[test]
 fn a_closure_is_given_its_operands_in_order() -> Outcome {
     let run = |device: &Device, m: &[i64], tile: usize| {
-        let (m, mut out) = (Tensor::from_slice(device, m, [m.len()])?, Tensor::zeros(device, [3, m.len()])?);
+        let (m, mut out) =
+            (Tensor::from_slice(device, m, [m.len()])?, Tensor::zeros(device, [3, m.len()])?);
         launch!(recurrence(&m, &mut out, tile), grid = [1])?;
         out.to_vec()
     };
@@ -83,7 +103,10 @@ fn a_closure_is_given_its_operands_in_order() -> Outcome {
         let forward: Vec<_> = m.iter().scan(0, step).collect();
         let mut reverse: Vec<_> = m.iter().rev().scan(0, step).collect();
         reverse.reverse();
-        assert_eq!(run(device, &m, 400)?, [forward.clone(), reverse, vec![forward[332]; 333]].concat());
+        assert_eq!(
+            run(device, &m, 400)?,
+            [forward.clone(), reverse, vec![forward[332]; 333]].concat()
+        );
         Ok(())
     })
 }
@@ -114,7 +137,10 @@ fn a_closure_can_branch_on_a_struct_and_use_an_outer_scalar() -> Outcome {
         let runs = [1, 2, -3, 4, 5, -6].map(|n: i8| Run { restarts: n < 0, sum: n.abs().into() });
         let mut runs = Tensor::from_slice(device, &runs, [6])?;
         launch!(segmented_sums(&mut runs, 10.0), grid = [1])?;
-        assert_eq!(runs.to_vec()?.iter().map(|run| run.sum).collect::<Vec<_>>(), [1.0, 3.0, 3.0, 7.0, 10.0, 6.0]);
+        assert_eq!(
+            runs.to_vec()?.iter().map(|run| run.sum).collect::<Vec<_>>(),
+            [1.0, 3.0, 3.0, 7.0, 10.0, 6.0]
+        );
         Ok(())
     })
 }
@@ -135,7 +161,11 @@ fn a_running_extreme_skips_nan() -> Outcome {
 }
 
 #[tile_kernel]
-fn summarise<T: Float>(x: &Tensor<T, 2>, whole: &mut Tensor<([T; 5], [usize; 3]), 1>, rows: &mut Tensor<(T, usize), 2>) {
+fn summarise<T: Float>(
+    x: &Tensor<T, 2>,
+    whole: &mut Tensor<([T; 5], [usize; 3]), 1>,
+    rows: &mut Tensor<(T, usize), 2>,
+) {
     let x = x.load([0, 0], [3, 5]);
     let numbers = [x.sum(), x.product(), x.reduce_min(), x.reduce_max(), x.mean()];
     whole.store([0], (numbers, [x.argmin(), x.argmax(), x.count()]));
@@ -143,7 +173,8 @@ fn summarise<T: Float>(x: &Tensor<T, 2>, whole: &mut Tensor<([T; 5], [usize; 3])
 }
 
 fn check_summary<T: Value + Float>(device: &Device) -> Outcome {
-    let x = Tensor::from_slice(device, &[2.0, 4.0, 2.0, 1.0, 1.0, 4.0, 1.0, 3.0].map(T::of), [2, 4])?;
+    let x =
+        Tensor::from_slice(device, &[2.0, 4.0, 2.0, 1.0, 1.0, 4.0, 1.0, 3.0].map(T::of), [2, 4])?;
     let (mut whole, mut rows) = (Tensor::zeros(device, [1])?, Tensor::zeros(device, [2, 1])?);
     launch!(summarise(&x, &mut whole, &mut rows), grid = [1])?;
     assert_eq!(whole.to_vec()?, [([18.0, 192.0, 1.0, 4.0, 2.25].map(T::of), [3, 1, 8])]);

@@ -7,16 +7,29 @@ use crate::harness::{Array, Guarded, Outcome, Value, on_each_device};
 use crate::t20_compounds::gaussian;
 
 #[tile_kernel]
-fn multiply_batch<T: Number>(a: &Tensor<T, 3>, b: &Tensor<T, 3>, c: &mut Tensor<T::Acc, 3>, #[constant] tile: [usize; 4]) {
+fn multiply_batch<T: Number>(
+    a: &Tensor<T, 3>,
+    b: &Tensor<T, 3>,
+    c: &mut Tensor<T::Acc, 3>,
+    #[constant] tile: [usize; 4],
+) {
     let [batch, m, n, k] = tile;
-    c.store([0, 0, 0], mma(a.load([0, 0, 0], [batch, m, k]), b.load([0, 0, 0], [batch, k, n]), <T::Acc>::ONE));
+    c.store(
+        [0, 0, 0],
+        mma(a.load([0, 0, 0], [batch, m, k]), b.load([0, 0, 0], [batch, k, n]), <T::Acc>::ONE),
+    );
 }
 
 fn check_batches<T: Value + Number<Acc: Value>>(device: &Device) -> Outcome {
-    for ([batch, m, n, k], tile) in [([1, 1, 1, 1], [1; 4]), ([3, 5, 2, 7], [3, 5, 3, 9]), ([2, 15, 16, 30], [2, 16, 16, 32])] {
-        let operand = |shape, seed| Array::integers(shape, 4, seed).map(|value| T::of(value).as_f64());
+    for ([batch, m, n, k], tile) in
+        [([1, 1, 1, 1], [1; 4]), ([3, 5, 2, 7], [3, 5, 3, 9]), ([2, 15, 16, 30], [2, 16, 16, 32])]
+    {
+        let operand =
+            |shape, seed| Array::integers(shape, 4, seed).map(|value| T::of(value).as_f64());
         let (a, b) = (operand([batch, m, k], 1), operand([batch, k, n], 2));
-        let expected = Array::from_fn([batch, m, n], |[h, i, j]| 1.0 + (0..k).map(|at| a[[h, i, at]] * b[[h, at, j]]).sum::<f64>());
+        let expected = Array::from_fn([batch, m, n], |[h, i, j]| {
+            1.0 + (0..k).map(|at| a[[h, i, at]] * b[[h, at, j]]).sum::<f64>()
+        });
         let [mut a, mut b] = [&a, &b].map(|it| Guarded::<T, 3>::input(device, it, Dense));
         let mut c = Guarded::output(device, expected.shape, Dense);
         launch!(multiply_batch(&a.view(), &b.view(), &mut c.view(), tile), grid = [1])?;
@@ -35,7 +48,11 @@ fn batches_of_every_type() -> Outcome {
 }
 
 #[tile_kernel]
-fn complex_matmul(a: &Tensor<Complex<f32>, 2>, b: &Tensor<Complex<f32>, 2>, c: &mut Tensor<Complex<f32>, 2>) {
+fn complex_matmul(
+    a: &Tensor<Complex<f32>, 2>,
+    b: &Tensor<Complex<f32>, 2>,
+    c: &mut Tensor<Complex<f32>, 2>,
+) {
     let mut acc = zeros::<Complex<f32>>([16, 8]);
     for k in 0..a.dim(1).div_ceil(16) {
         let (a, b) = (a.load([0, k], [16, 16]) + 1.0, b.load([k, 0], [16, 8]) + 1.0);
@@ -48,9 +65,12 @@ fn complex_matmul(a: &Tensor<Complex<f32>, 2>, b: &Tensor<Complex<f32>, 2>, c: &
 fn complex_products_skip_padding() -> Outcome {
     on_each_device(|device| {
         let (a, b) = (gaussian(5 * 21, 1), gaussian(21 * 3, 2));
-        let product = |at: usize| (0..21).map(|k| (a[at / 3 * 21 + k] + 1.0) * (b[k * 3 + at % 3] + 1.0)).sum();
+        let product = |at: usize| {
+            (0..21).map(|k| (a[at / 3 * 21 + k] + 1.0) * (b[k * 3 + at % 3] + 1.0)).sum()
+        };
         let expected: Vec<Complex<f32>> = (0..15).map(product).collect();
-        let (a, b) = (Tensor::from_slice(device, &a, [5, 21])?, Tensor::from_slice(device, &b, [21, 3])?);
+        let (a, b) =
+            (Tensor::from_slice(device, &a, [5, 21])?, Tensor::from_slice(device, &b, [21, 3])?);
         let mut c = Tensor::zeros(device, [5, 3])?;
         launch!(complex_matmul(&a, &b, &mut c), grid = [1])?;
         assert_eq!(c.to_vec()?, expected);

@@ -11,7 +11,8 @@ fn encrypt(inputs: &Tensor<([u32; 4], [u32; 2]), 1>, out: &mut Tensor<[u32; 4], 
 }
 
 fn encrypted(device: &Device, inputs: [([u32; 4], [u32; 2]); 3]) -> Vec<[u32; 4]> {
-    let (inputs, mut out) = (Tensor::from_slice(device, &inputs, [3]).unwrap(), Tensor::zeros(device, [3]).unwrap());
+    let (inputs, mut out) =
+        (Tensor::from_slice(device, &inputs, [3]).unwrap(), Tensor::zeros(device, [3]).unwrap());
     launch!(encrypt(&inputs, &mut out), grid = [1]).and_then(|()| out.to_vec()).unwrap()
 }
 
@@ -41,7 +42,8 @@ fn a_position_is_the_offset_plus_the_last_index() -> Outcome {
         let mut out = Tensor::zeros(device, [2, 3])?;
         launch!(bits_of_rows(&mut out, (5 << 32) + 6, (1 << 32) - 1), grid = [1])?;
         let rows = [[(!0, 0), (0, 1), (1, 1)], [(9, 1), (10, 1), (11, 1)]];
-        let expected = rows.map(|row| encrypted(device, row.map(|(low, high)| ([low, high, 0, 0], [6, 5]))));
+        let expected =
+            rows.map(|row| encrypted(device, row.map(|(low, high)| ([low, high, 0, 0], [6, 5]))));
         assert_eq!(out.to_vec()?, expected.concat());
         Ok(())
     })
