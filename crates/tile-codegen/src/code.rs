@@ -2,9 +2,9 @@
 
 use tile_ir::ParamId;
 
-use crate::{Feature, Features, Schedule, Target, TensorMap};
+use crate::{Feature, Features, Schedule, SpirVModule, Target, TensorMap};
 
-/// A PTX module with one entry.
+/// A PTX or SPIR-V module with one entry.
 ///
 /// Its hardware grid comes from [`GpuCode::hardware_grid`]. If the logical grid has more than
 /// [`GpuCode::MAX_BLOCKS`] blocks, launch in turns; the code then has a [`SlotSource::FirstBlock`].
@@ -12,13 +12,15 @@ use crate::{Feature, Features, Schedule, Target, TensorMap};
 pub struct GpuCode {
     /// What it runs on.
     pub target: Target,
-    /// The PTX, all ASCII.
+    /// The PTX, all ASCII, or the disassembly of the SPIR-V.
     pub text: String,
+    /// The module, if the target is [`Target::SpirV`].
+    pub spirv: Option<SpirVModule>,
     /// The name of the entry.
     pub entry: String,
     /// Threads in a block, all along x.
     pub threads: usize,
-    /// Bytes of dynamic shared memory in a block.
+    /// Bytes of shared memory in a block, which is dynamic in PTX.
     pub shared_bytes: usize,
     /// The entry's parameters, in order.
     pub slots: Vec<Slot>,
@@ -36,8 +38,16 @@ impl GpuCode {
     /// The most blocks in one hardware launch.
     pub const MAX_BLOCKS: u64 = (1 << 31) - 1;
 
+    /// The most workgroups along an axis that every Vulkan device can dispatch.
+    pub(crate) const MAX_WORKGROUPS: u32 = 65_535;
+
     /// The hardware grid that runs this many logical blocks, on a GPU with this many multiprocessors.
     pub fn hardware_grid(&self, blocks: u32, multiprocessors: u32) -> [u32; 3] {
+        if self.target == Target::SpirV {
+            // Workgroups past the last block return at once.
+            let rows = blocks.div_ceil(GpuCode::MAX_WORKGROUPS).max(1);
+            return [blocks.div_ceil(rows), rows, 1];
+        }
         let [pair, spread] = self.cluster.map(|blocks| blocks as u32);
         let resident = if self.features.contains(Feature::Persistent) {
             (multiprocessors / pair).max(1) * pair

@@ -17,6 +17,7 @@ mod schedule;
 mod target;
 mod tensor_map;
 mod thread;
+mod vulkan;
 
 pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
@@ -24,6 +25,7 @@ pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
 use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
+pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
 
 use plan::Plan;
 use schedule::Settings;
@@ -39,6 +41,15 @@ pub fn compile(
         .check()
         .and_then(|()| generate(kernel, target, *schedule))
         .map_err(|mistake| kernel.report([*mistake]))
+}
+
+/// Compiles `kernel` to SPIR-V for the Vulkan device that `profile` describes.
+pub fn compile_for_vulkan(
+    kernel: &Lowered,
+    _profile: &VulkanProfile,
+    _schedule: &Schedule,
+) -> Result<GpuCode, Diagnostics> {
+    Err(kernel.report([Diagnostic::new(Mistake::Limit, tile_ir::Span::UNKNOWN, "no SPIR-V yet")]))
 }
 
 fn generate(

@@ -9,30 +9,33 @@ macro_rules! targets {
         #[non_exhaustive]
         pub enum Target {
             $($(#[$doc])* $variant,)*
+            /// Vulkan. On its own it means the default [`VulkanProfile`](crate::VulkanProfile).
+            SpirV,
         }
 
         impl Target {
-            /// Every target, oldest first.
+            /// Every PTX target, oldest first.
             pub const ALL: &[Target] = &[$(Target::$variant),*];
 
-            /// The name that PTX gives it.
+            /// The name that PTX gives it, or `spirv`.
             pub fn name(self) -> &'static str {
-                match self { $(Target::$variant => $name),* }
+                match self { $(Target::$variant => $name,)* Target::SpirV => "spirv" }
             }
 
-            /// Its compute capability, as major and minor version.
+            /// Its compute capability, as major and minor version. SPIR-V has zeros.
             pub fn capability(self) -> (u32, u32) {
-                match self { $(Target::$variant => ($capability / 10, $capability % 10)),* }
+                match self { $(Target::$variant => ($capability / 10, $capability % 10),)* Target::SpirV => (0, 0) }
             }
 
             /// The PTX version of its modules: 8.0, which the oldest supported driver reads, unless the target is newer.
+            /// SPIR-V has zeros.
             pub fn ptx_version(self) -> (u32, u32) {
-                match self { $(Target::$variant => ($ptx / 10, $ptx % 10)),* }
+                match self { $(Target::$variant => ($ptx / 10, $ptx % 10),)* Target::SpirV => (0, 0) }
             }
 
             /// The most bytes of shared memory that one block can have.
             pub fn shared_memory(self) -> usize {
-                match self { $(Target::$variant => $shared_kib * 1024),* }
+                match self { $(Target::$variant => $shared_kib * 1024,)* Target::SpirV => 32 * 1024 }
             }
         }
     };
@@ -63,7 +66,7 @@ impl Target {
 
     /// The target with this name.
     pub fn from_name(name: &str) -> Option<Target> {
-        Target::ALL.iter().copied().find(|target| target.name() == name)
+        Target::ALL.iter().copied().chain([Target::SpirV]).find(|target| target.name() == name)
     }
 
     /// The newest target whose code runs on a GPU with this compute capability and this many bytes

@@ -58,6 +58,7 @@ pub(crate) fn print(
     GpuCode {
         target,
         text,
+        spirv: None,
         entry,
         threads,
         shared_bytes,

@@ -16,6 +16,7 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
     let GpuCode {
         target,
         text: _,
+        spirv: _,
         entry,
         threads,
         shared_bytes,
@@ -125,6 +126,7 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
     Some(GpuCode {
         target: Target::from_name(description["target"].as_str()?)?,
         text: text.into(),
+        spirv: None,
         entry: description["entry"].as_str()?.into(),
         threads: number(&description["threads"])?,
         shared_bytes: number(&description["shared_bytes"])?,

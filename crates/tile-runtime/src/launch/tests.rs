@@ -232,6 +232,7 @@ fn each_turn_of_a_launch_gets_every_slot() {
         maps: Vec::new(),
         cluster: [1, 1],
         target: Target::Sm80,
+        spirv: None,
         text: text.into(),
         entry: "k".into(),
         threads: 1,
