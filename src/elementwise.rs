@@ -1,11 +1,10 @@
 //! Functions of each lane, under the names that `std` gives them.
 
-use tile_ir::math::MathFn;
 use tile_ir::{BinaryOp, CompareOp, Diagnostic, Dtype, Mistake, OpKind, UnaryOp};
 
 use crate::parts::zip_parts;
 use crate::trace;
-use crate::{Element, Float, IntoTile, Number, Primitive, Signed, Tile};
+use crate::{Element, IntoTile, Number, Primitive, Signed, Tile};
 
 /// `a` in the lanes where `mask` is true, and `b` in the others. Both are computed.
 pub fn select<T: Element>(
@@ -15,15 +14,6 @@ pub fn select<T: Element>(
 ) -> T::Tiles {
     let mask = mask.into_tile().handle;
     zip_parts(a.into_tile(), b.into_tile(), |a, b| trace::emit(OpKind::Select, &[mask, a, b]))
-}
-
-macro_rules! unary_methods {
-    ($($(#[$doc:meta])* $name:ident $kind:ident($op:expr),)*) => {$(
-        $(#[$doc])*
-        pub fn $name(self) -> Tile<T> {
-            Tile::emit(OpKind::$kind($op), &[self.handle])
-        }
-    )*};
 }
 
 impl<T: Primitive> Tile<T> {
@@ -77,9 +67,9 @@ impl<T: Primitive> Tile<T> {
 }
 
 impl<T: Signed> Tile<T> {
-    unary_methods! {
-        /// The magnitude. The least integer stays as it is.
-        abs Unary(UnaryOp::Abs),
+    /// The magnitude. The least integer stays as it is.
+    pub fn abs(self) -> Tile<T> {
+        Tile::emit(OpKind::Unary(UnaryOp::Abs), &[self.handle])
     }
 
     /// 1 or -1, by the sign. The integer 0 gives 0, and NaN gives NaN.
@@ -122,47 +112,5 @@ impl<T: Number> Tile<T> {
 
     pub(crate) fn below_zero(self) -> Tile<bool> {
         self.compare(CompareOp::Lt, T::ZERO)
-    }
-}
-
-impl<T: Float> Tile<T> {
-    unary_methods! {
-        /// The square root, correctly rounded.
-        sqrt Unary(UnaryOp::Sqrt),
-        /// The greatest whole number not above each lane.
-        floor Unary(UnaryOp::Floor),
-        /// The least whole number not below each lane.
-        ceil Unary(UnaryOp::Ceil),
-        /// The whole part.
-        trunc Unary(UnaryOp::Trunc),
-        /// The nearest whole number, the even one at a tie.
-        round_ties_even Unary(UnaryOp::RoundTiesEven),
-        /// `e` to the power of each lane.
-        exp Math(MathFn::Exp),
-        /// The natural logarithm.
-        ln Math(MathFn::Ln),
-        /// The hyperbolic tangent.
-        tanh Math(MathFn::Tanh),
-    }
-
-    /// `self * factor + addend`, rounded once.
-    pub fn mul_add(self, factor: impl IntoTile<T>, addend: impl IntoTile<T>) -> Tile<T> {
-        let operands = [self.handle, factor.into_tile().handle, addend.into_tile().handle];
-        Tile::emit(OpKind::MulAdd, &operands)
-    }
-
-    /// `1 / self`.
-    pub fn recip(self) -> Tile<T> {
-        T::ONE / self
-    }
-
-    /// `1 / self.sqrt()`, worked in `T::Acc`.
-    pub fn rsqrt(self) -> Tile<T> {
-        self.cast::<T::Acc>().sqrt().recip().cast()
-    }
-
-    /// Which lanes are NaN.
-    pub fn is_nan(self) -> Tile<bool> {
-        self.compare(CompareOp::Ne, self)
     }
 }

@@ -27,6 +27,7 @@ mod create;
 mod element;
 mod elementwise;
 mod expansion;
+mod float;
 mod integer;
 mod map;
 mod memory;

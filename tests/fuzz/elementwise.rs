@@ -8,6 +8,8 @@ use tile_ir::{
 };
 use tile_runtime::{Argument, Device, LaunchOptions, Tensor};
 
+use crate::approximate;
+
 const TILE: usize = 256;
 
 /// The ops whose operands can all be of `dtype`, and how many each takes.
@@ -16,7 +18,9 @@ fn ops(dtype: Dtype) -> Vec<(OpKind, usize)> {
     ops.extend(
         UnaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| (OpKind::Unary(op), 1)),
     );
-    ops.extend(MathFn::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| (OpKind::Math(op), 1)));
+    ops.extend(
+        MathFn::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| (OpKind::Math(op), op.arity())),
+    );
     ops.extend(
         BinaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| (OpKind::Binary(op), 2)),
     );
@@ -158,7 +162,7 @@ fn check_every_op(device: Device) {
                 let got = Scalar::from_bits(expected.dtype(), bits);
                 let both_nan = expected.to_f64().is_nan() && got.to_f64().is_nan();
                 assert!(
-                    got == expected || both_nan,
+                    got == expected || both_nan || approximate::allows(kind, case, got),
                     "{kind:?} of {:?} is {got:?}, not {expected:?}",
                     &case[..count]
                 );

@@ -3,6 +3,7 @@
 //! They run on the CPU and the simulator, or on `TILE_DEVICE`. `TILE_FUZZ_SEED` is the first random kernel's
 //! seed, and `TILE_FUZZ_CASES` their number.
 
+mod approximate;
 mod elementwise;
 mod generate;
 mod tensors;

@@ -95,7 +95,7 @@ impl Scalar {
     pub fn evaluate(kind: OpKind, operands: &[Scalar]) -> Option<Scalar> {
         Some(match (kind, operands) {
             (OpKind::Unary(op), &[x]) => x.unary(op),
-            (OpKind::Math(function), &[x]) => x.math(function),
+            (OpKind::Math(function), &[x @ y] | &[x, y]) => x.math(function, y),
             (OpKind::Binary(op), &[x, y]) => x.binary(op, y),
             (OpKind::Compare(op), &[x, y]) => Scalar::from_bool(x.compare(op, y)),
             (OpKind::MulAdd, &[x, y, z]) => x.mul_add(y, z),
@@ -201,14 +201,14 @@ impl Scalar {
         })
     }
 
-    fn math(self, function: MathFn) -> Scalar {
-        let x = self.to_f64();
-        let y = if self.dtype == Dtype::F64 {
-            function.of_f64(x)
+    fn math(self, function: MathFn, other: Scalar) -> Scalar {
+        let (x, y) = (self.to_f64(), other.to_f64());
+        let result = if self.dtype == Dtype::F64 {
+            function.of_f64(x, y)
         } else {
-            function.of_f32(x as f32).into()
+            function.of_f32(x as f32, y as f32).into()
         };
-        Scalar::from_f64(self.dtype, y)
+        Scalar::from_f64(self.dtype, result)
     }
 
     fn mul_add(self, factor: Scalar, addend: Scalar) -> Scalar {

@@ -1,7 +1,9 @@
 //! Rust's `as` between any two element types, rounding once.
 
+use tile_ir::math::Fp8;
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, UnaryOp};
 
+use super::math;
 use crate::thread::{Builder, Kind, Reg, register_type};
 
 pub(super) fn cast(b: &mut Builder, x: Reg, from: Dtype, to: Dtype) -> Reg {
@@ -13,7 +15,10 @@ pub(super) fn cast(b: &mut Builder, x: Reg, from: Dtype, to: Dtype) -> Reg {
             b.select(x, one, zero)
         }
         _ if from.is_narrow_float() => {
-            let wide = b.convert(x, Dtype::F32);
+            let wide = match Fp8::of(from) {
+                Some(format) => math::decode(b, format, x),
+                None => b.convert(x, Dtype::F32),
+            };
             cast(b, wide, Dtype::F32, to)
         }
         (_, Dtype::Bool) => {
@@ -22,7 +27,10 @@ pub(super) fn cast(b: &mut Builder, x: Reg, from: Dtype, to: Dtype) -> Reg {
         }
         _ if to.is_narrow_float() => {
             let single = to_single_for_narrowing(b, x, from);
-            b.convert(single, to)
+            match Fp8::of(to) {
+                Some(format) => math::encode(b, format, single),
+                None => b.convert(single, to),
+            }
         }
         _ if from.is_float() && to.is_int() => saturate(b, x, to),
         _ => {

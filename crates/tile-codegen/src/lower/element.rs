@@ -6,8 +6,7 @@
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, Scalar, UnaryOp};
 
 use super::cast::{cast, wrap};
-use super::math::Floats;
-use super::words;
+use super::{math, words};
 use crate::thread::{Builder, Kind, Reg};
 
 /// One lane of an elementwise op whose first operand has type `dtype`.
@@ -27,7 +26,7 @@ pub(super) fn apply(b: &mut Builder, kind: OpKind, dtype: Dtype, operands: &[Reg
             });
             b.compare(op, x, y)
         }
-        (OpKind::Math(function), &[x]) => function.apply(&mut Floats { b, dtype }, x),
+        (OpKind::Math(function), &[x @ y] | &[x, y]) => math::apply(b, function, x, y),
         (OpKind::MulAdd, _) => b.pure(Kind::MulAdd, operands),
         (OpKind::Select, _) => b.pure(Kind::Select, operands),
         (OpKind::Cast(to), &[x]) => cast(b, x, dtype, to),

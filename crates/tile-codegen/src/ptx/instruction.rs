@@ -49,6 +49,7 @@ impl Printer<'_> {
             }
             Kind::Unfused(op) => self.plain(format_args!("{}.rn.{dtype}", op.name()), inst),
             Kind::KeepingNan(op) => self.plain(format_args!("{}.NaN.{dtype}", op.name()), inst),
+            Kind::Approximate(opcode) => self.plain(format_args!("{opcode}.f32"), inst),
             Kind::MulWide => self.plain(format_args!("mul.wide.u32"), inst),
             Kind::MulAdd => self.plain(format_args!("fma.rn.{dtype}"), inst),
             Kind::Compare(CompareOp::Ne) if dtype.is_float() => {

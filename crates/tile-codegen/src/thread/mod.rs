@@ -140,6 +140,8 @@ pub(crate) enum Kind {
     Unfused(BinaryOp),
     /// `[x, y]`: the `Min` or `Max` of two `f32`, which is NaN if either is.
     KeepingNan(BinaryOp),
+    /// `[x]` or `[x, y]`: the approximate instruction on `f32` that has this opcode.
+    Approximate(&'static str),
     /// `[x, y]`: the `u64` product of two `u32`.
     MulWide,
     /// `[x, y, z]`

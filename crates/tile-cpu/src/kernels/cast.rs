@@ -5,6 +5,7 @@
 
 use smallvec::{SmallVec, smallvec};
 use tile_ir::Dtype;
+use tile_ir::math::Fp8;
 
 use super::Kernel;
 use super::elementwise::{by_float, by_integer, by_size, with_type};
@@ -101,8 +102,8 @@ fn to_odd_f32(from: Dtype) -> Chain {
 
 fn widen(from: Dtype) -> Kernel {
     match from {
-        Dtype::E4M3 => kernel!(simd |x: u8| -> u32 { e4m3_to_f32(x) }),
-        Dtype::E5M2 => kernel!(simd |x: u8| -> u32 { f16_to_f32(u16::from(x) << 8) }),
+        Dtype::E4M3 => kernel!(simd |x: u8| -> f32 { Fp8::E4M3.to_f32(x) }),
+        Dtype::E5M2 => kernel!(simd |x: u8| -> f32 { Fp8::E5M2.to_f32(x) }),
         Dtype::F16 => kernel!(simd |x: u16| -> u32 { f16_to_f32(x) }),
         _ => kernel!(simd |x: u16| -> u32 { u32::from(x) << 16 }),
     }
@@ -110,8 +111,8 @@ fn widen(from: Dtype) -> Kernel {
 
 fn narrow(to: Dtype) -> Kernel {
     match to {
-        Dtype::E4M3 => kernel!(simd |x: u32| -> u8 { f32_to_byte(x, 3, 7, 0x7e) }),
-        Dtype::E5M2 => kernel!(simd |x: u32| -> u8 { f32_to_byte(x, 2, 15, 0x7b) }),
+        Dtype::E4M3 => kernel!(simd |x: f32| -> u8 { Fp8::E4M3.to_byte(x) }),
+        Dtype::E5M2 => kernel!(simd |x: f32| -> u8 { Fp8::E5M2.to_byte(x) }),
         Dtype::F16 => kernel!(simd |x: u32| -> u16 { f32_to_f16(x) }),
         _ => kernel!(simd |x: u32| -> u16 {
                    let (nan, number) = (x >> 16 | 0x40, round_off(x, 16));
@@ -149,27 +150,6 @@ fn f32_to_f16(single: u32) -> u16 {
     let normal = round_off(magnitude.wrapping_sub(REBIAS), 13).min(0x7c00);
     let number = if magnitude < LEAST_NORMAL { subnormal } else { normal };
     (single >> 16 & 0x8000 | if magnitude > 0x7f80_0000 { 0x7e00 } else { number }) as u16
-}
-
-#[inline(always)]
-fn e4m3_to_f32(byte: u8) -> u32 {
-    let (sign, magnitude) = (u32::from(byte & 0x80) << 24, u32::from(byte & 0x7f));
-    let subnormal = (magnitude as i32 as f32 / 512.0).to_bits();
-    let number = if magnitude < 8 { subnormal } else { (magnitude << 20) + ((127 - 7) << 23) };
-    sign | if magnitude == 0x7f { f32::NAN.to_bits() } else { number }
-}
-
-/// An 8-bit float with this many bits of fraction, which saturates at the bits `greatest`.
-#[inline(always)]
-fn f32_to_byte(single: u32, fraction: u32, bias: u32, greatest: u32) -> u8 {
-    let (magnitude, rebias) = (single & 0x7fff_ffff, (127 - bias) << 23);
-    // The floats from here up are spaced as the subnormals are, so adding it does the rounding.
-    let spacer = rebias + ((24 - fraction) << 23);
-    let subnormal =
-        (f32::from_bits(magnitude) + f32::from_bits(spacer)).to_bits().wrapping_sub(spacer);
-    let normal = round_off(magnitude.wrapping_sub(rebias), 23 - fraction).min(greatest);
-    let number = if magnitude < rebias + (1 << 23) { subnormal } else { normal };
-    (if magnitude > 0x7f80_0000 { 0x7f } else { single >> 24 & 0x80 | number }) as u8
 }
 
 /// Rounds an `f32` as [`tile_ir::Scalar::to_tf32`] does.

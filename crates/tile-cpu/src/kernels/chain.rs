@@ -32,7 +32,10 @@ pub enum Action {
     DivInto,
     Square,
     Neg,
-    Math(MathFn),
+    Exp,
+    Exp2,
+    Ln,
+    Tanh,
 }
 
 impl Action {
@@ -143,7 +146,7 @@ unsafe fn act<S: Simd>(simd: S, action: Action, batch: &mut Batch<S>, at: *mut u
             }
         };
     }
-    let registers = &mut Registers(simd);
+    let registers = Registers(simd);
     match action {
         Action::Load => with_operand!(|_a, x| x),
         Action::Store => each!(|a, index| {
@@ -159,8 +162,9 @@ unsafe fn act<S: Simd>(simd: S, action: Action, batch: &mut Batch<S>, at: *mut u
         Action::DivInto => with_operand!(|a, x| simd.div_f32s(x, a)),
         Action::Square => each!(|a, _index| simd.mul_f32s(a, a)),
         Action::Neg => each!(|a, _index| simd.neg_f32s(a)),
-        Action::Math(MathFn::Exp) => each!(|a, _index| MathFn::Exp.apply(registers, a)),
-        Action::Math(MathFn::Ln) => each!(|a, _index| MathFn::Ln.apply(registers, a)),
-        Action::Math(MathFn::Tanh) => each!(|a, _index| MathFn::Tanh.apply(registers, a)),
+        Action::Exp => each!(|a, _index| MathFn::Exp.apply(registers, a, a)),
+        Action::Exp2 => each!(|a, _index| MathFn::Exp2.apply(registers, a, a)),
+        Action::Ln => each!(|a, _index| MathFn::Ln.apply(registers, a, a)),
+        Action::Tanh => each!(|a, _index| MathFn::Tanh.apply(registers, a, a)),
     }
 }

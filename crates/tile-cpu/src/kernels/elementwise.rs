@@ -2,11 +2,10 @@
 //! sign share the unsigned type's kernel.
 
 use smallvec::{SmallVec, smallvec};
-use tile_ir::math::MathFn;
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, UnaryOp};
 
 use super::lanewise::kernel;
-use super::{Action, Kernel, cast};
+use super::{Action, Kernel, cast, maths};
 
 /// Evaluates `$body` with `$T` as the Rust type that the list gives for `$key`.
 macro_rules! with_type {
@@ -65,7 +64,7 @@ pub fn recipe(kind: OpKind, dtype: Dtype) -> Recipe {
     let mut kernels: SmallVec<[Kernel; 3]> = match kind {
         OpKind::Unary(op) if dtype.is_float() => smallvec![float_unary(op, dtype)],
         OpKind::Unary(op) => smallvec![integer_unary(op, dtype)],
-        OpKind::Math(function) => smallvec![math(function, dtype)],
+        OpKind::Math(function) => smallvec![maths::kernel(function, dtype)],
         OpKind::Binary(op) => smallvec![binary(op, dtype)],
         OpKind::Compare(op) => smallvec![compare(op, dtype)],
         OpKind::MulAdd => smallvec![mul_add(dtype)],
@@ -87,7 +86,7 @@ fn action(kind: OpKind) -> Option<Action> {
         OpKind::Binary(BinaryOp::Mul) => Action::Mul,
         OpKind::Binary(BinaryOp::Div) => Action::Div,
         OpKind::Unary(UnaryOp::Neg) => Action::Neg,
-        OpKind::Math(function) => Action::Math(function),
+        OpKind::Math(function) => return maths::action(function),
         _ => return None,
     })
 }
@@ -103,18 +102,6 @@ fn select(size: usize) -> Kernel {
 
 fn mul_add(dtype: Dtype) -> Kernel {
     by_float!(dtype, T => kernel!(simd |x: T, y: T, z: T| -> T { x.mul_add(y, z) }))
-}
-
-fn math(function: MathFn, dtype: Dtype) -> Kernel {
-    macro_rules! each {
-        ($($name:ident),*) => {
-            match (function, dtype) {$(
-                (MathFn::$name, Dtype::F64) => kernel!(long |x: f64| -> f64 { MathFn::$name.of_f64(x) }),
-                (MathFn::$name, _) => kernel!(long |x: f32| -> f32 { MathFn::$name.of_f32(x) }),
-            )*}
-        };
-    }
-    each!(Exp, Ln, Tanh)
 }
 
 fn float_unary(op: UnaryOp, dtype: Dtype) -> Kernel {

@@ -62,6 +62,17 @@ pub(super) trait Lanewise {
     type Out: Pod;
 
     fn lane(x: Self::X, y: Self::Y, z: Self::Z) -> Self::Out;
+
+    /// [`Lanewise::lane`] of each lane of a chunk.
+    #[inline(always)]
+    fn chunk(x: [Self::X; LANES], y: [Self::Y; LANES], z: [Self::Z; LANES]) -> [Self::Out; LANES] {
+        let (mut results, mut lane) = ([Self::Out::zeroed(); LANES], 0);
+        while lane < LANES {
+            results[lane] = Self::lane(x[lane], y[lane], z[lane]);
+            lane += 1;
+        }
+        results
+    }
 }
 
 /// `kernel!(form |x: T, ..| -> R { .. })`, where `form` is a constructor of [`Kernel`].
@@ -148,13 +159,7 @@ unsafe fn strip<K: Lanewise>(_: Arch, mut rows: usize, chunks: usize, all: &[&Op
                 let xs: [K::X; LANES] = read(x.next_chunk());
                 let ys: [K::Y; LANES] = read(y.next_chunk());
                 let zs: [K::Z; LANES] = read(z.next_chunk());
-                let mut results = [K::Out::zeroed(); LANES];
-                let mut lane = 0;
-                while lane < LANES {
-                    results[lane] = K::lane(xs[lane], ys[lane], zs[lane]);
-                    lane += 1;
-                }
-                write(out.next_chunk(), results);
+                write(out.next_chunk(), K::chunk(xs, ys, zs));
             }
             left -= 1;
         }

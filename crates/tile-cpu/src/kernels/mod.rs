@@ -12,6 +12,7 @@ mod elementwise;
 mod fold;
 mod indexed;
 mod lanewise;
+mod maths;
 mod mma;
 mod prefetch;
 mod routine;

@@ -25,7 +25,10 @@ fn check(seed: u64) {
         let arithmetic = [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div];
         values.push(match random.u8(..10) {
             0 => case.op(OpKind::Unary(UnaryOp::Neg), &[x]),
-            1 | 2 => case.op(OpKind::Math(*random.choice(MathFn::ALL).unwrap()), &[x]),
+            1 | 2 => {
+                let function = *random.choice(MathFn::ALL).unwrap();
+                case.op(OpKind::Math(function), &[x, y][..function.arity()])
+            }
             3 => case.builder.binary(BinaryOp::Max, x, y),
             _ => case.builder.binary(random.choice(arithmetic).unwrap(), x, y),
         });
@@ -53,7 +56,7 @@ fn maths_in_a_chain_has_the_same_bits_over_the_whole_range() {
         let spread = |at| Scalar::from_bits(Dtype::F32, (at as u64) << 20);
         let x = case.input_of(&[4096], Layout::Dense, spread);
         let negated = case.op(OpKind::Unary(UnaryOp::Neg), &[x]);
-        let y = case.op(OpKind::Math(function), &[negated]);
+        let y = case.op(OpKind::Math(function), &[negated, x][..function.arity()]);
         case.output(y);
         case.check([1; 3], function);
     }

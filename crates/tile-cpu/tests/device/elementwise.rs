@@ -61,11 +61,16 @@ fn check_both_paths(kinds: impl IntoIterator<Item = OpKind>, operands: &[&[Scala
     [1, 53].into_iter().for_each(|tile| check(&kinds, operands, tile));
 }
 
+fn maths(dtype: Dtype, arity: usize) -> impl Iterator<Item = OpKind> {
+    let all = MathFn::ALL.iter().copied();
+    all.filter(move |f| f.accepts(dtype) && f.arity() == arity).map(OpKind::Math)
+}
+
 #[test]
 fn unary_ops_and_maths() {
     for dtype in computed_types() {
         let ops = UnaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| OpKind::Unary(op));
-        let maths = MathFn::ALL.iter().filter(|f| f.accepts(dtype)).map(|&f| OpKind::Math(f));
+        let maths = maths(dtype, 1);
         let mut values = edges(dtype);
         values.extend((-300..300).map(|x| Scalar::from_f64(dtype, f64::from(x).powi(3) / 3e4)));
         check_both_paths(ops.chain(maths), &[&values]);
@@ -77,7 +82,7 @@ fn binary_ops_and_comparisons() {
     for dtype in computed_types() {
         let ops = BinaryOp::ALL.iter().filter(|op| op.accepts(dtype)).map(|&op| OpKind::Binary(op));
         let tests = CompareOp::ALL.iter().map(|&op| OpKind::Compare(op));
-        check_both_paths(ops.chain(tests), &[&edges(dtype), &edges(dtype)]);
+        check_both_paths(ops.chain(tests).chain(maths(dtype, 2)), &[&edges(dtype), &edges(dtype)]);
     }
 }
 

@@ -1,58 +1,151 @@
 //! `exp(x) = 2^n exp(r)`, where `n` is the whole number nearest `x / ln 2` and `r = x - n ln 2`.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::LOG2_E;
 
-use super::{Arithmetic, Format, polynomial};
+use super::Arithmetic;
+use super::pair::{Pair, Precise};
+use super::real::{Bits, Fit, Real, two_to};
 
 /// `exp(r)` for `|r| <= ln 2 / 2`.
-const SINGLE: [f64; 7] = [0.0013814598, 0.008368717, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0];
-const DOUBLE: [f64; 12] = [
-    2.5000052268243442e-8,
-    2.7630248322931814e-7,
-    2.7557586404700574e-6,
-    2.480149309923063e-5,
-    0.0001984126950654238,
-    0.0013888888943629574,
-    0.008333333333494479,
-    0.04166666666653016,
-    0.16666666666666413,
-    0.5000000000000011,
-    1.0,
-    1.0,
-];
+const EXP: Fit = Fit {
+    single: &[0.0013814598, 0.008368717, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0],
+    double: &[
+        2.5000052268243442e-8,
+        2.7630248322931814e-7,
+        2.7557586404700574e-6,
+        2.480149309923063e-5,
+        0.0001984126950654238,
+        0.0013888888943629574,
+        0.008333333333494479,
+        0.04166666666653016,
+        0.16666666666666413,
+        0.5000000000000011,
+        1.0,
+        1.0,
+    ],
+};
 
+/// `(exp(r) - 1 - r) / r²` for the same `r`, closely enough for `exp(r) - 1`.
+const TAIL: Fit = Fit {
+    single: &[0.00019795602, 0.0013932652, 0.00833353, 0.041666497, 0.16666666, 0.5],
+    double: &[
+        2.089472642707452e-9,
+        2.5108614628311573e-8,
+        2.755732513468655e-7,
+        2.755724531621454e-6,
+        2.4801587286252414e-5,
+        0.00019841269885245897,
+        0.0013888888888889486,
+        0.008333333333321799,
+        0.04166666666666669,
+        0.16666666666666677,
+        0.5,
+    ],
+};
+
+/// `(2^r - 1) / r` for `|r| <= ½`.
+const EXP2: Fit = Fit {
+    single: &[0.00015473222, 0.0013386466, 0.009617843, 0.0555037, 0.24022655, 0.6931472],
+    double: &[
+        4.438925764098283e-10,
+        7.073235347955233e-9,
+        1.0178159584310056e-7,
+        1.3215438822296062e-6,
+        1.5252733635200533e-5,
+        0.00015403530449062104,
+        0.0013333558146544915,
+        0.009618129107601589,
+        0.05550410866482173,
+        0.24022650695910108,
+        0.6931471805599453,
+    ],
+};
+
+/// Beyond this, `exp` of either sign has overflowed or vanished.
 #[inline(always)]
-pub(super) fn exp<A: Arithmetic>(a: &mut A, x: A::Float) -> A::Float {
-    let Format { fraction_bits, bias } = Format::of(a);
-    let limit = if a.is_double() { 746.0 } else { 104.0 };
-    let x = a.clamp(x, -limit, limit);
-    let (series, whole) = split(a, x, 2 * bias);
-
-    // 2^n comes as two factors, so that each is a normal number even when the result is not.
-    let half = a.shift_right(whole, 1);
-    let rest = a.int_sub(whole, half);
-    let (half, rest) = (a.shift_left(half, fraction_bits), a.shift_left(rest, fraction_bits));
-    let (half, rest) = (a.with_bits(half), a.with_bits(rest));
-    let partly = a.mul(series, half);
-    a.mul(partly, rest)
+fn limit<A: Arithmetic>() -> f64 {
+    if A::DOUBLE { 746.0 } else { 104.0 }
 }
 
-/// `exp(r)`, and an integer whose low bits are `n + offset`.
+/// `n`, and an integer whose low bits are `n + offset`.
 #[inline(always)]
-pub(super) fn split<A: Arithmetic>(a: &mut A, x: A::Float, offset: i64) -> (A::Float, A::Int) {
-    let (ln_2_high, ln_2_low) = if a.is_double() {
-        (LN_2, 2.319_046_813_846_299_6e-17)
-    } else {
-        (f64::from(LN_2 as f32), LN_2 - f64::from(LN_2 as f32))
-    };
-    // This addend is so large that the sum rounds to a whole number.
-    let shifter = a.constant(((3 << (Format::of(a).fraction_bits - 1)) + offset) as f64);
-    let log2_e = a.constant(LOG2_E);
-    let shifted = a.mul_add(x, log2_e, shifter);
-    let n = a.sub(shifted, shifter);
-    let (high, low) = (a.constant(-ln_2_high), a.constant(-ln_2_low));
-    let r = a.mul_add(n, high, x);
-    let r = a.mul_add(n, low, r);
-    let series = if a.is_double() { polynomial(a, r, &DOUBLE) } else { polynomial(a, r, &SINGLE) };
-    (series, a.bits_of(shifted))
+fn doublings<A: Arithmetic>(x: Real<A>, offset: i64) -> (Real<A>, Bits<A>) {
+    let shifter = Real::<A>::SHIFTER + offset as f64;
+    let shifted = x.mul_add(LOG2_E, shifter);
+    (shifted - shifter, shifted.bits())
+}
+
+/// `r`, and an integer whose low bits are `n + offset`.
+#[inline(always)]
+fn reduce<A: Arithmetic>(x: Real<A>, offset: i64) -> (Real<A>, Bits<A>) {
+    let ((n, whole), (high, low)) = (doublings(x, offset), Precise::LN_2.parts::<A>());
+    (n.mul_add(-low, n.mul_add(-high, x)), whole)
+}
+
+/// `x 2^n`, given `n + 2 BIAS`. There are two factors, so that each is normal when `2^n` is not.
+#[inline(always)]
+fn scale<A: Arithmetic>(x: Real<A>, whole: Bits<A>) -> Real<A> {
+    let half = whole >> 1;
+    x * half.power() * (whole - half).power()
+}
+
+/// `exp(r)` and `2^n`, where that is a normal number.
+#[inline(always)]
+pub(super) fn factors<A: Arithmetic>(x: Real<A>) -> (Real<A>, Real<A>) {
+    let (r, whole) = reduce(x, A::BIAS);
+    (r.polynomial(&EXP), whole.power())
+}
+
+/// `exp(x) 2^doublings`, for `x` within [`limit`].
+#[inline(always)]
+fn scaled_exp<A: Arithmetic>(x: Real<A>, doublings: i64) -> Real<A> {
+    let (r, whole) = reduce(x, 2 * A::BIAS + doublings);
+    scale(r.polynomial(&EXP), whole)
+}
+
+#[inline(always)]
+pub(super) fn exp<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    scaled_exp(x.at_least(-limit::<A>()).at_most(limit::<A>()), 0)
+}
+
+/// `exp(|x|) / 2`, which is finite a little further than `exp` is.
+#[inline(always)]
+pub(super) fn half_exp<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    scaled_exp(x.abs().at_most(limit::<A>()), -1)
+}
+
+#[inline(always)]
+pub(super) fn exp2<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let (limit, shifter) = (1.5 * A::BIAS as f64, Real::<A>::SHIFTER + 2.0 * A::BIAS as f64);
+    let x = x.at_least(-limit).at_most(limit);
+    let shifted = x + shifter;
+    let r = x - (shifted - shifter);
+    scale(r.polynomial(&EXP2).mul_add(r, 1.0), shifted.bits())
+}
+
+/// `2^n (exp(r) - 1) + (2^n - 1)`, worked at half size because `2^n` can overflow first.
+#[inline(always)]
+pub(super) fn exp_m1<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let overflowed = if A::DOUBLE { 710.0 } else { 89.0 };
+    let (r, whole) = reduce(x.at_least(-40.0).at_most(overflowed), A::BIAS - 1);
+    let (grown, power) = (r.polynomial(&TAIL).mul_add(r * r, r), whole.power());
+    x.abs().below(two_to(-60)).select(x, grown.mul_add(power, power - 0.5) * 2.0)
+}
+
+/// `exp` of a pair. Only the last addition loses much, so a result that is a float is exact.
+#[inline(always)]
+pub(super) fn exp_of_pair<A: Arithmetic>(x: Pair<A>) -> Real<A> {
+    let x_low = x.high.abs().below(limit::<A>()).select(x.low, 0.0);
+    let x = x.high.at_least(-limit::<A>()).at_most(limit::<A>());
+    let ((n, whole), (high, low)) = (doublings(x, 2 * A::BIAS), Precise::LN_2.parts::<A>());
+    let (r, r_low) = (n.mul_add(-high, x), n.mul_add(-low, x_low));
+    let (linear, tail) = (Pair::ordered_sum(r.constant(1.0), r), r.polynomial(&TAIL) * (r * r));
+    scale(linear.high + r_low.mul_add(linear.high + tail, tail + linear.low), whole)
+}
+
+/// From `exp(-|x|)`, which cannot overflow.
+#[inline(always)]
+pub(super) fn sigmoid<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let small = scaled_exp((-x.abs()).at_least(-limit::<A>()), 0);
+    x.below(0.0).select(small, 1.0) / (small + 1.0)
 }

@@ -2,10 +2,12 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
-use super::{Arithmetic, Format, polynomial};
+use super::Arithmetic;
+use super::pair::{Pair, Precise};
+use super::real::{Bits, Fit, Real, two_to};
 
 /// `(ln(1 + f) - f) / f²`.
-const SINGLE: [f64; 8] = [
+const SINGLE: &[f64] = &[
     0.0873486,
     -0.14307533,
     0.14917973,
@@ -17,7 +19,7 @@ const SINGLE: [f64; 8] = [
 ];
 
 /// `(2 - 2 atanh(s) / s) / s²`, in powers of `s²`.
-const DOUBLE: [f64; 7] = [
+const DOUBLE: &[f64] = &[
     -0.147959514775205,
     -0.1531405037515895,
     -0.18183564332920987,
@@ -27,65 +29,121 @@ const DOUBLE: [f64; 7] = [
     -0.6666666666666734,
 ];
 
+/// `(atanh(s) - s - s³ / 3) / s⁵`, in powers of `s²`.
+const ATANH_TAIL: Fit = Fit {
+    single: &[0.11709816, 0.14273545, 0.20000076],
+    double: &[
+        0.06598165532357132,
+        0.06628408818056664,
+        0.07693378664319792,
+        0.09090892183676637,
+        0.11111111259959222,
+        0.14285714285049803,
+        0.20000000000001128,
+    ],
+};
+
+/// `n + BIAS` and `1 + f`, for a positive normal `x`.
 #[inline(always)]
-pub(super) fn ln<A: Arithmetic>(a: &mut A, x: A::Float) -> A::Float {
-    let (n, f) = split(a, x);
-    let near_one = if a.is_double() { ln_1p_double(a, f) } else { ln_1p_single(a, f) };
-    let ln_2 = a.constant(LN_2);
-    let ordinary = a.mul_add(n, ln_2, near_one);
-
-    let (zero, infinity, nan) = (a.constant(0.0), a.constant(f64::INFINITY), a.constant(f64::NAN));
-    let (negative, positive, finite) = (a.less(x, zero), a.less(zero, x), a.less(x, infinity));
-    let of_positive = a.select(finite, ordinary, x);
-    let of_zero_or_nan = a.sub(x, infinity);
-    let of_others = a.select(negative, nan, of_zero_or_nan);
-    a.select(positive, of_positive, of_others)
-}
-
-/// `n` and `f`, for a positive and finite `x`.
-#[inline(always)]
-fn split<A: Arithmetic>(a: &mut A, x: A::Float) -> (A::Float, A::Float) {
-    let Format { fraction_bits, bias } = Format::of(a);
-    let unit = 1_i64 << fraction_bits;
-    let (one, scale) = (a.constant(1.0), a.constant(unit as f64));
-    // Scaling every number below one is exact, and makes the subnormal ones normal.
-    let (small, scaled) = (a.less(x, one), a.mul(x, scale));
-    let normal = a.select(small, scaled, x);
-
+fn fields<A: Arithmetic>(x: Real<A>) -> (Bits<A>, Real<A>) {
     // Adding the gap between the bits of √½ and of 1 carries into the exponent just at √2.
-    let gap = ((2.0 - 2.0 * FRAC_1_SQRT_2) * unit as f64) as i64;
-    let (bits, carry) = (a.bits_of(normal), a.int_constant(gap));
-    let bits = a.int_add(bits, carry);
-    let (mask, least) = (a.int_constant(unit - 1), a.int_constant(bias * unit - gap));
-    let fraction = a.int_and(bits, mask);
-    let mantissa = a.int_add(fraction, least);
-    let mantissa = a.with_bits(mantissa);
+    let (unit, gap) = (A::WHOLE as i64, ((2.0 - 2.0 * FRAC_1_SQRT_2) * A::WHOLE) as i64);
+    let bits = x.bits() + gap;
+    (bits >> A::FRACTION_BITS, ((bits & (unit - 1)) + (A::BIAS * unit - gap)).real())
+}
 
-    // The floats from `scale` up count in ones, so adding to its bits converts an integer.
-    let (exponent, scale_bits) = (a.shift_right(bits, fraction_bits), a.bits_of(scale));
-    let counted = a.int_add(exponent, scale_bits);
-    let counted = a.with_bits(counted);
-    let excess = a.constant((unit + bias) as f64);
-    let scaled_excess = a.constant((unit + bias + i64::from(fraction_bits)) as f64);
-    let excess = a.select(small, scaled_excess, excess);
-    (a.sub(counted, excess), a.sub(mantissa, one))
+/// `WHOLE + count`. The floats from there count in ones, so adding to its bits converts an integer.
+#[inline(always)]
+fn counted<A: Arithmetic>(count: Bits<A>) -> Real<A> {
+    (count + ((A::BIAS + i64::from(A::FRACTION_BITS)) << A::FRACTION_BITS)).real()
+}
+
+/// `n` and `1 + f`, for a positive and finite `x`.
+#[inline(always)]
+pub(super) fn split<A: Arithmetic>(x: Real<A>) -> (Real<A>, Real<A>) {
+    // Scaling every number below one is exact, and makes the subnormal ones normal.
+    let (small, excess) = (x.below(1.0), A::WHOLE + A::BIAS as f64);
+    let (exponent, mantissa) = fields(small.select(x * A::WHOLE, x));
+    (counted(exponent) - small.select(excess + f64::from(A::FRACTION_BITS), excess), mantissa)
+}
+
+/// Two factors of `ln(1 + f) - f`.
+#[inline(always)]
+fn tail<A: Arithmetic>(f: Real<A>) -> (Real<A>, Real<A>) {
+    if !A::DOUBLE {
+        return (f.horner(SINGLE), f * f);
+    }
+    // One division saves a dozen terms: `ln(1 + f) = 2 atanh(s)` for `s = f / (2 + f)`. As
+    // `2s = f - s f`, the leading term can be `f`, which is exact.
+    let minus_s = f / (-2.0 - f);
+    let square = minus_s * minus_s;
+    (minus_s, square.horner(DOUBLE).mul_add(square, f))
 }
 
 #[inline(always)]
-fn ln_1p_single<A: Arithmetic>(a: &mut A, f: A::Float) -> A::Float {
-    let (series, square) = (polynomial(a, f, &SINGLE), a.mul(f, f));
-    a.mul_add(series, square, f)
+fn join<A: Arithmetic>(n: Real<A>, f: Real<A>) -> Real<A> {
+    let (first, second) = tail(f);
+    n.mul_add(LN_2, first.mul_add(second, f))
 }
 
-/// One division saves a dozen terms: `ln(1 + f) = 2 atanh(s)` for `s = f / (2 + f)`. As
-/// `2s = f - s f`, the leading term can be `f`, which is exact.
+/// `ordinary` if `x` is positive and finite, and otherwise the logarithm of `x`.
 #[inline(always)]
-fn ln_1p_double<A: Arithmetic>(a: &mut A, f: A::Float) -> A::Float {
-    let minus_two = a.constant(-2.0);
-    let divisor = a.sub(minus_two, f);
-    let minus_s = a.div(f, divisor);
-    let square = a.mul(minus_s, minus_s);
-    let series = polynomial(a, square, &DOUBLE);
-    let rest = a.mul_add(series, square, f);
-    a.mul_add(minus_s, rest, f)
+pub(super) fn with_edges<A: Arithmetic>(x: Real<A>, ordinary: Real<A>) -> Real<A> {
+    let of_positive = x.below(f64::INFINITY).select(ordinary, x);
+    x.above(0.0).select(of_positive, x.below(0.0).select(f64::NAN, x - f64::INFINITY))
+}
+
+#[inline(always)]
+pub(super) fn ln<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let (n, mantissa) = split(x);
+    with_edges(x, join(n, mantissa - 1.0))
+}
+
+/// `n`, and `ln(1 + f)` times `factor`.
+#[inline(always)]
+fn rebased<A: Arithmetic>(x: Real<A>, factor: Precise) -> (Real<A>, Real<A>) {
+    let (n, mantissa) = split(x);
+    let f = mantissa - 1.0;
+    let (first, second) = tail(f);
+    (n, f.precise_mul_add(factor, first * second * factor.parts::<A>().0))
+}
+
+#[inline(always)]
+pub(super) fn log2<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let (n, rest) = rebased(x, Precise::LOG2_E);
+    with_edges(x, n + rest)
+}
+
+#[inline(always)]
+pub(super) fn log10<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let (n, rest) = rebased(x, Precise::LOG10_E);
+    with_edges(x, n.precise_mul_add(Precise::LOG10_2, rest))
+}
+
+/// Takes `n` from the rounded `1 + x`, but `f = 2^-n x + (2^-n - 1)` from `x` itself.
+#[inline(always)]
+pub(super) fn ln_1p<A: Arithmetic>(x: Real<A>) -> Real<A> {
+    let sum = x + 1.0;
+    let (exponent, _) = fields(sum);
+    // Four times `2^-n`, which is normal for every `n`.
+    let scale = (2 * A::BIAS + 2 - exponent).power();
+    let f = (x * 0.25).mul_add(scale, scale.mul_add(0.25, -1.0));
+    let n = counted(exponent) - (A::WHOLE + A::BIAS as f64);
+    x.abs().below(two_to(-60)).select(x, with_edges(sum, join(n, f)))
+}
+
+/// `ln(x)` with a dozen bits to spare, for a positive and finite `x`.
+#[inline(always)]
+pub(super) fn ln_as_pair<A: Arithmetic>(x: Real<A>) -> Pair<A> {
+    let (n, mantissa) = split(x);
+    let (f, inverse) = (mantissa - 1.0, 1.0 / (mantissa + 1.0));
+    let high = f * inverse;
+    let s = Pair { high, low: (-high).mul_add(f, high.mul_add(-2.0, f)) * inverse };
+
+    let (square, third) = (s.times(s), x.pair(Precise::THIRD));
+    let series = Pair::ordered_sum(third.high, square.high.polynomial(&ATANH_TAIL) * square.high);
+    let series = Pair { low: series.low + third.low, ..series };
+    let atanh = s.plus_smaller(s.times(square).times(series));
+    let twice = Pair { high: atanh.high * 2.0, low: atanh.low * 2.0 };
+    x.pair(Precise::LN_2).scaled(n).plus_smaller(twice)
 }

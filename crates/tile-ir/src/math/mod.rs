@@ -5,127 +5,188 @@
 //!
 //! Each polynomial is a Remez fit that minimises the function's greatest relative error.
 
+mod arc;
+mod arithmetic;
+mod circular;
+mod erf;
 mod exp;
+mod fp8;
+mod hyperbolic;
 mod ln;
 mod native;
-mod tanh;
+mod pair;
+mod power;
+mod real;
 #[cfg(test)]
 mod tests;
+
+pub use arithmetic::Arithmetic;
+use circular::{Ratio, circular};
+pub use fp8::Fp8;
+use native::{Double, Single};
+use real::Real;
 
 use crate::Dtype;
 use crate::op::op_table;
 
 op_table! {
-    /// A function of one float that is accurate to a stated bound, rather than correctly rounded.
+    /// A function of a float `x`, or of two, `x` and `y`, that is accurate to a stated bound rather
+    /// than correctly rounded.
+    ///
+    /// Here an approximate form is the accurate function. A device may compute it less accurately
+    /// in `f32`, as far as the manual allows.
     MathFn {
         /// `e` to the power `x`.
         Exp "exp" Dtype::is_float,
+        /// 2 to the power `x`.
+        Exp2 "exp2" Dtype::is_float,
+        /// `exp(x) - 1`.
+        ExpM1 "exp_m1" Dtype::is_float,
+        /// `1 / (1 + exp(-x))`.
+        Sigmoid "sigmoid" Dtype::is_float,
         /// The natural logarithm: `-inf` at zero, and NaN below.
         Ln "ln" Dtype::is_float,
+        /// The logarithm to base 2.
+        Log2 "log2" Dtype::is_float,
+        /// The logarithm to base 10.
+        Log10 "log10" Dtype::is_float,
+        /// `ln(1 + x)`.
+        Ln1p "ln_1p" Dtype::is_float,
+        /// `x` to the power `y`.
+        Powf "powf" Dtype::is_float,
+        /// The cube root.
+        Cbrt "cbrt" Dtype::is_float,
+        /// `sqrt(x² + y²)`.
+        Hypot "hypot" Dtype::is_float,
+        /// The sine.
+        Sin "sin" Dtype::is_float,
+        /// The cosine.
+        Cos "cos" Dtype::is_float,
+        /// The tangent.
+        Tan "tan" Dtype::is_float,
+        /// The inverse sine.
+        Asin "asin" Dtype::is_float,
+        /// The inverse cosine.
+        Acos "acos" Dtype::is_float,
+        /// The inverse tangent.
+        Atan "atan" Dtype::is_float,
+        /// The angle of the point that is `x` up and `y` along.
+        Atan2 "atan2" Dtype::is_float,
+        /// The hyperbolic sine.
+        Sinh "sinh" Dtype::is_float,
+        /// The hyperbolic cosine.
+        Cosh "cosh" Dtype::is_float,
         /// The hyperbolic tangent.
         Tanh "tanh" Dtype::is_float,
+        /// The inverse hyperbolic sine.
+        Asinh "asinh" Dtype::is_float,
+        /// The inverse hyperbolic cosine.
+        Acosh "acosh" Dtype::is_float,
+        /// The inverse hyperbolic tangent.
+        Atanh "atanh" Dtype::is_float,
+        /// The error function.
+        Erf "erf" Dtype::is_float,
+        /// `1 / sqrt(x)`.
+        Rsqrt "rsqrt" Dtype::is_float,
+        /// Roughly [`MathFn::Exp`].
+        ExpApprox "exp_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Exp2`].
+        Exp2Approx "exp2_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Sigmoid`].
+        SigmoidApprox "sigmoid_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Ln`].
+        LnApprox "ln_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Log2`].
+        Log2Approx "log2_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Sin`].
+        SinApprox "sin_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Cos`].
+        CosApprox "cos_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Tanh`].
+        TanhApprox "tanh_approx" Dtype::is_float,
+        /// Roughly [`MathFn::Rsqrt`].
+        RsqrtApprox "rsqrt_approx" Dtype::is_float,
+        /// Roughly `sqrt(x)`.
+        SqrtApprox "sqrt_approx" Dtype::is_float,
+        /// Roughly `1 / x`.
+        RecipApprox "recip_approx" Dtype::is_float,
+        /// Roughly `x / y`.
+        DivApprox "div_approx" Dtype::is_float,
     }
 }
 
 impl MathFn {
-    /// Computes the function of `x` with `a`.
-    #[inline(always)]
-    pub fn apply<A: Arithmetic>(self, a: &mut A, x: A::Float) -> A::Float {
+    /// How many operands it takes.
+    pub const fn arity(self) -> usize {
         match self {
-            MathFn::Exp => exp::exp(a, x),
-            MathFn::Ln => ln::ln(a, x),
-            MathFn::Tanh => tanh::tanh(a, x),
+            MathFn::Powf | MathFn::Hypot | MathFn::Atan2 | MathFn::DivApprox => 2,
+            _ => 1,
         }
     }
 
-    /// The function of one `f32`.
+    /// Whether some operands take a branch of [`Arithmetic::rarely`].
+    pub const fn has_rare_branch(self) -> bool {
+        use MathFn::{Cos, CosApprox, Sin, SinApprox, Tan};
+        matches!(self, Sin | Cos | Tan | SinApprox | CosApprox)
+    }
+
+    /// Computes the function with `a`. A function of one operand ignores `y`.
     #[inline(always)]
-    pub fn of_f32(self, x: f32) -> f32 {
-        self.apply(&mut native::Single, x)
+    pub fn apply<A: Arithmetic>(self, a: A, x: A::Float, y: A::Float) -> A::Float {
+        let (x, y) = (Real(a, x), Real(a, y));
+        let result = match self {
+            MathFn::Exp | MathFn::ExpApprox => exp::exp(x),
+            MathFn::Exp2 | MathFn::Exp2Approx => exp::exp2(x),
+            MathFn::ExpM1 => exp::exp_m1(x),
+            MathFn::Sigmoid | MathFn::SigmoidApprox => exp::sigmoid(x),
+            MathFn::Ln | MathFn::LnApprox => ln::ln(x),
+            MathFn::Log2 | MathFn::Log2Approx => ln::log2(x),
+            MathFn::Log10 => ln::log10(x),
+            MathFn::Ln1p => ln::ln_1p(x),
+            MathFn::Powf => power::powf(x, y),
+            MathFn::Cbrt => power::cbrt(x),
+            MathFn::Hypot => power::hypot(x, y),
+            MathFn::Sin | MathFn::SinApprox => circular(Ratio::Sin, x),
+            MathFn::Cos | MathFn::CosApprox => circular(Ratio::Cos, x),
+            MathFn::Tan => circular(Ratio::Tan, x),
+            MathFn::Asin => arc::asin(x),
+            MathFn::Acos => arc::acos(x),
+            MathFn::Atan => arc::atan(x),
+            MathFn::Atan2 => arc::atan2(x, y),
+            MathFn::Sinh => hyperbolic::sinh(x),
+            MathFn::Cosh => hyperbolic::cosh(x),
+            MathFn::Tanh | MathFn::TanhApprox => hyperbolic::tanh(x),
+            MathFn::Asinh => hyperbolic::asinh(x),
+            MathFn::Acosh => hyperbolic::acosh(x),
+            MathFn::Atanh => hyperbolic::atanh(x),
+            MathFn::Erf => erf::erf(x),
+            MathFn::Rsqrt | MathFn::RsqrtApprox => 1.0 / x.sqrt(),
+            MathFn::SqrtApprox => x.sqrt(),
+            MathFn::RecipApprox => 1.0 / x,
+            MathFn::DivApprox => x / y,
+        };
+        result.1
     }
 
-    /// The function of one `f64`.
+    /// The function on `f32`.
+    pub fn of_f32(self, x: f32, y: f32) -> f32 {
+        self.apply(Single::<false>, x, y)
+    }
+
+    /// The function on `f64`.
+    pub fn of_f64(self, x: f64, y: f64) -> f64 {
+        self.apply(Double::<false>, x, y)
+    }
+
+    /// [`MathFn::of_f32`], or NaN where that would take a rare branch. It vectorises.
     #[inline(always)]
-    pub fn of_f64(self, x: f64) -> f64 {
-        self.apply(&mut native::Double, x)
+    pub fn hasty_f32(self, x: f32, y: f32) -> f32 {
+        self.apply(Single::<true>, x, y)
     }
-}
 
-/// Correctly rounded operations on `f32` or `f64`, none of which may be fused with another.
-pub trait Arithmetic {
-    /// A float, or several.
-    type Float: Copy;
-    /// A signed integer as wide as the float. Its arithmetic wraps.
-    type Int: Copy;
-    /// The result of a comparison.
-    type Mask: Copy;
-
-    /// Whether the float is `f64`.
-    fn is_double(&self) -> bool;
-    /// `value`, rounded to the float's type.
-    fn constant(&mut self, value: f64) -> Self::Float;
-    /// `x + y`.
-    fn add(&mut self, x: Self::Float, y: Self::Float) -> Self::Float;
-    /// `x - y`.
-    fn sub(&mut self, x: Self::Float, y: Self::Float) -> Self::Float;
-    /// `x * y`.
-    fn mul(&mut self, x: Self::Float, y: Self::Float) -> Self::Float;
-    /// `x / y`.
-    fn div(&mut self, x: Self::Float, y: Self::Float) -> Self::Float;
-    /// `x * y + z`, rounded once.
-    fn mul_add(&mut self, x: Self::Float, y: Self::Float, z: Self::Float) -> Self::Float;
-    /// `x < y`, which is false with a NaN.
-    fn less(&mut self, x: Self::Float, y: Self::Float) -> Self::Mask;
-    /// `x` where `mask` holds, else `y`.
-    fn select(&mut self, mask: Self::Mask, x: Self::Float, y: Self::Float) -> Self::Float;
-    /// The bits of `x`.
-    fn bits_of(&mut self, x: Self::Float) -> Self::Int;
-    /// The float with these bits.
-    fn with_bits(&mut self, bits: Self::Int) -> Self::Float;
-    /// `value`, wrapped to the integer's width.
-    fn int_constant(&mut self, value: i64) -> Self::Int;
-    /// `x + y`.
-    fn int_add(&mut self, x: Self::Int, y: Self::Int) -> Self::Int;
-    /// `x - y`.
-    fn int_sub(&mut self, x: Self::Int, y: Self::Int) -> Self::Int;
-    /// `x & y`.
-    fn int_and(&mut self, x: Self::Int, y: Self::Int) -> Self::Int;
-    /// `x << count`.
-    fn shift_left(&mut self, x: Self::Int, count: u32) -> Self::Int;
-    /// `x >> count`, shifting zeros in.
-    fn shift_right(&mut self, x: Self::Int, count: u32) -> Self::Int;
-
-    /// `x` brought into `low..=high`, neither being zero. A NaN stays NaN.
+    /// [`MathFn::of_f64`], or NaN where that would take a rare branch. It vectorises.
     #[inline(always)]
-    fn clamp(&mut self, x: Self::Float, low: f64, high: f64) -> Self::Float {
-        let (low, high) = (self.constant(low), self.constant(high));
-        let (below, above) = (self.less(x, low), self.less(high, x));
-        let raised = self.select(below, low, x);
-        self.select(above, high, raised)
+    pub fn hasty_f64(self, x: f64, y: f64) -> f64 {
+        self.apply(Double::<true>, x, y)
     }
-}
-
-/// How a float's bits are laid out.
-struct Format {
-    fraction_bits: u32,
-    bias: i64,
-}
-
-impl Format {
-    #[inline(always)]
-    fn of(a: &impl Arithmetic) -> Format {
-        let (fraction_bits, bias) = if a.is_double() { (52, 1023) } else { (23, 127) };
-        Format { fraction_bits, bias }
-    }
-}
-
-/// The polynomial in `x` with these coefficients, the highest power's first.
-#[inline(always)]
-fn polynomial<A: Arithmetic>(a: &mut A, x: A::Float, coefficients: &[f64]) -> A::Float {
-    let mut sum = a.constant(coefficients[0]);
-    for &coefficient in &coefficients[1..] {
-        let coefficient = a.constant(coefficient);
-        sum = a.mul_add(sum, x, coefficient);
-    }
-    sum
 }

@@ -61,7 +61,7 @@ pub enum OpKind {
 
     /// `[x]`
     Unary(UnaryOp),
-    /// `[x]`
+    /// `[x]` or `[x, y]`
     Math(MathFn),
     /// `[x, y]`
     Binary(BinaryOp),

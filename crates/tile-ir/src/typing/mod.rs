@@ -63,6 +63,9 @@ impl Typing<'_> {
                 Ok(tile(Dtype::Bool, self.shape(&[lanes])?))
             }
             OpKind::Unary(op) => self.uniform::<1>(|dtype| op.accepts(dtype)),
+            OpKind::Math(function) if function.arity() == 2 => {
+                self.uniform::<2>(|dtype| function.accepts(dtype))
+            }
             OpKind::Math(function) => self.uniform::<1>(|dtype| function.accepts(dtype)),
             OpKind::Binary(op) => self.uniform::<2>(|dtype| op.accepts(dtype)),
             OpKind::Compare(op) => {
