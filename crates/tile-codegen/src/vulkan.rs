@@ -181,3 +181,11 @@ pub struct SpirVModule {
     /// to 8 bytes, and the push constants are its 8-byte device address.
     pub slots_in_buffer: bool,
 }
+
+impl SpirVModule {
+    /// The module as text.
+    pub fn disassemble(&self) -> String {
+        let module = rspirv::dr::load_words(&self.words).expect("the compiler wrote it");
+        rspirv::binary::Disassemble::disassemble(&module)
+    }
+}

@@ -19,7 +19,7 @@ pub enum Error {
 
     /// The name is not that of a device.
     #[error(
-        "{name:?} is not a device: write `cpu`, `cuda`, `cuda:N` or `sim:TARGET`, as in `sim:sm_80`"
+        "{name:?} is not a device: write `cpu`, `cuda[:N]`, `vulkan[:N]` or `sim:TARGET`, as in `sim:sm_80`"
     )]
     UnknownDevice { name: String },
     /// The device is not on this machine, or not in this build.
@@ -96,7 +96,7 @@ pub enum Error {
     File { verb: &'static str, path: PathBuf, cause: std::io::Error },
 
     /// The driver or the simulator refused a module.
-    #[error("{device} refused the PTX of `{entry}`: {log}")]
+    #[error("{device} refused the code of `{entry}`: {log}")]
     ModuleRefused { device: String, entry: String, log: String },
     /// A kernel faulted. What it was writing is unspecified, and a GPU stays unusable until the
     /// process ends.

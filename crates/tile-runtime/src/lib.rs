@@ -26,7 +26,7 @@ pub use launch::{
 };
 pub use queue::{Buffers, Completion, Event, Graph, Loans, Pinned, Queue};
 pub use tensor::{Tensor, TensorMut, View, ViewMut};
-pub use tile_codegen::{Feature, Features, Schedule, Target};
+pub use tile_codegen::{DeviceFeature, Feature, Features, Schedule, Target, VulkanProfile};
 #[cfg(feature = "sim")]
 pub use tile_sim::{Counters, Counts};
 

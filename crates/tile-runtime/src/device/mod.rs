@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 pub(crate) use buffer::Buffer;
 
 use self::name::Name;
-use crate::gpu::{Direction, Gpu, Handle, cuda};
+use crate::gpu::{Direction, Gpu, Handle, cuda, vulkan};
 use crate::queue::{Destination, refuse_in_recording};
-use crate::{Error, Target, lock};
+use crate::{DiskCache, Error, Target, VulkanProfile, lock};
 
-/// Somewhere that tensors live and kernels run: the CPU, a CUDA GPU or a simulated one.
+/// Somewhere that tensors live and kernels run: the CPU, a CUDA or Vulkan GPU, or a simulated one.
 ///
 /// Clones are cheap, and opening one name twice gives the same device. Work on a tensor takes
 /// effect in the order of the calls that asked for it, from whichever threads and queues.
@@ -26,18 +26,28 @@ pub struct Device {
 }
 
 impl Device {
-    /// The device that `TILE_DEVICE` names, else the first CUDA GPU if it is usable, else the CPU.
-    /// If there is a CUDA driver that cannot be used, a `tracing` warning says why.
+    /// The device that `TILE_DEVICE` names, else the first CUDA GPU if it is usable, else the first
+    /// usable Vulkan device that is not a software driver, else the CPU. A `tracing` warning says
+    /// why each GPU before it cannot be used.
     pub fn best() -> Result<Device, Error> {
-        match std::env::var_os("TILE_DEVICE").filter(|name| !name.is_empty()) {
-            Some(name) => Device::from_name(&name.to_string_lossy()),
-            None => Ok(Device::cuda(0).unwrap_or_else(|error| {
-                if cuda::is_installed() {
-                    tracing::warn!(target: "tile_kernel::device", %error, "using the CPU");
-                }
-                Device::cpu()
-            })),
+        if let Some(name) = std::env::var_os("TILE_DEVICE").filter(|name| !name.is_empty()) {
+            return Device::from_name(&name.to_string_lossy());
         }
+        let usable = |opened: Result<Device, Error>| {
+            let warn = |error| tracing::warn!(target: "tile_kernel::device", %error, "passed over");
+            opened.map_err(warn).ok()
+        };
+        let cuda = cuda::is_installed().then(|| usable(Device::cuda(0))).flatten();
+        let vulkan = || (0..vulkan::count().hardware).find_map(|at| usable(Device::vulkan(at)));
+        Ok(cuda.or_else(vulkan).unwrap_or(Device::cpu()))
+    }
+
+    /// The CPU and each of the machine's GPUs, software drivers too, opened or with the reason why
+    /// it cannot be. A kind of GPU of which there is none gives the reason for that.
+    pub fn all() -> Vec<Result<Device, Error>> {
+        let cuda = (0..cuda::count().max(1)).map(Device::cuda);
+        let vulkan = (0..vulkan::count().all.max(1)).map(Device::vulkan);
+        [Ok(Device::cpu())].into_iter().chain(cuda).chain(vulkan).collect()
     }
 
     /// The CPU.
@@ -50,22 +60,26 @@ impl Device {
         Device::shared(Name::Cuda(ordinal), || Gpu::open_cuda(ordinal))
     }
 
-    /// The device `cpu`, `cuda`, `cuda:N` or `sim:TARGET`, as `TILE_DEVICE` would name it.
+    /// The Vulkan device with this number, from 0. Discrete GPUs come first, and software last.
+    pub fn vulkan(ordinal: usize) -> Result<Device, Error> {
+        Device::shared(Name::Vulkan(ordinal), || Gpu::open_vulkan(ordinal))
+    }
+
+    /// The device `cpu`, `cuda[:N]`, `vulkan[:N]` or `sim:TARGET`, as `TILE_DEVICE` would name it.
     pub fn from_name(text: &str) -> Result<Device, Error> {
-        let missing = |reason: &str| {
-            Err(Error::DeviceUnavailable { device: text.into(), reason: reason.into() })
-        };
         match Name::parse(text).ok_or_else(|| Error::UnknownDevice { name: text.into() })? {
             Name::Cpu => Ok(Device::cpu()),
             Name::Cuda(ordinal) => Device::cuda(ordinal),
-            Name::Vulkan => missing("this version of tile-kernel has no Vulkan device"),
+            Name::Vulkan(ordinal) => Device::vulkan(ordinal),
             #[cfg(feature = "sim")]
             name @ Name::Sim(target) => Device::shared(name, || {
                 Gpu::simulated(format!("sim:{target}"), target, name::simulator_seed()?)
             }),
             #[cfg(not(feature = "sim"))]
             Name::Sim(_) => {
-                missing("the simulator is not built in; enable tile-kernel's cargo feature `sim`")
+                let reason =
+                    "the simulator is not built in; enable tile-kernel's cargo feature `sim`";
+                Err(Error::DeviceUnavailable { device: text.into(), reason: reason.into() })
             }
         }
     }
@@ -110,9 +124,19 @@ impl Device {
         self.gpu().map(|gpu| gpu.target)
     }
 
-    /// Whether it is a simulated GPU, whose speed says nothing of a real one's.
+    /// Its limits and features, if it is a Vulkan device.
+    pub fn vulkan_profile(&self) -> Option<&VulkanProfile> {
+        self.gpu()?.profile
+    }
+
+    /// Whether it is the simulator or a software Vulkan driver, whose speed says nothing of a GPU's.
     pub fn is_simulated(&self) -> bool {
-        self.gpu().is_some_and(|gpu| gpu.cuda().is_none())
+        self.gpu().is_some_and(|gpu| gpu.vulkan().map_or(gpu.cuda().is_none(), |it| it.is_software))
+    }
+
+    /// Tests on a simulated GPU leave nothing in the user's cache.
+    pub(crate) fn disk_cache(&self) -> Option<DiskCache> {
+        if self.is_simulated() { DiskCache::from_environment() } else { DiskCache::of_user() }
     }
 
     /// The major and minor version of CUDA that its driver supports, if it is a CUDA GPU.
@@ -134,7 +158,7 @@ impl Device {
     }
 
     /// Waits for what `work` puts on this thread's queue, and says how long that took: between two
-    /// events on a CUDA GPU, and by the host's clock elsewhere.
+    /// events on a CUDA or Vulkan device, and by the host's clock elsewhere.
     pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
         refuse_in_recording("wait")?;
         if let Some(gpu) = self.gpu() {

@@ -6,7 +6,7 @@ use crate::Target;
 pub(super) enum Name {
     Cpu,
     Cuda(usize),
-    Vulkan,
+    Vulkan(usize),
     Sim(Target),
 }
 
@@ -17,8 +17,8 @@ impl Name {
         match kind.unwrap_or(text) {
             "cpu" if rest.is_none() => Some(Name::Cpu),
             "cuda" => ordinal().map(Name::Cuda),
-            "vulkan" => ordinal().map(|_| Name::Vulkan),
-            "sim" => Target::from_name(rest?).map(Name::Sim),
+            "vulkan" => ordinal().map(Name::Vulkan),
+            "sim" => Target::from_name(rest?).filter(|&it| it != Target::SpirV).map(Name::Sim),
             _ => None,
         }
     }

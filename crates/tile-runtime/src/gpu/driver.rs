@@ -11,10 +11,17 @@ use super::EncodedMap;
 pub(crate) type Handle = usize;
 
 /// A call that failed.
+#[derive(Clone)]
 pub(crate) struct Failure {
     pub call: &'static str,
     pub kind: FailureKind,
     pub cause: String,
+}
+
+impl Failure {
+    pub fn explain(self) -> String {
+        format!("{} failed: {}", self.call, self.cause)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -8,6 +8,7 @@ mod maps;
 mod simulator;
 #[cfg(feature = "sim")]
 mod timeline;
+pub(crate) mod vulkan;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -22,7 +23,7 @@ use self::driver::{Driver, Failure, FailureKind};
 use self::lanes::Slot;
 use crate::queue::Watchers;
 use crate::trie::Trie;
-use crate::{Error, Target, lock};
+use crate::{Error, Target, VulkanProfile, lock};
 
 /// Parameters that a launch holds without the heap.
 pub(crate) const INLINE_PARAMS: usize = 128;
@@ -30,6 +31,8 @@ pub(crate) const INLINE_PARAMS: usize = 128;
 pub(crate) struct Gpu {
     pub name: String,
     pub target: Target,
+    /// What its SPIR-V is made for, if it is a Vulkan device.
+    pub profile: Option<&'static VulkanProfile>,
     pub multiprocessors: u32,
     pub default_lane: Lane,
     pub watchers: Watchers,
@@ -69,6 +72,7 @@ impl Gpu {
         Ok(Gpu {
             name,
             target,
+            profile: None,
             multiprocessors,
             default_lane: Lane { index: 0, stream },
             watchers: Watchers::default(),
@@ -177,6 +181,10 @@ impl Gpu {
     /// Loads `entry` of a module, for launches with up to `shared_bytes` of dynamic shared memory.
     pub fn load(&self, code: &str, entry: &str, shared_bytes: usize) -> Result<Entry, Error> {
         let loaded = self.driver.load(code, entry, shared_bytes.try_into().unwrap_or(u32::MAX));
+        self.check_module(loaded, entry)
+    }
+
+    fn check_module(&self, loaded: Result<Entry, Failure>, entry: &str) -> Result<Entry, Error> {
         loaded.map_err(|failure| match failure.kind {
             FailureKind::Refused => {
                 let (device, entry) = (self.name.clone(), entry.into());

@@ -13,7 +13,7 @@ use tile_ir::{Kernel, Lowered, passes};
 use super::traced::Binding;
 use super::{Argument, description};
 use crate::gpu::{EncodedMap, Entry, Geometry, Gpu, INLINE_PARAMS};
-use crate::{Error, Features, Schedule, Target};
+use crate::{Device, Error, Features, Schedule, Target};
 
 /// Tensor maps that a launch holds without the heap.
 const INLINE_MAPS: usize = 8;
@@ -29,7 +29,9 @@ struct Variant {
     kernel: Kernel,
     /// Code from the disk cache comes without it.
     ir: OnceLock<Lowered>,
+    /// SPIR-V from the disk cache comes without its text.
     code: GpuCode,
+    disassembly: OnceLock<String>,
     registers: OnceLock<usize>,
 }
 
@@ -38,15 +40,24 @@ impl Compiled {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let ir = ir.map_or_else(OnceLock::new, OnceLock::from);
-        Compiled(Arc::new(Variant { id, kernel, ir, code, registers: OnceLock::new() }))
+        let (disassembly, registers) = Default::default();
+        Compiled(Arc::new(Variant { id, kernel, ir, code, disassembly, registers }))
     }
 
-    /// The PTX.
+    /// The PTX, or the disassembly of the SPIR-V.
     pub fn text(&self) -> &str {
-        &self.0.code.text
+        match &self.0.code.spirv {
+            Some(module) => self.0.disassembly.get_or_init(|| module.disassemble()),
+            None => &self.0.code.text,
+        }
     }
 
-    /// The name of the PTX entry.
+    /// The words of the module, if it is for Vulkan.
+    pub fn spirv(&self) -> Option<&[u32]> {
+        Some(&self.0.code.spirv.as_ref()?.words)
+    }
+
+    /// The name of the entry.
     pub fn entry(&self) -> &str {
         &self.0.code.entry
     }
@@ -88,30 +99,37 @@ impl Compiled {
         self.0.registers.get().copied()
     }
 
-    /// JSON that says how to launch the PTX and what it assumes. `docs/export.md` gives its form.
+    /// JSON that says how to launch the code and what it assumes. `docs/export.md` gives its form.
     pub fn description(&self) -> String {
         format!("{:#}\n", description::describe(&self.0.kernel, &self.0.code))
     }
 
-    /// Writes the PTX to `STEM.ptx` and its [description](Compiled::description) to `STEM.json`.
+    /// Writes the code to `STEM.ptx` or `STEM.spv`, and its [description](Compiled::description) to
+    /// `STEM.json`.
     pub fn export(&self, stem: impl AsRef<Path>) -> Result<(), Error> {
-        for (extension, text) in [("ptx", self.text()), ("json", &self.description())] {
+        for (extension, bytes) in
+            [description::image(&self.0.code), ("json", self.description().as_bytes())]
+        {
             let path = stem.as_ref().with_added_extension(extension);
-            let written = std::fs::write(&path, text);
+            let written = std::fs::write(&path, bytes);
             written.map_err(|cause| Error::File { verb: "write", path, cause })?;
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn load<'a>(&self, gpu: &'a Gpu) -> Result<&'a Entry, Error> {
-        gpu.load_once(self.0.id, || self.load_anew(gpu))
+    pub(super) fn load<'a>(&self, device: &Device, gpu: &'a Gpu) -> Result<&'a Entry, Error> {
+        gpu.load_once(self.0.id, || self.load_anew(device, gpu))
     }
 
     #[cold]
-    fn load_anew(&self, gpu: &Gpu) -> Result<Entry, Error> {
+    fn load_anew(&self, device: &Device, gpu: &Gpu) -> Result<Entry, Error> {
         let (start, Variant { kernel, code, registers, .. }) = (Instant::now(), &*self.0);
-        let entry = gpu.load(&code.text, &code.entry, code.shared_bytes)?;
+        let entry = match &code.spirv {
+            // SAFETY: a launch asks for the variant of its own GPU's profile.
+            Some(module) => unsafe { gpu.load_spirv(module, &code.entry, device.disk_cache())? },
+            None => gpu.load(&code.text, &code.entry, code.shared_bytes)?,
+        };
         entry.registers.map(|count| registers.set(count));
         tracing::info!(
             target: "tile_kernel::compile",

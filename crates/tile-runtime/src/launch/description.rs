@@ -3,11 +3,11 @@
 //! The disk cache holds the same text and reads it back, so whatever a launch needs is in it.
 
 use serde_json::{Value, json};
-use tile_codegen::{Formula, GpuCode, MapAxis, Slot, SlotSource, TensorMap};
+use tile_codegen::{Formula, GpuCode, MapAxis, Slot, SlotSource, SpirVModule, TensorMap};
 use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, Kernel, ParamId, ParamKind};
 
-use crate::{Feature, Features, Schedule, Target};
+use crate::{DeviceFeature, Feature, Features, Schedule, Target};
 
 const VERSION: u32 = 1;
 
@@ -16,7 +16,7 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
     let GpuCode {
         target,
         text: _,
-        spirv: _,
+        spirv,
         entry,
         threads,
         shared_bytes,
@@ -27,7 +27,7 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
         cluster,
     } = code;
     let facts = &kernel.facts;
-    json!({
+    let mut description = json!({
         "format": "tile-kernel",
         "version": VERSION,
         "kernel": kernel.name,
@@ -44,7 +44,23 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
         "blocks": bounds(facts.blocks),
         "blocks_per_launch": GpuCode::MAX_BLOCKS,
         "parameters": slots.iter().map(parameter).collect::<Value>(),
-    })
+    });
+    if let Some(SpirVModule { words: _, subgroup_size, needs, slots_in_buffer }) = spirv {
+        description["vulkan"] = json!({
+            "subgroup_size": subgroup_size,
+            "needs": needs.iter().map(DeviceFeature::name).collect::<Value>(),
+            "parameters_in_buffer": slots_in_buffer,
+        });
+    }
+    description
+}
+
+/// What a driver loads, with the extension of its file.
+pub(super) fn image(code: &GpuCode) -> (&'static str, &[u8]) {
+    match &code.spirv {
+        Some(module) => ("spv", bytemuck::cast_slice(&module.words)),
+        None => ("ptx", code.text.as_bytes()),
+    }
 }
 
 fn bounds(facts: IntFacts) -> Value {
@@ -114,8 +130,8 @@ fn number(value: &Value) -> Option<usize> {
     value.as_u64()?.try_into().ok()
 }
 
-/// The code that [`describe`] was given, with its `text`.
-pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Option<GpuCode> {
+/// The code that [`describe`] was given, with its [`image`].
+pub(super) fn code_of(kernel: &Kernel, description: &Value, image: &[u8]) -> Option<GpuCode> {
     let (mut schedule, choices) = (Schedule::default(), &description["schedule"]);
     [schedule.warps, schedule.stages, schedule.group] =
         ["warps", "stages", "group"].map(|choice| number(&choices[choice]));
@@ -123,10 +139,14 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
     let slot = |parameter: &Value| {
         Some(Slot { source: source_of(kernel, parameter)?, bytes: number(&parameter["bytes"])? })
     };
+    let (text, spirv) = match description.get("vulkan") {
+        Some(vulkan) => (String::new(), Some(module_of(vulkan, image)?)),
+        None => (str::from_utf8(image).ok()?.into(), None),
+    };
     Some(GpuCode {
         target: Target::from_name(description["target"].as_str()?)?,
-        text: text.into(),
-        spirv: None,
+        text,
+        spirv,
         entry: description["entry"].as_str()?.into(),
         threads: number(&description["threads"])?,
         shared_bytes: number(&description["shared_bytes"])?,
@@ -135,6 +155,16 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
         features: features_of(&description["features"])?,
         maps: each(&description["tensor_maps"], |map| map_of(kernel, map))?,
         cluster: each::<_, Vec<_>>(&description["cluster"], number)?.try_into().ok()?,
+    })
+}
+
+fn module_of(vulkan: &Value, image: &[u8]) -> Option<SpirVModule> {
+    let need = |name: &Value| DeviceFeature::ALL.iter().copied().find(|it| name == it.name());
+    Some(SpirVModule {
+        words: bytemuck::pod_collect_to_vec(image),
+        subgroup_size: number(&vulkan["subgroup_size"])?,
+        needs: each(&vulkan["needs"], need)?,
+        slots_in_buffer: vulkan["parameters_in_buffer"].as_bool()?,
     })
 }
 

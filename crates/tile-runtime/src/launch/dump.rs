@@ -1,4 +1,4 @@
-//! `TILE_DUMP`: each variant's IR and PTX, as `KERNEL.TARGET.HASH.tir` and `.ptx`.
+//! `TILE_DUMP`: each variant's IR and code, as `KERNEL.TARGET.HASH.tir` and `.ptx` or `.spv`.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -35,13 +35,13 @@ impl Dump {
         let name: String = kernel.name.chars().take(MAX_NAME_CHARS).map(safe).collect();
         let stem = format!("{name}.{target}.{:016x}", hasher.finish());
         let dump = Dump { folder, stem };
-        dump.write("tir", &kernel.to_string())?;
+        dump.write("tir", kernel.to_string().as_bytes())?;
         Ok(Some(dump))
     }
 
-    pub fn write(&self, extension: &str, text: &str) -> Result<(), Error> {
+    pub fn write(&self, extension: &str, bytes: &[u8]) -> Result<(), Error> {
         let path = self.folder.join(format!("{}.{extension}", self.stem));
-        let written = fs::create_dir_all(&self.folder).and_then(|()| fs::write(&path, text));
+        let written = fs::create_dir_all(&self.folder).and_then(|()| fs::write(&path, bytes));
         written.map_err(|cause| Error::Dump { path, cause })
     }
 }

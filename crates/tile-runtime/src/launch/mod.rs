@@ -34,7 +34,7 @@ use self::signature::GridClass;
 use self::traced::Traced;
 use crate::gpu::{Geometry, Gpu};
 use crate::queue::{Destination, Queue, is_recording, record};
-use crate::{Device, DiskCache, Error};
+use crate::{Device, Error};
 
 /// A kernel and its arguments: what `launch!` and `compile!` expand to.
 pub struct Call<'a, C, F> {
@@ -72,7 +72,7 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
             return launch.traced.for_cpu(arguments).map(|_| None);
         };
         let code = launch.code(gpu)?;
-        code.load(gpu).map(|_| Some(code.clone()))
+        code.load(launch.device, gpu).map(|_| Some(code.clone()))
     }
 
     /// Compiles the kernel for a GPU that need not be there. Of the tensors it reads only extents,
@@ -84,7 +84,7 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
         };
         let arguments = self.arguments;
         self.traced()?
-            .for_gpu((options.target, options.schedule), arguments, grid, || None)
+            .for_gpu((options.target, options.schedule), None, arguments, grid, || None)
             .cloned()
     }
 
@@ -123,12 +123,8 @@ impl<'a> Launch<'a> {
     #[inline]
     fn code(&self, gpu: &Gpu) -> Result<&'a Compiled, Error> {
         let class = GridClass::of(self.options.grid, self.blocks);
-        // Tests on the simulator leave nothing in the user's cache.
-        let disk = || match self.device.is_simulated() {
-            true => DiskCache::from_environment(),
-            false => DiskCache::of_user(),
-        };
-        self.traced.for_gpu((gpu.target, self.options.schedule), self.arguments, class, disk)
+        let (key, disk) = ((gpu.target, self.options.schedule), || self.device.disk_cache());
+        self.traced.for_gpu(key, gpu.profile, self.arguments, class, disk)
     }
 
     /// # Safety
@@ -167,7 +163,7 @@ impl<'a> Launch<'a> {
         if self.blocks == 0 {
             return Ok(());
         }
-        let entry = code.load(gpu)?;
+        let entry = code.load(self.device, gpu)?;
         let touches = self.arguments.iter().filter_map(Argument::touch);
         if is_recording() {
             return self.in_turns(gpu, code, |geometry, params| {

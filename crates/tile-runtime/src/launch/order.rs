@@ -7,7 +7,7 @@ use tile_ir::{Kernel, passes};
 
 use super::dump::Dump;
 use super::{Compiled, description};
-use crate::{DiskCache, Error, Schedule, Target};
+use crate::{DiskCache, Error, Schedule, Target, VulkanProfile};
 
 /// A variant that is wanted.
 pub(super) struct Order {
@@ -30,6 +30,7 @@ impl Order {
     pub fn for_gpu(
         self,
         target: Target,
+        profile: Option<&VulkanProfile>,
         schedule: Schedule,
         disk: Option<DiskCache>,
     ) -> Result<Compiled, Error> {
@@ -37,7 +38,7 @@ impl Order {
         // The long form has the facts and the spans: all that the compiler is given.
         let entry = disk.filter(|_| Dump::folder().is_none()).map(|disk| {
             let compiler = env!("TILE_COMPILER");
-            (disk, format!("code {compiler} {target} {schedule:?}\n{:#}", self.kernel))
+            (disk, format!("code {compiler} {target} {profile:?} {schedule:?}\n{:#}", self.kernel))
         });
         let stored = entry.as_ref().and_then(|(disk, key)| disk.get(&[key.as_bytes()]));
         if let Some(code) = stored.and_then(|bytes| self.parse(&bytes)) {
@@ -46,19 +47,23 @@ impl Order {
         }
         let ir = passes::lower(&self.kernel)?;
         let dump = Dump::start(&ir, target.name(), schedule)?;
-        let code = tile_codegen::compile(&ir, target, &schedule)?;
-        dump.map_or(Ok(()), |dump| dump.write("ptx", &code.text))?;
+        let code = match profile {
+            Some(profile) => tile_codegen::compile_for_vulkan(&ir, profile, &schedule)?,
+            None => tile_codegen::compile(&ir, target, &schedule)?,
+        };
+        let (extension, image) = description::image(&code);
+        dump.map_or(Ok(()), |dump| dump.write(extension, image))?;
         if let Some((disk, key)) = entry {
-            let value = format!("{}\n{}", description::describe(&self.kernel, &code), code.text);
-            disk.put(&[key.as_bytes()], value.as_bytes());
+            let json = format!("{}\n", description::describe(&self.kernel, &code));
+            disk.put(&[key.as_bytes()], &[json.as_bytes(), image].concat());
         }
         self.announce(target.name(), false, start);
         Ok(Compiled::new(self.kernel, Some(ir), code))
     }
 
     fn parse(&self, stored: &[u8]) -> Option<tile_codegen::GpuCode> {
-        let (json, text) = str::from_utf8(stored).ok()?.split_once('\n')?;
-        description::code_of(&self.kernel, &serde_json::from_str(json).ok()?, text)
+        let (json, image) = stored.split_at(stored.iter().position(|&byte| byte == b'\n')? + 1);
+        description::code_of(&self.kernel, &serde_json::from_slice(json).ok()?, image)
     }
 
     fn announce(&self, target: &str, cached: bool, start: Instant) {

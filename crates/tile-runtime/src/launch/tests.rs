@@ -248,7 +248,7 @@ fn each_turn_of_a_launch_gets_every_slot() {
     let arguments = [Argument::scalar(&40_000_u16), Argument::tensor_mut(&mut reversed)];
     let bindings = Traced::new(kernel, &arguments).unwrap().bindings;
     let gpu = device.gpu().unwrap();
-    let (entry, stream) = (compiled.load(gpu).unwrap(), gpu.default_lane.stream);
+    let (entry, stream) = (compiled.load(&device, gpu).unwrap(), gpu.default_lane.stream);
     // SAFETY: the ten blocks store to ten of the view's elements.
     let launched = unsafe {
         compiled.in_turns::<4>(gpu, &bindings, &arguments, ([2, 5, 1], 10), |geometry, params| {

@@ -12,7 +12,7 @@ use super::signature::{GridClass, Signature};
 use super::variants::Variants;
 use super::{Argument, Compiled};
 use crate::trie::Trie;
-use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target};
+use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target, VulkanProfile};
 
 /// For each axis of a tensor, the least common multiple of the extents of the tiles that are
 /// loaded or stored along it.
@@ -45,7 +45,8 @@ pub(super) struct Traced {
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
     cpu: Variants<Arc<Program>>,
-    gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
+    /// By target, schedule and the address of the profile.
+    gpu: Trie<((Target, Schedule, usize), Variants<Compiled>)>,
 }
 
 impl Traced {
@@ -120,17 +121,20 @@ impl Traced {
     #[inline]
     pub fn for_gpu(
         &self,
-        key @ (target, schedule): (Target, Schedule),
+        (target, schedule): (Target, Schedule),
+        profile: Option<&'static VulkanProfile>,
         arguments: &[Argument<'_>],
         grid: GridClass,
         disk: impl FnOnce() -> Option<DiskCache>,
     ) -> Result<&Compiled, Error> {
+        let key = (target, schedule, profile.map_or(0, |it| std::ptr::from_ref(it).addr()));
         let (_, variants) = self.gpu.entry(key, |known| known.0 == key, || (key, Variants::new()));
         let mut signature =
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
-        let make =
-            |new: &_, latest: Option<&_>| self.order(new, latest).for_gpu(target, schedule, disk());
+        let make = |new: &_, latest: Option<&_>| {
+            self.order(new, latest).for_gpu(target, profile, schedule, disk())
+        };
         variants.get(&signature, make)
     }
 

@@ -17,7 +17,7 @@ fn a_name_is_a_device_or_an_error() {
     for name in ["", "gpu", "CPU", "cpu:0", "cuda:", "cuda:-1", "cuda:0:0", "sim", "sim:sm_70"] {
         assert_error!(Device::from_name(name), Error::UnknownDevice { .. }, &format!("{name:?}"));
     }
-    assert_error!(Device::from_name("vulkan:1"), Error::DeviceUnavailable { .. }, "no Vulkan");
+    assert_error!(Device::from_name("vulkan:99"), Error::DeviceUnavailable { .. }, "Vulkan");
     assert!(Device::cuda(usize::MAX).is_err());
 }
 

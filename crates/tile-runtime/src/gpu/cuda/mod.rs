@@ -38,11 +38,17 @@ pub(crate) fn is_installed() -> bool {
     !matches!(Library::get(), Err(Unusable::Absent))
 }
 
+/// How many GPUs a usable driver has.
+pub(crate) fn count() -> usize {
+    let count = Library::get().as_ref().ok().and_then(|library| count_devices(library).ok());
+    count.map_or(0, |count| count as usize)
+}
+
 impl Gpu {
     pub fn open_cuda(ordinal: usize) -> Result<Gpu, Error> {
         let unavailable =
             |reason| Error::DeviceUnavailable { device: format!("cuda:{ordinal}"), reason };
-        let failed = |Failure { call, cause, .. }| unavailable(format!("{call} failed: {cause}"));
+        let failed = |failure: Failure| unavailable(failure.explain());
         let (major, minor) = NEEDED_VERSION;
         let needed = || format!("a driver for CUDA {major}.{minor} or later is needed");
         let library = Library::get().as_ref().map_err(|unusable| match *unusable {

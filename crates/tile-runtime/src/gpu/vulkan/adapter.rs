@@ -112,7 +112,14 @@ impl Listed {
         };
         let largest_allocation =
             properties.v11.max_memory_allocation_size.min(properties.v13.max_buffer_size);
-        Ok(Adapter { profile, extensions, chooses_subgroup, family, timestamp_bits, largest_allocation })
+        Ok(Adapter {
+            profile,
+            extensions,
+            chooses_subgroup,
+            family,
+            timestamp_bits,
+            largest_allocation,
+        })
     }
 
     /// Those that it has, of the ones that we can use.
@@ -129,7 +136,8 @@ impl Listed {
         // SAFETY: the handle is this instance's.
         let all =
             unsafe { loader.instance.get_physical_device_queue_family_properties(self.handle) };
-        let computes = (0..).zip(all).filter(|it| it.1.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let computes =
+            (0..).zip(all).filter(|it| it.1.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let best = computes.min_by_key(|(_, it)| {
             (it.timestamp_valid_bits == 0, it.queue_flags.contains(vk::QueueFlags::GRAPHICS))
         });

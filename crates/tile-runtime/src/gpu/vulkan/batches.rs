@@ -116,8 +116,10 @@ impl Batches {
         let (device, opened) = (device.clone(), Condvar::new());
         let batches = &*Box::leak(Box::new(Batches { device, queue, semaphore, state, opened }));
         let thread = std::thread::Builder::new().name("tile-kernel submit".into());
-        thread.spawn(|| batches.submit_lingering()).map_err(|error| {
-            Failure { call: "starting a thread", kind: FailureKind::Other, cause: error.to_string() }
+        thread.spawn(|| batches.submit_lingering()).map_err(|error| Failure {
+            call: "starting a thread",
+            kind: FailureKind::Other,
+            cause: error.to_string(),
         })?;
         lock(&ALL).push(batches);
         // Handlers run last first, so this one runs before those of the driver just loaded.
@@ -244,7 +246,9 @@ impl Batches {
         // SAFETY: the buffer is recording, and the lock guards it and the queue.
         let sent = unsafe {
             (self.device.end_command_buffer(commands).named("vkEndCommandBuffer")).and_then(|()| {
-                self.device.queue_submit(self.queue, &[info], vk::Fence::null()).named("vkQueueSubmit")
+                self.device
+                    .queue_submit(self.queue, &[info], vk::Fence::null())
+                    .named("vkQueueSubmit")
             })
         };
         if let Err(failure) = sent {

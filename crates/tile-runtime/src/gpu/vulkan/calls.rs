@@ -41,7 +41,8 @@ impl Vulkan {
         // be used again while its last write is still queued.
         unsafe {
             let create = || self.device.create_query_pool(&info.query_count(1), None);
-            let pool = lock(&self.queries).pop().map_or_else(create, Ok).named("vkCreateQueryPool")?;
+            let pool =
+                lock(&self.queries).pop().map_or_else(create, Ok).named("vkCreateQueryPool")?;
             let ticket = self.push(stream, |commands| {
                 self.device.cmd_reset_query_pool(commands, pool, 0, 1);
                 let last = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
@@ -75,9 +76,9 @@ impl Driver for Vulkan {
     }
 
     unsafe fn allocate(&self, stream: Handle, bytes: usize) -> Result<u64, Failure> {
-        let address = lock(&self.memory).allocate(bytes as u64, || self.batches.done())?;
-        // It may be a spare, with work still queued on it.
-        self.batches.hold_back(stream, 0).map(|()| address)
+        let (address, ticket) =
+            lock(&self.memory).allocate(bytes as u64, || self.batches.done())?;
+        self.batches.hold_back(stream, ticket).map(|()| address)
     }
 
     unsafe fn free(&self, stream: Handle, address: u64) -> Result<(), Failure> {

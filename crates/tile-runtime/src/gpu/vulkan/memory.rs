@@ -111,28 +111,29 @@ impl Memory {
         })
     }
 
-    /// Device memory, for use behind a barrier. `done` is asked only if spares are to go back.
+    /// Device memory, and the work that its use must follow. `done` is asked only if spares are to
+    /// go back.
     pub fn allocate(
         &mut self,
         bytes: u64,
         done: impl FnOnce() -> Result<Ticket, Failure>,
-    ) -> Result<u64, Failure> {
+    ) -> Result<(u64, Ticket), Failure> {
         let bytes = self.size_for(bytes)?;
-        let block = match self.spares.get_mut(&bytes).and_then(VecDeque::pop_back) {
-            Some((_, block)) => {
+        let (ticket, block) = match self.spares.get_mut(&bytes).and_then(VecDeque::pop_back) {
+            Some(spare) => {
                 self.spare_bytes -= bytes;
-                block
+                spare
             }
             None => {
                 if self.spare_bytes > self.peak_bytes {
                     self.release_spares(done()?, self.peak_bytes)?;
                 }
-                self.create(Side::Device, bytes)?
+                (0, self.create(Side::Device, bytes)?)
             }
         };
         self.live_bytes += bytes;
         self.peak_bytes = self.peak_bytes.max(self.live_bytes);
-        Ok(self.keep(Side::Device, block))
+        Ok((self.keep(Side::Device, block), ticket))
     }
 
     /// Makes a spare of device memory that no work after `ticket` uses.
@@ -225,14 +226,16 @@ impl Memory {
             });
             let allocation = (allocation.map_err(failure_of))
                 .inspect_err(|_| self.device.destroy_buffer(buffer, None))?;
-            let bound = self.device.bind_buffer_memory(buffer, allocation.memory(), allocation.offset());
+            let bound =
+                self.device.bind_buffer_memory(buffer, allocation.memory(), allocation.offset());
             let block = Block { buffer, allocation, address: 0, bytes };
             if let Err(failure) = bound.named("vkBindBufferMemory") {
                 return self.destroy(block).and(Err(failure));
             }
             let address = match side {
-                Side::Device => (self.device)
-                    .get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer)),
+                Side::Device => (self.device).get_buffer_device_address(
+                    &vk::BufferDeviceAddressInfo::default().buffer(buffer),
+                ),
                 Side::Host => block.allocation.mapped_ptr().expect("it is mapped").as_ptr() as u64,
             };
             Ok(Block { address, ..block })

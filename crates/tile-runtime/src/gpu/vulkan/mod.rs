@@ -52,10 +52,15 @@ pub(crate) struct Vulkan {
     retired: Mutex<Vec<(Ticket, vk::CommandPool)>>,
 }
 
-/// Whether each of the machine's devices is a software driver, in the order of their numbers.
-pub(crate) fn software_flags() -> Vec<bool> {
+/// How many devices the machine has. Those in hardware have the lowest numbers.
+pub(crate) struct Count {
+    pub all: usize,
+    pub hardware: usize,
+}
+
+pub(crate) fn count() -> Count {
     let devices = Loader::get().and_then(Listed::all).unwrap_or_default();
-    devices.iter().map(Listed::is_software).collect()
+    Count { all: devices.len(), hardware: devices.iter().filter(|it| !it.is_software()).count() }
 }
 
 impl Gpu {
@@ -74,7 +79,10 @@ impl Gpu {
             let gpu = Gpu::new(name, Target::SpirV, 1, driver).map_err(Failure::explain)?;
             Ok(Gpu { profile: Some(&*Box::leak(Box::new(adapter.profile))), ..gpu })
         };
-        open().map_err(|reason| Error::DeviceUnavailable { device: format!("vulkan:{ordinal}"), reason })
+        open().map_err(|reason| Error::DeviceUnavailable {
+            device: format!("vulkan:{ordinal}"),
+            reason,
+        })
     }
 
     pub fn vulkan(&self) -> Option<&Vulkan> {
@@ -104,7 +112,7 @@ impl Vulkan {
         let zeros = memory.allocate_host(4)?;
         // SAFETY: the memory is new, aligned and this long.
         unsafe { (zeros as *mut u32).write(0) };
-        let spill = memory.allocate(MAX_SLOT_BYTES as u64, || Ok(0))?;
+        let (spill, _) = memory.allocate(MAX_SLOT_BYTES as u64, || Ok(0))?;
         let versions = [properties.vendor_id, properties.device_id, properties.driver_version];
         Ok(Vulkan {
             is_software: listed.is_software(),

@@ -91,7 +91,9 @@ impl Vulkan {
     /// The handle is from [`Vulkan::load_spirv`], and nothing uses it any more.
     pub(super) unsafe fn destroy_pipeline(&self, pipeline: Handle) {
         // SAFETY: the caller's promise.
-        unsafe { self.device.destroy_pipeline(Box::from_raw(pipeline as *mut Pipeline).handle, None) }
+        unsafe {
+            self.device.destroy_pipeline(Box::from_raw(pipeline as *mut Pipeline).handle, None)
+        }
     }
 
     /// # Safety

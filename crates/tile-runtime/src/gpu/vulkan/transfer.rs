@@ -93,7 +93,13 @@ impl Vulkan {
 
     /// # Safety
     /// Both ranges are this long, and `from` is the host's.
-    unsafe fn upload(&self, stream: Handle, to: Place, from: u64, bytes: u64) -> Result<(), Failure> {
+    unsafe fn upload(
+        &self,
+        stream: Handle,
+        to: Place,
+        from: u64,
+        bytes: u64,
+    ) -> Result<(), Failure> {
         let Stages(stages) = &mut *lock(&self.stages);
         for (at, length) in pieces(bytes) {
             stages.swap(0, 1);
@@ -112,7 +118,13 @@ impl Vulkan {
 
     /// # Safety
     /// Both ranges are this long, and `to` is the host's.
-    unsafe fn download(&self, stream: Handle, to: u64, from: Place, bytes: u64) -> Result<(), Failure> {
+    unsafe fn download(
+        &self,
+        stream: Handle,
+        to: u64,
+        from: Place,
+        bytes: u64,
+    ) -> Result<(), Failure> {
         let Stages(stages) = &mut *lock(&self.stages);
         let mut staged = None;
         for piece in pieces(bytes).map(Some).chain([None]) {
@@ -129,7 +141,9 @@ impl Vulkan {
             if let Some((at, length)) = std::mem::replace(&mut staged, piece) {
                 self.batches.wait(other.ticket)?;
                 // SAFETY: the caller's promise, and the other stage now holds that piece.
-                unsafe { ((to + at) as *mut u8).copy_from_nonoverlapping(other.address as _, length as _) };
+                unsafe {
+                    ((to + at) as *mut u8).copy_from_nonoverlapping(other.address as _, length as _)
+                };
             }
         }
         Ok(())
