@@ -346,3 +346,18 @@ fn ten_thousand_ops_lower() {
     let lowered = passes::lower(&kernel).unwrap();
     assert!(lowered.ops(Kernel::BODY).count() > 10_000);
 }
+
+#[test]
+fn ten_thousand_ops_with_regions_and_effects_lower() {
+    let step = "%x = scan 0 (%a, %b) = %x from 0 { %c = add %a, %b\n yield %c }
+        %x = map %v = %x {
+          %v = loop carry %v = %v { %again = gt %v, 9\n %v = shr %v, 1\n yield %again, %v }
+          %old = atomic_add acquire x, true, 0, %v\n yield %old
+        }\n";
+    let kernel = parse(&format!(
+        "kernel long param x: mut tensor<i32, 1> {{ %x: i32[4] = load x[0] {} store x[0], %x }}",
+        step.repeat(850)
+    ));
+    let lowered = passes::lower(&kernel).unwrap();
+    assert_eq!(lowered.ops(Kernel::BODY).filter(|op| op.kind.is_loop()).count(), 850);
+}

@@ -29,9 +29,10 @@ impl Simplifier<'_> {
             if let Some(load) = self.load_within(x, form) {
                 return Some(load);
             }
-            self.zeroed.insert(x);
         }
-        if let Some(narrowed) = self.select_before_narrowing(mask, x, y) {
+        if matches!(form, Mask::Below { .. })
+            && let Some(narrowed) = self.select_before_narrowing(mask, x, y)
+        {
             return Some(narrowed);
         }
         let [inner, kept, fill] =

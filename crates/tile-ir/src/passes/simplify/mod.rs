@@ -12,11 +12,20 @@ mod shapes;
 use rustc_hash::FxHashSet;
 
 use super::rewrite::{Pass, Rewriter};
-use crate::{BinaryOp, Kernel, Op, OpKind, Scalar, Shape, Value};
+use crate::{BinaryOp, Kernel, Op, OpKind, Scalar, Shape, Value, ValueMap};
 
 /// Applies integer identities, collapses changes of shape, and folds or moves masks.
 pub fn simplify(kernel: &Kernel) -> Kernel {
+    let mut to_be_zeroed = kernel.value_map(false);
+    kernel.walk(Kernel::BODY, &mut |op| {
+        if op.kind == OpKind::Select
+            && kernel.constant(op.operands[2]).is_some_and(|y| y.bits() == 0)
+        {
+            to_be_zeroed[op.operands[1]] = true;
+        }
+    });
     let mut pass = Simplifier {
+        to_be_zeroed,
         rewriter: Rewriter::new(kernel),
         nesting: 0,
         in_combiner: false,
@@ -34,7 +43,8 @@ struct Simplifier<'k> {
     nesting: usize,
     /// Whether ops go into a scan's region, where no load may be made.
     in_combiner: bool,
-    /// The values that a mask has zeroed lanes of.
+    /// The old values that a mask zeroes lanes of, and the new ones that stand for them.
+    to_be_zeroed: ValueMap<bool>,
     zeroed: FxHashSet<Value>,
 }
 
@@ -55,6 +65,9 @@ impl<'k> Pass<'k> for Simplifier<'k> {
             _ => {}
         }
         let result = self.make(op.kind, &self.rewriter.images(&op.operands));
+        if self.to_be_zeroed[op.result()] {
+            self.zeroed.insert(result);
+        }
         self.rewriter.bind(&op.results, &[result]);
     }
 }
