@@ -80,6 +80,7 @@ impl<T: Number> Tile<Complex<T>> {
     }
 
     /// Converts both parts, as [`Tile::cast`] does: `z.cast::<Complex<f64>>()`.
+    #[doc(alias("to", "astype"))]
     pub fn cast<Z: ComplexNumber>(self) -> Tile<Z> {
         Z::from_parts(self.re.cast(), self.im.cast())
     }

@@ -9,11 +9,13 @@ use crate::tile::constant;
 use crate::{CompileTime, Element, IntoShape, IntoTile, Lane, Tile, Tiles, trace};
 
 /// This block's place along axis 0, 1 or 2 of the grid.
+#[doc(alias("program_id"))]
 pub fn block_id(axis: impl CompileTime<usize>) -> Tile<usize> {
     Tile::emit(OpKind::BlockId(axis.into_constant()), &[])
 }
 
 /// The number of blocks along axis 0, 1 or 2 of the grid.
+#[doc(alias("num_programs"))]
 pub fn num_blocks(axis: impl CompileTime<usize>) -> Tile<usize> {
     Tile::emit(OpKind::NumBlocks(axis.into_constant()), &[])
 }

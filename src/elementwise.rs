@@ -18,6 +18,7 @@ pub fn select<T: Element>(
 
 impl<T: Primitive> Tile<T> {
     /// Converts each lane as `as` does, rounding once. To `bool` it is `x != 0`.
+    #[doc(alias("to", "astype"))]
     pub fn cast<U: Primitive>(self) -> Tile<U> {
         if T::DTYPE == U::DTYPE {
             return Tile::new(self.handle);

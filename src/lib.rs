@@ -60,13 +60,13 @@ pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{Element, compile, launch, tile_fn, tile_kernel, warm_up};
+pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
     Buffers, Compiled, Completion, Constant, Device, Error, Event, Feature, Features, Graph, Loans,
     Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
 };
 pub use tiles::Tiles;
-pub use trace::flatten::RunTime;
+pub use trace::flatten::{RunTime, Traced};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
@@ -76,10 +76,10 @@ struct Reference;
 pub mod prelude {
     pub use crate::{
         Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
-        Queue, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Unsigned, arange, bf16,
-        block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma, mma_tf32,
-        num_blocks, philox, rand, rand_bits, scalar, select, stack, table, tile_fn, tile_kernel,
-        warm_up, zeros,
+        Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,
+        arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma,
+        mma_tf32, num_blocks, philox, rand, rand_bits, scalar, select, stack, table, tile_fn,
+        tile_kernel, warm_up, zeros,
     };
 }
 
@@ -92,13 +92,18 @@ pub mod __private {
 
     pub use crate::call::{compile, launch, type_id_of, warm_up};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
+    pub use crate::expansion::indexing::Position;
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};
+    pub use crate::expansion::structs::{any, probe_result};
     pub use crate::expansion::{
-        Extent, KnownAtCompileTime, RunTimeValue, ascribe, index, run_time,
+        Extent, IndexList, KnownAtCompileTime, RunTimeValue, ascribe, index, run_time,
     };
     pub use crate::memory::{bounds, scalar_parameter, tensor_parameter};
-    pub use crate::trace::branch::{Branch, condition};
+    pub use crate::trace::branch::{Branch, condition, conjunct, never};
+    pub use crate::trace::counting::Counting;
+    pub use crate::trace::failure::{Assertion, fail};
     pub use crate::trace::flatten::Flatten;
+    pub use crate::trace::jump::{Entry, Exit, Guards, end_block};
     pub use crate::trace::looping::{Loop, unroll};
     pub use crate::trace::site::{Frame, at};
     pub use crate::trace::{Handle, trace};

@@ -9,6 +9,7 @@ use crate::{Lane, RunTime, Tile};
 impl<T: Lane> Tile<T> {
     /// Runs `function` on each lane, as a scalar. It may branch and loop lane by lane, and may
     /// return a tuple. For several tiles at once, see [`MapTiles`].
+    #[doc(alias("iter"))]
     pub fn map<R: RunTime>(self, function: impl Fn(Tile<T>) -> R) -> R::Traced {
         map_lanes(self, function)
     }

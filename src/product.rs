@@ -41,6 +41,7 @@ impl<T: Float> MatrixElement for Complex<T> {
 /// `acc + a b` for shapes `[M, K]`, `[K, N]` and `[M, N]`, worked in the accumulator's type.
 ///
 /// Equal axes in front of those make a batch of products. A scalar accumulator stands for every lane.
+#[doc(alias("dot", "matmul"))]
 pub fn mma<T: MatrixElement>(a: Tile<T>, b: Tile<T>, acc: impl IntoTile<T::Sum>) -> Tile<T::Sum> {
     T::mma(a, b, acc.into_tile())
 }

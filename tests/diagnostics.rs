@@ -318,6 +318,205 @@ fn a_tile_cannot_leave_its_region_or_its_kernel() {
 }
 
 #[test]
+fn assertions_on_constants_and_shapes_are_drawn() {
+    #[tile_fn]
+    fn halves<const PARTS: usize>(x: Tile<f32>) {
+        const { assert!(PARTS > 0) };
+        let width = x.shape()[1];
+        assert!(width.is_multiple_of(PARTS), "{width} columns do not split into {PARTS}");
+    }
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let tile = x.load([0, 0], [2, 3]);
+        assert!(tile.shape()[0] == 2);
+        debug_assert!(tile.shape().rank() > 2);
+        assert_eq!(tile.shape()[0], 4);
+        halves::<2>(tile);
+    }
+    check_drawing(
+        &mistakes!(kernel),
+        expect![[r#"
+        error: assertion failed: `tile.shape().rank() > 2`
+        |
+        |         debug_assert!(tile.shape().rank() > 2);
+        |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+        |
+        = help: launch the kernel with constants and generics for which this holds
+
+        error: assertion failed: `tile.shape()[0] == 4`; the values are 2 and 4
+        |
+        |         assert_eq!(tile.shape()[0], 4);
+        |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+        |
+        = help: launch the kernel with constants and generics for which this holds
+
+        error: assertion failed: 3 columns do not split into 2
+        |
+        |         assert!(width.is_multiple_of(PARTS), "{width} columns do not split into {PARTS}");
+        |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+        |
+        |
+        |         halves::<2>(tile);
+        |         ----------------- in this call
+        |
+        = help: launch the kernel with constants and generics for which this holds
+    "#]],
+    );
+}
+
+#[test]
+fn a_panic_in_compile_time_code_is_a_mistake_each_time() {
+    fn width(name: &str) -> usize {
+        name.parse().expect("a width")
+    }
+    #[tile_kernel]
+    fn in_a_function(x: &mut Tensor<f32, 2>) {
+        x.store([0, 0], zeros([1, width("wide")]));
+    }
+    #[tile_kernel]
+    fn past_an_array(x: &mut Tensor<f32, 2>) {
+        let weights = [0.5, 0.25];
+        for k in 0..x.dim(0) {
+            #[unroll]
+            for tap in 0..3 {
+                let weight = weights[tap];
+                x.store([k, tap], weight);
+            }
+        }
+    }
+    #[tile_kernel]
+    fn in_an_arm(x: &mut Tensor<f32, 2>) {
+        let value = match x.dim(0) % 2 {
+            0 | 1 => 1.0,
+            _ => unreachable!(),
+        };
+        x.store([0, 0], value);
+    }
+    assert_eq!(mistakes!(in_a_function).items(), mistakes!(in_a_function).items());
+    check_list(
+        &mistakes!(in_a_function),
+        expect![[r#"
+        width("wide") => compile-time code panicked: a width: ParseIntError { kind: InvalidDigit }
+    "#]],
+    );
+    check_list(
+        &mistakes!(past_an_array),
+        expect![[r#"
+        weights[tap] => compile-time code panicked: index out of bounds: the len is 2 but the index is 2
+    "#]],
+    );
+    check_drawing(
+        &mistakes!(in_an_arm),
+        expect![[r#"
+        error: compile-time code panicked: `unreachable!` was reached
+        |
+        |             _ => unreachable!(),
+        |                  ^^^^^^^^^^^^^^
+        |
+        = help: constants are worked out when the kernel is compiled, in every arm of a run-time branch; put this under a condition that is a constant, or change the constants
+    "#]],
+    );
+}
+
+#[test]
+fn jumps_cannot_decide_constants_or_shapes() {
+    #[tile_fn]
+    fn either(x: Tile<f32>, flip: bool) -> Tile<f32> {
+        if flip {
+            return x.transpose();
+        }
+        x
+    }
+    #[tile_fn]
+    #[constant]
+    fn width(wide: bool) -> usize {
+        if wide {
+            return 8;
+        }
+        4
+    }
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<f32, 2>) {
+        let (tile, flag) = (x.load([0, 0], [2, 4]), x.dim(0) > 1);
+        #[constant]
+        let mut done = 0;
+        #[unroll]
+        for _ in 0..2 {
+            if flag {
+                break;
+            }
+            done += 1;
+        }
+        for _ in (0..x.dim(0)).step_by(done - 2) {}
+        while tile > 0.0 {}
+        match tile {
+            0.0 => return,
+            _ => x.store([0, 0], either(tile, flag)),
+        }
+        x.store([0, 0], zeros([1, width(flag)]));
+    }
+    check_drawing(
+        &mistakes!(kernel),
+        expect![[r#"
+        error: `done` is a compile-time value, so it cannot change where a run-time `break`, `continue` or `return` may skip the change
+        |
+        |         for _ in 0..2 {
+        |         ^^^^^^^^^^^^^
+        |
+        = help: use a run-time `let mut`, or jump only on a condition that is a constant
+
+        error: a loop cannot step by 0
+        |
+        |         for _ in (0..x.dim(0)).step_by(done - 2) {}
+        |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+        |
+        = help: give `step_by` a step of at least 1
+
+        error: a condition must be one value, but this is a tile of shape [2, 4]
+        |
+        |         while tile > 0.0 {}
+        |               ^^^^^^^^^^
+        |
+        = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+
+        error: a condition must be one value, but this is a tile of shape [2, 4]
+        |
+        |         match tile {
+        |         ^^^^^^^^^^
+        |             0.0 => return,
+        |             --- this has shape [2, 4]
+        |
+        = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+
+        error: the value has shape [4, 2] if this jumps away, but [2, 4] if not
+        |
+        |         if flip {
+        |            ^^^^
+        |
+        |
+        |         let (tile, flag) = (x.load([0, 0], [2, 4]), x.dim(0) > 1);
+        |                             ---------------------- this has shape [2, 4]
+        ...
+        |             _ => x.store([0, 0], either(tile, flag)),
+        |                                  ------------------ in this call
+        |
+        = help: a shape cannot depend on a run-time condition: give every path the same one
+
+        error: a run-time condition cannot choose a compile-time result
+        |
+        |             return 8;
+        |             ^^^^^^^^
+        |
+        |
+        |         x.store([0, 0], zeros([1, width(flag)]));
+        |                                   ----------- in this call
+        |
+        = help: return a scalar or a tile from a function that is not marked `#[constant]`, or test only constants
+    "#]],
+    );
+}
+
+#[test]
 fn a_launch_with_a_mistake_stores_nothing() {
     #[tile_kernel]
     fn kernel(x: &mut Tensor<f32, 2>) {

@@ -2,7 +2,10 @@
 //! whether a value is a tile is made here, by rustc.
 
 pub mod compare;
+pub mod constants;
+pub mod indexing;
 pub mod probe;
+pub mod structs;
 
 use crate::{IntoTile, RunTime, Tile};
 
@@ -19,6 +22,29 @@ pub fn ascribe<Traced, V: RunTime<Traced = Traced>>(value: V) -> V {
 /// One entry of an index list.
 pub fn index(value: impl IntoTile<usize>) -> Tile<usize> {
     value.into_tile()
+}
+
+/// What can be the index of an access.
+#[diagnostic::on_unimplemented(
+    message = "an index is an array with one entry for each axis, but this is `{Self}`",
+    label = "not an array",
+    note = "write `[i]` or `[i, j]`; `load` and `store` count whole tiles, and `gather` and `scatter` take tiles of element offsets"
+)]
+pub trait IndexList: Sized {
+    /// The index, which has no type if it is not one.
+    type Checked;
+
+    /// The index.
+    fn checked(self) -> Self::Checked;
+}
+
+#[diagnostic::do_not_recommend]
+impl<I, const N: usize> IndexList for [I; N] {
+    type Checked = Self;
+
+    fn checked(self) -> Self {
+        self
+    }
 }
 
 /// What a shape can hold.

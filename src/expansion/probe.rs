@@ -5,13 +5,13 @@
 //! level has no bounds, and changes nothing.
 
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Bound, Deref, RangeBounds};
 
-use tile_ir::{Diagnostic, Mistake, Scalar};
+use tile_ir::{CompareOp, Diagnostic, Mistake, Scalar};
 
 use crate::element::primitive::Native;
 use crate::trace::flatten::Flatten;
-use crate::{Float, IntoTile, KernelTensor, Number, Primitive, RunTime, Tile, trace};
+use crate::{Float, IntoTile, KernelTensor, Number, Primitive, RunTime, Tile, Tiles, trace};
 
 /// Stands for the type `U`.
 pub struct Probe<U, const LEVEL: u8 = 0>(PhantomData<fn() -> U>);
@@ -112,6 +112,28 @@ impl<T: Primitive> Probe<Tile<T>, 0> {
         operand.into_tile()
     }
 
+    /// Whether `value` matches a literal, a constant or a range.
+    pub fn is_within(
+        &self,
+        value: &Tile<T>,
+        bounds: impl RangeBounds<T>,
+        _: fn(&T) -> bool,
+    ) -> Tile<bool> {
+        let side = |bound: Bound<&T>, closed, open| match bound {
+            Bound::Included(&bound) => value.compare(closed, bound),
+            Bound::Excluded(&bound) => value.compare(open, bound),
+            Bound::Unbounded => crate::scalar(true),
+        };
+        match (bounds.start_bound(), bounds.end_bound()) {
+            (start, end @ Bound::Included(&only)) if start == end => {
+                value.compare(CompareOp::Eq, only)
+            }
+            (start, end) => {
+                side(start, CompareOp::Ge, CompareOp::Gt) & side(end, CompareOp::Le, CompareOp::Lt)
+            }
+        }
+    }
+
     /// `value as To`.
     pub fn cast<To: Primitive>(&self, value: Tile<T>, _: fn(u8) -> To) -> Tile<To> {
         value.cast()
@@ -139,10 +161,22 @@ impl<U: RunTime> Probe<U, 0> {
     }
 }
 
+impl<U: RunTime<Traced: Tiles>> Probe<U, 0> {
+    /// Stands for the value as a constant, in code that is checked but never run.
+    pub fn plain(&self) -> <U::Traced as Tiles>::Element {
+        unreachable!("it is under `if false`")
+    }
+}
+
 impl<U: Flatten> Probe<U, 0> {
     /// `marker`, for a run-time value. The macros then ask of it a trait that it lacks.
     pub fn stage<M>(&self, marker: M) -> M {
         marker
+    }
+
+    /// The tiles of an arm's value.
+    pub fn tiles<'a>(&self, value: &'a mut Option<U>) -> Option<&'a mut dyn Flatten> {
+        value.as_mut().map(|value| value as &mut dyn Flatten)
     }
 
     /// Whatever type is wanted, so that no error follows that one.
@@ -175,6 +209,26 @@ impl<U> Probe<U, 3> {
     /// Does not compile, but leaves the type as it was so that no error follows.
     pub fn variable<V: RunTime>(&self, value: V) -> V {
         value
+    }
+
+    /// Rust's own test of a pattern.
+    pub fn is_within<B>(&self, value: &U, _: B, matches: fn(&U) -> bool) -> bool {
+        matches(value)
+    }
+
+    /// The same, for a pattern that no run-time value matches.
+    pub fn is_plain(&self, value: &U, matches: fn(&U) -> bool) -> bool {
+        matches(value)
+    }
+
+    /// Stands for the value, in code that is checked but never run.
+    pub fn plain(&self) -> U {
+        unreachable!("it is under `if false`")
+    }
+
+    /// No tiles, for a compile-time value.
+    pub fn tiles<'a>(&self, _: &'a mut Option<U>) -> Option<&'a mut dyn Flatten> {
+        None
     }
 
     /// Nothing, for a compile-time value.

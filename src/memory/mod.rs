@@ -53,6 +53,7 @@ impl<T, const N: usize> KernelTensor<T, N, [(); 0]> {
 
 impl<T: Element, const N: usize> KernelTensor<T, N> {
     /// The extent along `axis`, which is a run-time value.
+    #[doc(alias("len", "size"))]
     pub fn dim(&self, axis: impl CompileTime<usize>) -> Tile<usize> {
         self.layout.extent(axis.into_constant())
     }

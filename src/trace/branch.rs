@@ -12,9 +12,9 @@
 //! Under a run-time condition the branch keeps every other outer value that the arms name
 //! borrowed, so rustc refuses any way of changing one.
 
-use tile_ir::{Diagnostic, Mistake, OpKind, RegionId, Shape};
+use tile_ir::{Diagnostic, Mistake, OpKind, RegionId, Span, Type, UnaryOp};
 
-use super::flatten::{Flatten, Variables, handles, names, replace};
+use super::flatten::{Flatten, Variables, handles, names, replace, unset};
 use super::{Handle, Tracer, is_live, with};
 use crate::{IntoTile, Primitive, RunTime, Tile};
 
@@ -69,12 +69,18 @@ pub fn condition<C: Condition<Checked = O>, O: From<C>>(value: C) -> O {
     value.into()
 }
 
+/// One part of a chain of `&&`. Clears `possible` if it is a compile-time `false`.
+pub fn conjunct<C: Condition>(part: C, possible: &mut bool) -> C {
+    *possible &= part.decide().unwrap_or(true);
+    part
+}
+
 /// How a condition of this type makes one value of the arms' two.
 #[diagnostic::on_unimplemented(
-    message = "the arms of this `if` give `{A}` and `{B}`, which do not agree",
-    label = "the arms need one type",
+    message = "these arms give `{A}` and `{B}`, which do not agree",
+    label = "all arms need one type",
     note = "nothing converts implicitly: write `.cast::<T>()` after a tile, or `as T` after a scalar",
-    note = "under a run-time condition they can give only numbers, `bool`s, tiles, and tuples and arrays of those"
+    note = "under a run-time condition they can give only numbers, `bool`s, tiles, and tuples, arrays and structs of those; in place of an `Option`, give a value and a `bool`"
 )]
 pub trait Choose<A, B> {
     /// The value of the `if`.
@@ -114,9 +120,9 @@ impl<A: RunTime, B: RunTime<Traced = A::Traced>> Choose<A, B> for Tile<bool> {
     fn choose(fork: Fork, variables: Variables<'_, '_>, arms: (Option<A>, Option<B>)) -> A::Traced {
         // Compile-time results become constants outside the branch, where both arms see them.
         let region = with(|tracer| Some(tracer.builder.close_region(&[])));
-        let mut a = arms.0.map_or_else(Flatten::poisoned, A::into_run_time);
-        let mut b = arms.1.map_or_else(Flatten::poisoned, B::into_run_time);
-        fork.join(region, variables, &mut a, &mut b);
+        let mut a = arms.0.map_or_else(unset, A::into_run_time);
+        let mut b = arms.1.map_or_else(unset, B::into_run_time);
+        fork.join(region, variables, &mut a, handles(&mut [&mut b]));
         a
     }
 }
@@ -135,6 +141,8 @@ pub struct Fork {
     names: &'static [&'static str],
     before: Vec<Handle>,
     first_region: Option<RegionId>,
+    /// For a guard, the branch or loop whose jumps it guards against.
+    jump: Option<Span>,
     after_first: Vec<Handle>,
 }
 
@@ -144,7 +152,7 @@ impl<C: Condition, Held> Branch<C, Held> {
     where
         C: Condition<Held<Borrows> = Held>,
     {
-        Branch { condition, _held: C::hold(borrows), fork: Fork { names, ..Fork::default() } }
+        Branch { condition, _held: C::hold(borrows), fork: Fork::new(names) }
     }
 
     /// Whether to run the first arm.
@@ -170,9 +178,44 @@ impl<C: Condition, Held> Branch<C, Held> {
     {
         C::choose(self.fork, variables, (a, b))
     }
+
+    /// The same for arms that may jump away, and then have no value. Gives `None` if all did.
+    pub fn finish_or_jump<A, B, O>(
+        self,
+        variables: Variables<'_, '_>,
+        a: Option<A>,
+        b: Option<B>,
+    ) -> Option<O>
+    where
+        C: Choose<A, B, Output = O>,
+    {
+        let goes_on = a.is_some() || b.is_some();
+        let is_traced = self.condition.decide().is_err();
+        (goes_on || is_traced).then(|| self.finish(variables, a, b)).filter(|_| goes_on)
+    }
+}
+
+/// What an arm that never ends gives, in the type of the `other`.
+pub fn never<T>(_other: &Option<T>) -> Option<T> {
+    None
 }
 
 impl Fork {
+    /// Starts a branch that has only a first arm.
+    pub(super) fn guard(
+        names: &'static [&'static str],
+        running: Tile<bool>,
+        variables: Variables<'_, '_>,
+    ) -> Fork {
+        let mut fork = Fork { jump: with(|tracer| Some(tracer.span())), ..Fork::new(names) };
+        fork.open(running, variables);
+        fork
+    }
+
+    fn new(names: &'static [&'static str]) -> Fork {
+        Fork { names, ..Fork::default() }
+    }
+
     fn open(&mut self, condition: Tile<bool>, variables: Variables<'_, '_>) {
         self.before = handles(variables);
         self.condition = with(|tracer| {
@@ -193,21 +236,33 @@ impl Fork {
         });
     }
 
+    /// Ends a guard, whose arm gave `value`.
+    pub(super) fn end_guard(mut self, variables: Variables<'_, '_>, value: &mut dyn Flatten) {
+        self.switch(variables);
+        let region = with(|tracer| Some(tracer.builder.close_region(&[])));
+        let skipped = vec![Handle::UNSET; handles(&mut [value]).len()];
+        self.join(region, variables, value, skipped);
+    }
+
     /// Adds the op, and leaves its results in `variables` and `a`.
     fn join(
         self,
         second_region: Option<RegionId>,
         variables: Variables<'_, '_>,
         a: &mut dyn Flatten,
-        b: &mut dyn Flatten,
+        b: Vec<Handle>,
     ) {
         let firsts = self.after_first.iter().copied().chain(handles(&mut [a]));
-        let seconds = handles(variables).into_iter().chain(handles(&mut [b]));
+        let seconds = handles(variables).into_iter().chain(b);
         let pairs: Vec<_> = firsts.zip(seconds).map(<[Handle; 2]>::from).collect();
         let names = names(variables, self.names);
         let mut joined = with(|tracer| {
             let regions = [self.first_region?, second_region?];
-            Some(self.merge(tracer, regions, &pairs, &names))
+            let span = self.jump.unwrap_or(tracer.span());
+            let outer = std::mem::replace(&mut tracer.builder.span, span);
+            let merged = self.merge(tracer, regions, &pairs, &names);
+            tracer.builder.span = outer;
+            Some(merged)
         })
         .unwrap_or_default();
         replace(&mut [a], joined.split_off(names.len().min(joined.len())));
@@ -224,16 +279,19 @@ impl Fork {
     ) -> Vec<Handle> {
         let mut merged: Vec<_> =
             pairs.iter().map(|&[a, b]| if a == b { a } else { Handle::POISON }).collect();
-        let differing = (0..pairs.len()).filter(|&at| pairs[at][0] != pairs[at][1]);
-        let yielded: Vec<_> = differing
-            .filter_map(|at| Some((at, common_shape(tracer, pairs[at], names.get(at))?)))
-            .collect();
+        let mut yielded = Vec::new();
+        for (at, &pair) in pairs.iter().enumerate().filter(|(_, [a, b])| a != b) {
+            match self.jump_flag(tracer, pair) {
+                Some(flag) => merged[at] = flag,
+                None => {
+                    yielded.extend(self.common_type(tracer, pair, names.get(at)).map(|ty| (at, ty)))
+                }
+            }
+        }
         let mut complete = true;
         for (arm, region) in regions.into_iter().enumerate() {
             tracer.builder.reopen_region(region);
-            let widen = |&(at, shape): &(usize, Shape)| {
-                tracer.value(pairs[at][arm]).map(|value| tracer.builder.broadcast(value, shape))
-            };
+            let widen = |&(at, ty): &(usize, Type)| tracer.widened(pairs[at][arm], ty);
             let yields: Option<Vec<_>> = yielded.iter().map(widen).collect();
             complete &= yields.is_some();
             tracer.builder.close_region(&yields.unwrap_or_default());
@@ -245,16 +303,47 @@ impl Fork {
         }
         merged
     }
-}
 
-fn common_shape(tracer: &mut Tracer, [a, b]: [Handle; 2], name: Option<&&str>) -> Option<Shape> {
-    let (first, second) = (tracer.shape(a)?, tracer.shape(b)?);
-    first.broadcast(second).or_else(|| {
-        let what = name.map_or("the value".into(), |name| format!("`{name}`"));
-        let message =
-            format!("{what} has shape {first} if this condition holds, but {second} if not");
-        let mistake = Diagnostic::new(Mistake::Shape, tracer.span(), message)
-            .help("a shape cannot depend on a run-time condition: give both arms the same one");
-        tracer.report(tracer.showing_shape(tracer.showing_shape(mistake, a), b))
-    })
+    /// The condition or its opposite, for a flag that one arm sets and the other leaves unset.
+    fn jump_flag(&self, tracer: &mut Tracer, pair: [Handle; 2]) -> Option<Handle> {
+        let unset_in = pair.iter().position(|&handle| handle == Handle::UNSET)?;
+        let (_, set) = tracer.own(pair[1 - unset_in])?;
+        let kernel = tracer.builder.kernel();
+        let is_flag = kernel.type_of(set) == Type::scalar(tile_ir::Dtype::Bool);
+        kernel.constant(set).filter(|value| is_flag && value.bits() == 1)?;
+        let flag = match unset_in {
+            0 => tracer.op(OpKind::Unary(UnaryOp::Not), &[self.condition?])?,
+            _ => self.condition?,
+        };
+        Some(tracer.handle(flag))
+    }
+
+    fn common_type(
+        &self,
+        tracer: &mut Tracer,
+        [a, b]: [Handle; 2],
+        name: Option<&&str>,
+    ) -> Option<Type> {
+        if let [Handle::UNSET, only] | [only, Handle::UNSET] = [a, b] {
+            return tracer.type_of(only);
+        }
+        let (Type { dtype, shape: first }, second) = (tracer.type_of(a)?, tracer.shape(b)?);
+        first.broadcast(second).map(|shape| Type { dtype, shape }).or_else(|| {
+            // An exit has no name.
+            let name = name.filter(|name| !name.is_empty());
+            let what = name.map_or("the value".into(), |name| format!("`{name}`"));
+            let message = match self.jump {
+                Some(_) => {
+                    format!("{what} has shape {second} if this jumps away, but {first} if not")
+                }
+                None => {
+                    format!("{what} has shape {first} if this condition holds, but {second} if not")
+                }
+            };
+            let mistake = Diagnostic::new(Mistake::Shape, tracer.span(), message).help(
+                "a shape cannot depend on a run-time condition: give every path the same one",
+            );
+            tracer.report(tracer.showing_shape(tracer.showing_shape(mistake, a), b))
+        })
+    }
 }

@@ -4,6 +4,10 @@ use super::Handle;
 use crate::{Lane, MapTiles, Tile};
 
 /// A run-time value: some tiles, in an arrangement that its type fixes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot change at run time",
+    note = "only tiles can, and tuples, arrays and structs of them: give a struct of tiles `#[derive(RunTime)]`, and a type parameter the bound `Traced`"
+)]
 pub trait Flatten {
     /// Calls `visit` on each tile, always in the same order.
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle));
@@ -14,11 +18,11 @@ pub trait Flatten {
         Self: Sized;
 }
 
-/// What can be a run-time value: a tile, an element, or a tuple or an array of those.
+/// What can be a run-time value: a tile, an element, or a tuple, an array or a struct of those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value",
     label = "this would be decided at run time",
-    note = "run-time values are numbers, `bool`s, tiles, and tuples and arrays of those",
+    note = "run-time values are numbers, `bool`s, tiles, tuples and arrays of those, and structs that derive `Element` or `RunTime`",
     note = "to keep a `let mut`, a parameter or a helper's result at compile time, mark it `#[constant]`"
 )]
 pub trait RunTime {
@@ -28,6 +32,13 @@ pub trait RunTime {
     /// It, as a run-time value.
     fn into_run_time(self) -> Self::Traced;
 }
+
+/// A run-time value as kernels hold it: a tile, or a tuple, an array or a struct of tiles.
+///
+/// This bound lets a generic helper keep a value of any such type in a variable, or return it.
+pub trait Traced: RunTime<Traced = Self> + Flatten {}
+
+impl<T: RunTime<Traced = T> + Flatten> Traced for T {}
 
 /// The variables that a branch or a loop may change.
 pub type Variables<'a, 'b> = &'a mut [&'b mut dyn Flatten];
@@ -46,6 +57,24 @@ pub(super) fn names(variables: Variables<'_, '_>, names: &[&'static str]) -> Vec
         variable.visit(&mut |_| each.push(name));
     }
     each
+}
+
+/// A `T` for a path on which there is none.
+pub(super) fn unset<T: Flatten>() -> T {
+    let mut value = T::poisoned();
+    value.visit(&mut |handle| *handle = Handle::UNSET);
+    value
+}
+
+/// `value` with a scalar zero for each of its tiles.
+pub(crate) fn zeroed<T: Flatten>(mut value: T) -> T {
+    value.visit(&mut |handle| {
+        *handle = super::build(|tracer| {
+            let dtype = tracer.type_of(*handle)?.dtype;
+            tracer.widened(Handle::UNSET, tile_ir::Type::scalar(dtype))
+        });
+    });
+    value
 }
 
 /// Puts `handles` in place of those tiles, and poison where they run out.

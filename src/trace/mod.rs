@@ -4,15 +4,20 @@
 //! every later op gives poison in silence. So all mistakes are found at once, and none twice.
 
 pub mod branch;
+pub mod counting;
+pub mod failure;
 pub mod flatten;
+pub mod jump;
 pub mod looping;
 pub mod site;
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tile_ir::{
-    Builder, Diagnostic, Diagnostics, Effect, Kernel, Mistake, OpKind, RegionId, Shape, Span, Value,
+    Builder, Diagnostic, Diagnostics, Effect, Kernel, Mistake, OpKind, RegionId, Scalar, Shape,
+    Span, Type, Value,
 };
 
 /// The most unrolled iterations and helper calls in one kernel.
@@ -22,12 +27,22 @@ thread_local! {
     static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
 }
 
-/// An IR value with where it may be used, or poison.
+/// An IR value with where it may be used, or what stands for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Handle(Option<(TraceId, RegionId, Value)>);
+pub struct Handle(State);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Made(TraceId, RegionId, Value),
+    Poison,
+    Unset,
+}
 
 impl Handle {
-    pub(crate) const POISON: Handle = Handle(None);
+    pub(crate) const POISON: Handle = Handle(State::Poison);
+    /// What a path that has not jumped has for the jump's flag and value, and what one that has
+    /// jumped has for an arm's value. It merges with any value as zeros of that value's type.
+    const UNSET: Handle = Handle(State::Unset);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,18 +64,14 @@ pub(crate) struct Tracer {
 
 /// Traces the kernel whose parameters and ops `body` adds.
 pub fn trace(name: &str, body: impl FnOnce()) -> Result<Kernel, Diagnostics> {
-    /// Puts back the trace that this one interrupted, even if `body` panics.
-    struct Resume(Option<Tracer>);
-
-    impl Drop for Resume {
-        fn drop(&mut self) {
-            TRACER.set(self.0.take());
-        }
+    let interrupted = TRACER.replace(Some(Tracer::new(name)));
+    // All that a panic can leave half done is this trace, which then gives no kernel.
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    let mut tracer = TRACER.replace(interrupted).expect("the trace is still open");
+    if let Err(payload) = outcome {
+        tracer.report_panic(&*payload);
     }
-
-    let _resume = Resume(TRACER.replace(Some(Tracer::new(name))));
-    body();
-    let Tracer { builder, mistakes, .. } = TRACER.take().expect("the trace is still open");
+    let Tracer { builder, mistakes, .. } = tracer;
     if mistakes.is_empty() { Ok(builder.finish()) } else { Err(builder.kernel().report(mistakes)) }
 }
 
@@ -133,7 +144,7 @@ impl Tracer {
     /// A handle to a value of the innermost open region.
     pub fn handle(&self, value: Value) -> Handle {
         let region = *self.builder.open_regions().last().expect("the kernel's body is open");
-        Handle(Some((self.id, region, value)))
+        Handle(State::Made(self.id, region, value))
     }
 
     /// The value of `handle`, if it can be used here.
@@ -155,7 +166,20 @@ impl Tracer {
 
     /// The shape of `handle`, in whichever region it is.
     pub fn shape(&mut self, handle: Handle) -> Option<Shape> {
-        self.own(handle).map(|(_, value)| self.builder.kernel().shape(value))
+        self.type_of(handle).map(|ty| ty.shape)
+    }
+
+    fn type_of(&mut self, handle: Handle) -> Option<Type> {
+        self.own(handle).map(|(_, value)| self.builder.kernel().type_of(value))
+    }
+
+    /// The value of `handle`, broadcast to the type that it merges into.
+    fn widened(&mut self, handle: Handle, ty: Type) -> Option<Value> {
+        let value = match handle {
+            Handle::UNSET => self.builder.constant(Scalar::from_bits(ty.dtype, 0)),
+            _ => self.value(handle)?,
+        };
+        Some(self.builder.broadcast(value, ty.shape))
     }
 
     /// The scalar in a tile of one element. The words say what needs it, and what to do otherwise.
@@ -201,7 +225,7 @@ impl Tracer {
         let kernel = self.builder.kernel();
         let op = *kernel[*self.builder.open_regions().last()?].ops.last()?;
         let mut touched = operands.iter().chain(&kernel[op].results);
-        let writes = matches!(kind.effect(), Effect::Writes(_));
+        let writes = matches!(kind.effect(), Effect::Writes(_) | Effect::Synchronises(_));
         if self.open_maps == 0 || !writes && touched.all(|&value| kernel.shape(value).is_empty()) {
             return Some(op);
         }
@@ -217,7 +241,9 @@ impl Tracer {
             let message =
                 format!("the kernel unrolls to more than {MAX_STEPS} iterations and helper calls");
             let mistake = Diagnostic::new(Mistake::Limit, self.span(), message);
-            self.halt(mistake.help("use a run-time loop: a `for` without `#[unroll]`"));
+            self.halt(mistake.help(
+                "use a run-time loop: a loop over a range, or a `while`, without `#[unroll]`",
+            ));
         }
         (!self.halted).then_some(())
     }
@@ -230,8 +256,8 @@ impl Tracer {
     /// The place and value of `handle`, if this trace made it.
     fn own(&mut self, handle: Handle) -> Option<(RegionId, Value)> {
         match handle.0 {
-            Some((id, region, value)) if id == self.id => Some((region, value)),
-            None if !self.mistakes.is_empty() => None,
+            State::Made(id, region, value) if id == self.id => Some((region, value)),
+            State::Poison | State::Unset if !self.mistakes.is_empty() => None,
             _ => {
                 let message = "this uses a tile that was made outside this kernel";
                 let mistake = Diagnostic::new(Mistake::Misplaced, self.span(), message);
@@ -242,7 +268,7 @@ impl Tracer {
 
     /// Points out where `handle` got its shape.
     fn showing_shape(&self, mistake: Diagnostic, handle: Handle) -> Diagnostic {
-        let Some((_, _, value)) = handle.0 else { return mistake };
+        let State::Made(_, _, value) = handle.0 else { return mistake };
         let shape = self.builder.kernel().shape(value);
         self.pointing_at(mistake, value, &format!("this has shape {shape}"))
     }

@@ -65,7 +65,10 @@ pub struct Site(Option<Span>);
 
 impl Drop for Site {
     fn drop(&mut self) {
-        with(|tracer| self.0.map(|outer| tracer.builder.span = outer));
+        // A panic is reported at the innermost site.
+        if !std::thread::panicking() {
+            with(|tracer| self.0.map(|outer| tracer.builder.span = outer));
+        }
     }
 }
 

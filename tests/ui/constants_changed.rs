@@ -43,16 +43,6 @@ fn by_a_closure(y: &mut Tensor<usize, 1>, flag: bool) {
 }
 
 #[tile_kernel]
-fn through_a_reference(y: &mut Tensor<usize, 1>) {
-    let mut n = 0;
-    let alias = &mut n;
-    for k in 0..y.dim(0) {
-        y.store([k], *alias);
-        *alias += 1;
-    }
-}
-
-#[tile_kernel]
 fn in_a_map(y: &mut Tensor<usize, 1>) {
     let mut total = 0;
     y.store([0], arange(4).map(|lane| {

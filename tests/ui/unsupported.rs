@@ -2,27 +2,10 @@ use tile_kernel::prelude::*;
 
 #[tile_kernel]
 fn syntax(y: &mut Tensor<f32, 1>, n: usize) {
-    while n > 0 {}
-    for k in 0..n {
-        if k == 3 {
-            break;
-        }
-    }
-    for k in (0..n).step_by(2) {
-        y.store([k], 0.0);
-    }
-    let value = match n {
-        0 => 1.0,
-        _ => 2.0,
-    };
-    if let Some(limit) = Some(4) {
-        y.store([limit], value);
-    }
     let later;
-    println!("{value}");
-    if n == 0 {
-        return;
-    }
+    let zeros = vec![0.0; 4];
+    let checked = n.checked_sub(1)?;
+    unsafe { y.store([0], 1.0) }
 }
 
 #[tile_kernel]
@@ -33,6 +16,15 @@ fn signature(x: Tensor<f32, 1>, data: &[f32], tile: Tile<f32>) -> f32 {
 #[tile_kernel(warps = 4)]
 fn options(y: &mut Tensor<f32, 1>) {
     y.store([0], 0.0);
+}
+
+#[tile_fn]
+impl Running {}
+
+#[derive(RunTime)]
+struct Running {
+    sum: Tile<f32>,
+    count: u32,
 }
 
 fn main() -> Result<(), tile_kernel::Error> {

@@ -86,6 +86,13 @@ impl Builder {
         params
     }
 
+    /// Gives the innermost open region one more parameter, and returns it.
+    pub fn add_region_param(&mut self, ty: Type) -> Value {
+        let (param, region) = (self.new_value(ty, None), self.open[self.open.len() - 1]);
+        self.kernel.regions[region.index()].params.push(param);
+        param
+    }
+
     /// Goes back into a closed region that no op owns yet, to add ops or change its yields.
     pub fn reopen_region(&mut self, region: RegionId) {
         self.open.push(region);

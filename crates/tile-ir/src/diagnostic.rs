@@ -25,6 +25,8 @@ pub enum Mistake {
     SharedMemory,
     /// The op is not allowed in this place.
     Misplaced,
+    /// An assertion on constants failed, or compile-time code panicked.
+    Failed,
     /// The IR breaks its own rules: a fault of whatever made it.
     Malformed,
 }

@@ -3,13 +3,13 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{GenericParam, Ident, ItemFn, Lifetime, ReturnType, Type, TypeReference};
+use syn::{GenericParam, Ident, ItemFn, Lifetime, ReturnType, TraitItemFn, Type, TypeReference};
 
 use crate::body::Rewriter;
 use crate::signature::{self, Parameter};
 use crate::source::Source;
 use crate::syntax::{Ends, generated, hidden, support, take_attribute};
-use crate::types::{Kind, Types, tensor_arguments};
+use crate::types::{Kind, Types, is_fallible, tensor_arguments};
 
 /// A kernel or a helper, parsed.
 pub struct Function {
@@ -17,6 +17,7 @@ pub struct Function {
     source: Source,
     types: Types,
     parameters: Vec<Parameter>,
+    has_body: bool,
 }
 
 pub fn expand(
@@ -29,25 +30,40 @@ pub fn expand(
         let fix = "remove them; a schedule is given to `launch!`";
         output = Ends::of(&options).error("this attribute takes no options", fix);
     }
-    match syn::parse2::<ItemFn>(item.clone()) {
+    let declared = syn::parse2::<TraitItemFn>(item.clone()).ok().and_then(with_empty_body);
+    let has_body = declared.is_none();
+    match declared.map_or_else(|| syn::parse2::<ItemFn>(item.clone()), Ok) {
         Ok(item) => {
-            let (source, types) = (Source::of(&item), Types::of(&item.sig.generics));
+            let (source, types) = (Source::of(&item), Types::of(&item.sig));
             let parameters = Parameter::all(&item.sig, &types);
-            output.extend(expand(Function { item, source, types, parameters }));
+            output.extend(expand(Function { item, source, types, parameters, has_body }));
+        }
+        Err(_) if syn::parse2::<syn::Item>(item.clone()).is_ok() => {
+            let first = Ends::of(&item).0;
+            let fix = "put it on each function; a struct takes `#[derive(Element)]` or `#[derive(RunTime)]`";
+            output
+                .extend([Ends(first, first).error("this attribute goes on a function", fix), item]);
         }
         Err(error) => output.extend([error.into_compile_error(), item]),
     }
     output
 }
 
+/// A trait's method that has no body, with an empty one.
+fn with_empty_body(method: TraitItemFn) -> Option<ItemFn> {
+    let block = syn::parse_quote_spanned!(method.semi_token?.span=> {});
+    Some(ItemFn { attrs: method.attrs, vis: syn::Visibility::Inherited, sig: method.sig, block })
+}
+
 /// A function of the same name that builds IR in the kernel being traced.
 pub fn helper(mut function: Function) -> TokenStream {
     let constant = take_attribute(&mut function.item.attrs, "constant");
-    let Function { item, source, types, parameters } = &function;
+    let Function { item, source, types, parameters, has_body } = &function;
     let ItemFn { attrs, vis, sig, .. } = item;
     let errors = signature::mistakes(sig, parameters);
+    let is_value = |ty| !matches!(types.kind(ty), Kind::Opaque | Kind::Shared | Kind::Mutable);
     let result = match &sig.output {
-        ReturnType::Type(_, ty) if !constant && types.kind(ty) != Kind::Opaque => Some(&**ty),
+        ReturnType::Type(_, ty) if !constant && is_value(ty) => Some(&**ty),
         _ => None,
     };
     let output = match result.map(|ty| types.traced(ty)) {
@@ -59,11 +75,25 @@ pub fn helper(mut function: Function) -> TokenStream {
         || quote!(if #frame.is_halted() { return ::tile_kernel::__private::Flatten::poisoned(); }),
     );
     let mut rewriter = Rewriter::new(source, types, sig.receiver());
-    let (inputs, body) = rewriter.helper(parameters, &item.block, result);
+    let (inputs, body) =
+        rewriter.helper(parameters, &item.block, result, matches!(sig.output, ReturnType::Default));
     let (name, generics, bounds) = (&sig.ident, &sig.generics, &sig.generics.where_clause);
     let (fn_token, receiver) = (sig.fn_token, sig.receiver().into_iter());
     let (allowed, mentions) = (allowed_lints(), function.mention_tensor_types());
-    let block = quote_spanned!(item.block.span()=> { #mentions #enter #skip #body });
+    let check = sig.receiver().map(|it| {
+        let span = it.self_token.span;
+        quote_spanned!(span=> ::tile_kernel::__private::probe_element::<Self>().refuse_element(());)
+    });
+    let block = quote_spanned!(item.block.span()=> { #mentions #check #enter #skip #body });
+    let block = match &sig.output {
+        ReturnType::Type(_, ty) if !constant && is_fallible(ty) => {
+            let fix = "return a value and a `bool`, or mark the function `#[constant]` if only constants decide the variant";
+            let error = Ends::of(ty).error("a run-time result cannot be an enum", fix);
+            quote!({ #error })
+        }
+        _ => block,
+    };
+    let block = if *has_body { block } else { quote!(;) };
     quote! {
         #errors
         #(#attrs)*
@@ -110,7 +140,7 @@ pub fn kernel(function: Function) -> TokenStream {
 /// Lints that see generated code as the user's, because it keeps the user's spans; and one that a
 /// kernel cannot heed, as it cannot take its arguments in a struct.
 fn allowed_lints() -> TokenStream {
-    quote!(#[allow(clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity, clippy::too_many_arguments)])
+    quote!(#[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity, clippy::too_many_arguments)])
 }
 
 fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
@@ -135,7 +165,7 @@ impl Function {
     /// The body of a kernel's host function. The kernel's own is an inner function, whose type
     /// tells its instances apart.
     fn serve(&self, names: &[Ident]) -> TokenStream {
-        let Function { item: ItemFn { sig, block, .. }, source, types, parameters } = self;
+        let Function { item: ItemFn { sig, block, .. }, source, types, parameters, .. } = self;
         let (inputs, body) = Rewriter::new(source, types, None).kernel(parameters, block);
         let (generics, bounds) = (&sig.generics, &sig.generics.where_clause);
         let generic_names = generics.params.iter().filter_map(|param| match param {

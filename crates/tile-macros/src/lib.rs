@@ -7,6 +7,7 @@ mod body;
 mod element;
 mod function;
 mod launch;
+mod run_time;
 mod signature;
 mod source;
 mod syntax;
@@ -27,10 +28,16 @@ pub fn tile_kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// It takes and returns scalars, tiles, and tuples and arrays of them, and takes tensors and
 /// closures too. A scalar is run-time unless its parameter is marked `#[constant]`. The same mark
-/// on the function makes its result a compile-time value.
+/// on the function makes its result a compile-time value. It can be a method, of a type or a trait.
 #[proc_macro_attribute]
 pub fn tile_fn(options: TokenStream, item: TokenStream) -> TokenStream {
     function::expand(options.into(), item.into(), function::helper).into()
+}
+
+/// Lets a struct whose fields hold tiles be a variable, an argument or a result in kernels.
+#[proc_macro_derive(RunTime)]
+pub fn run_time(item: TokenStream) -> TokenStream {
+    run_time::derive(syn::parse_macro_input!(item)).into()
 }
 
 /// Runs a kernel: `launch!(kernel(arguments), grid = [x, y])`, giving `Result<(), Error>`.

@@ -5,7 +5,7 @@ use syn::spanned::Spanned;
 use syn::{Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type, parse_quote_spanned};
 
 use crate::syntax::{Ends, take_attribute};
-use crate::types::{Kind, Types, bare, tensor_arguments};
+use crate::types::{Kind, Types, bare, is_tile, tensor_arguments};
 
 pub struct Parameter {
     pub attributes: Vec<Attribute>,
@@ -66,7 +66,7 @@ impl Parameter {
                 "a tensor is passed by reference",
                 "write `&Tensor<..>` to read it, or `&mut Tensor<..>` to write it",
             )
-        } else if self.constant && matches!(self.kind, Kind::Tensor | Kind::Tile) {
+        } else if self.constant && (self.kind == Kind::Tensor || is_tile(&self.ty)) {
             ("tensors and tiles cannot be `#[constant]`", "remove `#[constant]`")
         } else {
             return None;
@@ -83,8 +83,13 @@ impl Parameter {
         let fix = match self.kind {
             _ if self.constant => return None,
             Kind::Scalar | Kind::Tensor | Kind::Named | Kind::Compound => return None,
+            Kind::Tile if !is_tile(&self.ty) => {
+                "give the type parameter a bound such as `Number` or `Float`, or mark the parameter `#[constant]`"
+            }
             Kind::Tile => "pass a `&Tensor` and `load` the tile from it",
-            Kind::Mutable | Kind::Opaque => "pass data as `&Tensor<T, N>` or `&mut Tensor<T, N>`",
+            Kind::Mutable | Kind::Shared | Kind::Opaque => {
+                "pass data as `&Tensor<T, N>` or `&mut Tensor<T, N>`, and mark a setting `#[constant]`"
+            }
         };
         let problem =
             "a kernel takes tensors, scalars and `#[constant]` values, and this is none of them";

@@ -73,6 +73,17 @@ impl Source {
 
     /// `value` in place of the syntax at `ends`, with its ops attributed to `site`.
     pub fn at(&self, ends: Ends, site: Ends, value: TokenStream) -> TokenStream {
+        let site = self.site(site);
+        ends.call("at", quote!(#site, #value))
+    }
+
+    /// A statement that makes `site` current for the rest of its block.
+    pub fn enter_site(&self, site: Ends) -> TokenStream {
+        let (held, site) = (hidden("site"), self.site(site));
+        quote!(let #held = #site;)
+    }
+
+    fn site(&self, site: Ends) -> TokenStream {
         let inside = |span: Span| {
             span.unwrap().file() == self.file
                 && start(span).0 >= self.first_line
@@ -87,6 +98,6 @@ impl Source {
         let (from, to) = (start(site.0), end(site.1));
         let numbers = [from.0, from.1, to.0, to.1].map(Literal::usize_unsuffixed);
         let frame = hidden("frame");
-        ends.call("at", quote!(#frame.site(#(#numbers),*), #value))
+        quote!(#frame.site(#(#numbers),*))
     }
 }

@@ -1,18 +1,23 @@
 //! What a written type means in a kernel: `f32` is a `Tile<f32>`, and a `Tensor` a `KernelTensor`.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Generics, PathArguments, Type, TypeParamBound, TypeReference, WherePredicate};
+use syn::visit::{self, Visit};
+use syn::{PathArguments, Signature, Type, TypeParamBound, TypeReference, WherePredicate};
 
 const NATIVE: &[&str] =
     &["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+
+/// Types that exist only at compile time, whatever they hold.
+const COMPILE_TIME: &[&str] = &["TileShape", "str", "String", "Option", "Result", "Vec", "Box"];
 
 /// The kinds of type that are told apart by their syntax.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// An element type, or a type parameter that stands for one.
     Scalar,
+    /// A `Tile`, or a type parameter that is taken as it is.
     Tile,
     /// A tuple or an array.
     Compound,
@@ -20,21 +25,27 @@ pub enum Kind {
     Tensor,
     /// `&mut` of a scalar, a tile or a compound.
     Mutable,
+    /// `&` of a scalar, a compound or any other name.
+    Shared,
     /// Any other name, such as an alias: rustc decides whether it can be a run-time value.
     Named,
-    /// What exists only at compile time, such as a closure or a shared reference.
+    /// What exists only at compile time, such as a closure or a slice.
     Opaque,
 }
 
-/// The type parameters of a function.
+/// The bounds that make a type parameter stand for the elements of one tile.
+const SCALAR_BOUNDS: &[&str] =
+    &["Primitive", "Lane", "Number", "Signed", "Unsigned", "Integer", "Bitwise", "Float"];
+
+/// The type parameters of a function, each with its kind.
 pub struct Types {
-    scalars: Vec<Ident>,
-    closures: Vec<Ident>,
+    parameters: Vec<(Ident, Kind)>,
 }
 
 impl Types {
-    pub fn of(generics: &Generics) -> Types {
-        let is_closure = |param: &&syn::TypeParam| {
+    pub fn of(signature: &Signature) -> Types {
+        let generics = &signature.generics;
+        let classify = |param: &syn::TypeParam| {
             let predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
             let later = predicates.filter_map(|predicate| match predicate {
                 WherePredicate::Type(it) if is_named(&it.bounded_ty, &param.ident) => {
@@ -42,17 +53,26 @@ impl Types {
                 }
                 _ => None,
             });
-            param.bounds.iter().chain(later.flatten()).any(is_call_bound)
+            let bounds: Vec<_> = param.bounds.iter().chain(later.flatten()).collect();
+            let has = |names: &[&str]| bounds.iter().any(|bound| is_one_of(bound, names));
+            let kind = if has(&["Fn", "FnMut", "FnOnce"]) {
+                Kind::Opaque
+            } else if has(SCALAR_BOUNDS) {
+                Kind::Scalar
+            } else if has(&["Element"]) || is_held(signature, &param.ident) {
+                // It may be a tuple or a struct, which is not one `Tile`.
+                Kind::Named
+            } else {
+                Kind::Tile
+            };
+            (param.ident.clone(), kind)
         };
-        let (closures, scalars): (Vec<_>, Vec<_>) = generics.type_params().partition(is_closure);
-        // A bare `Element` may be a tuple or a struct, which is not one `Tile`.
-        let may_be_compound = |param: &syn::TypeParam| {
-            !param.bounds.is_empty() && param.bounds.iter().all(is_element_bound)
-        };
-        let scalars: Vec<_> = scalars.into_iter().filter(|it| !may_be_compound(it)).collect();
-        let names =
-            |params: Vec<&syn::TypeParam>| params.iter().map(|it| it.ident.clone()).collect();
-        Types { scalars: names(scalars), closures: names(closures) }
+        let mut parameters: Vec<_> = generics.type_params().map(classify).collect();
+        // The receiver is taken as it is, so its type is already that of a kernel's value.
+        if signature.receiver().is_some() {
+            parameters.push((Ident::new("Self", Span::call_site()), Kind::Tile));
+        }
+        Types { parameters }
     }
 
     pub fn kind(&self, ty: &Type) -> Kind {
@@ -62,9 +82,17 @@ impl Types {
                 Kind::Tensor
             }
             Type::Reference(TypeReference { mutability: Some(_), elem, .. })
-                if matches!(self.kind(elem), Kind::Scalar | Kind::Tile | Kind::Compound) =>
+                if matches!(
+                    self.kind(elem),
+                    Kind::Scalar | Kind::Tile | Kind::Compound | Kind::Named
+                ) =>
             {
                 Kind::Mutable
+            }
+            Type::Reference(TypeReference { mutability: None, elem, .. })
+                if matches!(self.kind(elem), Kind::Scalar | Kind::Compound | Kind::Named) =>
+            {
+                Kind::Shared
             }
             Type::Path(path) => self.path_kind(path),
             _ => Kind::Opaque,
@@ -74,9 +102,15 @@ impl Types {
     fn path_kind(&self, ty: &syn::TypePath) -> Kind {
         let segments = &ty.path.segments;
         let (first, last) = (&segments[0].ident, segments[segments.len() - 1].ident.to_string());
-        if self.closures.contains(first) || last == "TileShape" {
+        let parameter = self.parameters.iter().find(|(name, _)| name == first).map(|it| it.1);
+        if let (Some(kind), 1) = (parameter, segments.len()) {
+            kind
+        } else if parameter == Some(Kind::Opaque)
+            || COMPILE_TIME.contains(&&*last)
+            || last.starts_with("Kernel")
+        {
             Kind::Opaque
-        } else if self.scalars.contains(first)
+        } else if parameter == Some(Kind::Scalar)
             || NATIVE
                 .iter()
                 .chain(&["e4m3", "e5m2", "f16", "bf16", "Acc"])
@@ -114,7 +148,7 @@ impl Types {
                 let (item, len) = (self.traced(&array.elem), &array.len);
                 quote_spanned!(span=> [#item; #len])
             }
-            (Kind::Tensor | Kind::Mutable, Type::Reference(reference)) => {
+            (Kind::Tensor | Kind::Mutable | Kind::Shared, Type::Reference(reference)) => {
                 let TypeReference { and_token, lifetime, mutability, elem } = reference;
                 let referent = match tensor_arguments(elem) {
                     Some(it) => quote_spanned!(elem.span()=> ::tile_kernel::KernelTensor #it),
@@ -141,6 +175,18 @@ pub fn is_native(ty: &Type) -> bool {
     NATIVE.iter().any(|name| is_named(ty, name))
 }
 
+pub fn is_tile(ty: &Type) -> bool {
+    ends_in(ty, "Tile")
+}
+
+pub fn is_fallible(ty: &Type) -> bool {
+    ends_in(ty, "Option") || ends_in(ty, "Result")
+}
+
+fn ends_in(ty: &Type, name: &str) -> bool {
+    matches!(bare(ty), Type::Path(it) if it.path.segments.last().is_some_and(|it| it.ident == name))
+}
+
 /// The `<T, N>` of `Tensor<T, N>`.
 pub fn tensor_arguments(ty: &Type) -> Option<&PathArguments> {
     let Type::Path(path) = bare(ty) else { return None };
@@ -154,12 +200,28 @@ where
     matches!(bare(ty), Type::Path(path) if path.path.is_ident(name))
 }
 
-fn is_call_bound(bound: &TypeParamBound) -> bool {
+fn is_one_of(bound: &TypeParamBound, names: &[&str]) -> bool {
     let TypeParamBound::Trait(bound) = bound else { return false };
-    bound.path.segments.iter().any(|it| matches!(it.arguments, PathArguments::Parenthesized(_)))
+    bound.path.segments.last().is_some_and(|last| names.iter().any(|name| last.ident == name))
 }
 
-fn is_element_bound(bound: &TypeParamBound) -> bool {
-    let TypeParamBound::Trait(bound) = bound else { return false };
-    bound.path.segments.last().is_some_and(|it| it.ident == "Element")
+/// Whether `signature` has a tile or a tensor of `param`.
+fn is_held(signature: &Signature, param: &Ident) -> bool {
+    struct Search<'a>(&'a Ident, bool);
+
+    impl Visit<'_> for Search<'_> {
+        fn visit_path_segment(&mut self, segment: &syn::PathSegment) {
+            if let PathArguments::AngleBracketed(list) = &segment.arguments
+                && let Some(syn::GenericArgument::Type(first)) = list.args.first()
+            {
+                let holds = segment.ident == "Tile" || segment.ident == "Tensor";
+                self.1 |= holds && is_named(first, self.0);
+            }
+            visit::visit_path_segment(self, segment);
+        }
+    }
+
+    let mut search = Search(param, false);
+    search.visit_signature(signature);
+    search.1
 }

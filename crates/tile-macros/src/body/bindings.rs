@@ -7,12 +7,15 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprClosure, Local, Pat, PatIdent, ReturnType, Type};
 
+use super::calls::makes_cell;
+use super::jumps::Returns;
 use super::operators::{beside, is_literal, probe, probe_element, probed};
 use super::origin::{Cause, Need, Origin};
+use super::patterns::names_variant;
 use super::scope::Role;
 use super::{Rewriter, refuse};
 use crate::signature::Parameter;
-use crate::syntax::{Ends, bare, generated, hidden, support, take_attribute};
+use crate::syntax::{Ends, bare, generated, hidden, hidden_at, support, take_attribute};
 use crate::types::{Kind, is_native};
 
 /// Declares the names of a pattern. Each run-time `mut` is taken off, to be declared again.
@@ -21,9 +24,26 @@ struct Declare<'a, 'b> {
     role: Role,
     origin: &'a dyn Fn(&Ident) -> Option<Origin>,
     statements: Vec<TokenStream>,
+    structs: usize,
 }
 
 impl VisitMut for Declare<'_, '_> {
+    /// A struct and its run-time twin share only the names of their fields, so each is read by name.
+    fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+        let Pat::Struct(parts) = pattern else { return visit_mut::visit_pat_mut(self, pattern) };
+        if names_variant(&parts.path) {
+            return visit_mut::visit_pat_mut(self, pattern);
+        }
+        self.structs += 1;
+        let whole = hidden_at(&format!("struct{}", self.structs), parts.span());
+        for syn::FieldPat { member, pat, .. } in &mut parts.fields {
+            let at = self.statements.len();
+            self.visit_pat_mut(pat);
+            self.statements.insert(at, quote!(let #pat = #whole.#member;));
+        }
+        *pattern = syn::parse_quote!(#whole);
+    }
+
     fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
         visit_mut::visit_pat_ident_mut(self, pattern);
         let name = &pattern.ident;
@@ -41,6 +61,9 @@ impl VisitMut for Declare<'_, '_> {
             return self.rewriter.scope.bind(name, Role::Variable, Some(origin));
         }
         self.rewriter.scope.bind(name, self.role, (self.origin)(name));
+        if pattern.mutability.is_some() {
+            self.rewriter.scope.mark_mutable();
+        }
     }
 }
 
@@ -53,7 +76,8 @@ impl Rewriter<'_> {
         origin: &dyn Fn(&Ident) -> Option<Origin>,
     ) -> (Pat, Vec<TokenStream>) {
         let mut pattern = pattern.clone();
-        let mut declare = Declare { rewriter: self, role, origin, statements: Vec::new() };
+        let mut declare =
+            Declare { rewriter: self, role, origin, statements: Vec::new(), structs: 0 };
         declare.visit_pat_mut(&mut pattern);
         (pattern, declare.statements)
     }
@@ -66,23 +90,25 @@ impl Rewriter<'_> {
     ) -> (Vec<TokenStream>, TokenStream) {
         let (inputs, mut body): (Vec<_>, TokenStream) =
             parameters.iter().map(|parameter| self.parameter(parameter)).unzip();
-        body.extend(self.statements(block, Self::expr));
+        body.extend(self.function_body(block, Returns::Block));
         (inputs, body)
     }
 
-    /// A helper's parameters and statements. `result` is its type, if that is run-time.
+    /// A helper's parameters and statements. `result` is its type, if that is run-time. `is_unit` says that it has none.
     pub fn helper(
         &mut self,
         parameters: &[Parameter],
         block: &Block,
         result: Option<&Type>,
+        is_unit: bool,
     ) -> (Vec<TokenStream>, TokenStream) {
         let (inputs, mut body): (Vec<_>, TokenStream) =
             parameters.iter().enumerate().map(|(at, it)| self.helper_parameter(at, it)).unzip();
-        body.extend(self.statements(block, |this, value| match result {
-            Some(ty) => this.converted(value, ty),
-            None => this.expr(value),
-        }));
+        let returns = match result {
+            None if !is_unit => Returns::Constant,
+            _ => Returns::Value(result.cloned().map(Box::new)),
+        };
+        body.extend(self.function_body(block, returns));
         (inputs, body)
     }
 
@@ -90,13 +116,22 @@ impl Rewriter<'_> {
         let (role, cause) = match parameter.kind {
             _ if parameter.constant => (Role::Constant, None),
             Kind::Scalar | Kind::Compound | Kind::Named => (Role::Fixed, Some(Cause::Parameter)),
-            Kind::Tile => (Role::Fixed, Some(Cause::Data)),
+            Kind::Tile | Kind::Shared => (Role::Fixed, Some(Cause::Data)),
             Kind::Tensor => (Role::Tensor, None),
             Kind::Mutable => (Role::Reference, Some(Cause::Data)),
             Kind::Opaque if is_mutable(&parameter.pattern) => (Role::Constant, None),
             Kind::Opaque => (Role::Value, None),
         };
-        self.declare(&parameter.pattern, role, &|name| Some(Origin::new(cause?, name)))
+        let declared =
+            self.declare(&parameter.pattern, role, &|name| Some(Origin::new(cause?, name)));
+        let is_exclusive = matches!(&parameter.ty, Type::Reference(it) if it.mutability.is_some());
+        if is_exclusive
+            && parameter.name().is_some()
+            && matches!(role, Role::Constant | Role::Value)
+        {
+            self.scope.mark_mutable();
+        }
+        declared
     }
 
     /// The parameter with the type that the body sees, and statements to start the body with.
@@ -139,7 +174,7 @@ impl Rewriter<'_> {
     }
 
     /// `expr` rewritten, as the run-time value for the type `ty`.
-    fn converted(&mut self, expr: &Expr, ty: &Type) -> TokenStream {
+    pub(super) fn converted(&mut self, expr: &Expr, ty: &Type) -> TokenStream {
         let value = self.annotated(expr, ty);
         self.at(expr, Ends::of(expr).call("run_time", value))
     }
@@ -157,11 +192,9 @@ impl Rewriter<'_> {
                 "a `let` with no value",
                 "give it one: `let x = if c { a } else { b };`",
             ),
-            (Some((_, Some((else_token, _)))), _) => refuse(
-                else_token,
-                "`let .. else`",
-                "take a constant apart in a plain Rust function, and call that",
-            ),
+            (Some((expr, Some((_, otherwise)))), _) => {
+                return self.let_else(pattern, expr, otherwise);
+            }
             (Some((expr, _)), _) if constant => self.constant(expr, Need::ConstantLet),
             (Some((expr, _)), Some(ty)) if self.types.has_two_stages(ty) => {
                 annotation = None;
@@ -169,6 +202,10 @@ impl Rewriter<'_> {
                 let (ascribe, value) = (support(ends.0, "ascribe"), self.annotated(expr, ty));
                 let value = ends.group(proc_macro2::Delimiter::Parenthesis, value);
                 quote!(#ascribe::<#traced, _> #value)
+            }
+            (Some((expr, _)), Some(ty)) if self.types.kind(ty) == Kind::Named => {
+                annotation = None;
+                probed(&probe_element(ty), "ascribe", Ends::of(expr), self.expr(expr))
             }
             (Some((expr, _)), _) => self.expr(expr),
         };
@@ -181,10 +218,23 @@ impl Rewriter<'_> {
         if initial.is_some_and(|(expr, _)| self.is_tensor(expr)) {
             return self.bind_view(pattern, value);
         }
-        let role = if constant { Role::Constant } else { Role::Value };
+        let role = match initial {
+            _ if constant => Role::Constant,
+            // It has been refused, and its uses need not be.
+            Some((Expr::Call(call), _)) if makes_cell(call) => Role::Fixed,
+            _ => Role::Value,
+        };
         let (pattern, rest) = self.declare(pattern, role, &origin);
         let first = quote!(#let_token #pattern #annotation = #value #semi_token);
-        [first].iter().chain(&rest).map(|statement| quote!(#(#attributes)* #statement)).collect()
+        // Arithmetic on constants and indexing have no site of their own, and may panic.
+        let is_call = |(expr, _): (&Expr, _)| matches!(expr, Expr::Call(_) | Expr::MethodCall(_));
+        let site =
+            initial.filter(|&it| !is_call(it)).map(|it| self.source.enter_site(Ends::of(it.0)));
+        site.iter()
+            .chain([&first])
+            .chain(&rest)
+            .map(|statement| quote!(#(#attributes)* #statement))
+            .collect()
     }
 
     /// The origin of each name that `pattern` takes from `expr`.
@@ -221,6 +271,13 @@ impl Rewriter<'_> {
             let (pattern, ty) = split_type(input);
             let (pattern, rest) = self.declare(pattern, Role::Value, &|_| None);
             inputs.push(match ty.map(|ty| (ty, self.types.traced(ty))) {
+                Some((ty, _)) if self.types.kind(ty) == Kind::Named && inferred => {
+                    let argument = hidden(&format!("argument{at}"));
+                    let value =
+                        probed(&probe_element(ty), "ascribe", Ends::of(ty), quote!(#argument));
+                    prelude.extend(quote!(let #pattern = #value;));
+                    quote!(#argument)
+                }
                 Some((ty, traced)) if self.types.has_two_stages(ty) && inferred => {
                     let (argument, ascribe) =
                         (hidden(&format!("argument{at}")), support(ty.span(), "ascribe"));
@@ -233,13 +290,26 @@ impl Rewriter<'_> {
             });
             prelude.extend(rest);
         }
-        let (output, body) = match &closure.output {
+        let (output, returns) = match &closure.output {
             ReturnType::Type(_, ty) if self.types.has_two_stages(ty) => {
                 let traced = self.types.traced(ty);
-                (quote!(-> #traced), self.converted(&closure.body, ty))
+                (quote!(-> #traced), Returns::Value(Some(ty.clone())))
             }
-            output => (output.to_token_stream(), self.expr(&closure.body)),
+            ReturnType::Default => (TokenStream::new(), Returns::Value(None)),
+            output => (output.to_token_stream(), Returns::Constant),
         };
+        let body = match &*closure.body {
+            Expr::Block(body) if body.label.is_none() => body.block.clone(),
+            body => Block {
+                brace_token: syn::token::Brace(body.span()),
+                stmts: vec![syn::Stmt::Expr(body.clone(), None)],
+            },
+        };
+        let is_untyped = !inferred && closure.inputs.iter().any(|it| split_type(it).1.is_none());
+        let around = self.in_untyped_closure;
+        self.in_untyped_closure |= is_untyped;
+        let body = self.function_body(&body, returns);
+        self.in_untyped_closure = around;
         self.scope.leave(outer);
         self.scope.captured = captured;
         let ExprClosure { capture, or1_token, or2_token, .. } = closure;

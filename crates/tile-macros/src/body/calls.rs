@@ -7,11 +7,13 @@ use syn::punctuated::Punctuated;
 
 use syn::{Expr, ExprCall, ExprMethodCall, PathArguments, Token};
 
-use super::operators::{beside, is_literal, probe, probe_element};
+use super::habits::is_negative;
+use super::operators::{beside, is_literal, probe, probe_element, probed};
 use super::origin::Need;
-use super::scope::{Access, root_name};
+use super::scope::{Access, Role, root_name};
 use super::{Rewriter, refuse};
-use crate::syntax::{Ends, bare, callee, hidden};
+use crate::syntax::{Ends, bare, callee, generated, hidden};
+use crate::types::is_native;
 
 /// What an argument is.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +59,25 @@ const SYMMETRIC: &[&str] = &[
 /// Types that change behind a shared reference, which no borrow could guard in a branch or a loop.
 const CELLS: &[&str] = &["Cell", "RefCell", "OnceCell", "OnceLock", "Mutex", "RwLock"];
 
+/// Methods by which those types change.
+const CELL_METHODS: &[&str] = &[
+    "set",
+    "replace",
+    "replace_with",
+    "take",
+    "swap",
+    "update",
+    "borrow_mut",
+    "try_borrow_mut",
+    "get_or_init",
+    "lock",
+    "try_lock",
+    "write",
+    "try_write",
+    "store",
+    "compare_exchange",
+];
+
 fn method_slots(name: &str) -> &'static [Slot] {
     match name {
         "load" => &[Slot::Index, Slot::Shape],
@@ -94,6 +115,10 @@ impl Rewriter<'_> {
             let fix = "use `let mut`, or `#[constant] let mut` for a compile-time variable";
             return refuse(&call.func, "interior mutability", fix);
         }
+        if let Some(method) = self.as_method(call) {
+            return self.method_call(&method);
+        }
+        self.scope.note_call(&call.func);
         let (function, segment) = (self.operand(&call.func), callee(call));
         let name = segment.map(|it| it.ident.to_string()).unwrap_or_default();
         let element = segment.and_then(|it| match &it.arguments {
@@ -119,6 +144,27 @@ impl Rewriter<'_> {
             }
         };
         self.at(call, value)
+    }
+
+    /// `f32::max(a, b)` or `cmp::max(a, b)` of run-time values, as `a.max(b)`.
+    fn as_method(&self, call: &ExprCall) -> Option<ExprMethodCall> {
+        let Expr::Path(function) = bare(&call.func) else { return None };
+        let (owner, method) =
+            (&function.path.segments.iter().nth_back(1)?.ident, &callee(call)?.ident);
+        let is_method = (owner == "cmp" || is_native(&syn::parse_quote!(#owner)))
+            && !method.to_string().starts_with("from")
+            && call.args.iter().any(|argument| self.origin(argument).is_some());
+        let mut arguments = call.args.iter().filter(|_| is_method).cloned();
+        let (receiver, span) = (arguments.next()?, call.paren_token.span.join());
+        Some(ExprMethodCall {
+            attrs: Vec::new(),
+            receiver: syn::parse_quote_spanned!(generated(span)=> (#receiver)),
+            dot_token: Token![.](method.span()),
+            method: method.clone(),
+            turbofish: None,
+            paren_token: call.paren_token,
+            args: arguments.collect(),
+        })
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
@@ -148,6 +194,21 @@ impl Rewriter<'_> {
             let element = has_literal.then(|| probe(&receiver));
             invoke(&receiver, self.arguments(args, slots, element.as_ref()))
         };
+        let role = self.scope.root(receiver).map(|binding| binding.role);
+        let changes_cell = CELL_METHODS.contains(&name.as_str()) || name.starts_with("fetch_");
+        let value = if is_place && !matches!(role, Some(Role::Tensor | Role::Fixed)) && changes_cell
+        {
+            let (place, at) = (self.operand(receiver), Ends::of(receiver));
+            let check = probed(
+                &probe(&place),
+                "refuse_cell",
+                at,
+                at.group(Delimiter::Parenthesis, quote!()),
+            );
+            quote!({ if false { #check; } #value })
+        } else {
+            value
+        };
         // In a chain, an op belongs to its own link.
         let site = if is_place { ends } else { Ends(method.span(), ends.1) };
         self.source.at(ends, site, value)
@@ -171,6 +232,9 @@ impl Rewriter<'_> {
                         list.elems.iter().map(|it| Ends::of(it).call("index", self.expr(it)));
                     quote_spanned!(list.bracket_token.span.join()=> [#(#items),*])
                 }
+                (Slot::Index, ..) if self.origin(expr).is_some() => {
+                    Ends::of(expr).call("IndexList::checked", self.expr(expr))
+                }
                 (Slot::Ranges, Expr::Array(list), _) => self.ranges(list),
                 (Slot::Shape, Expr::Array(list), _) => {
                     let items = list.elems.iter().map(|item| self.extent(item));
@@ -188,7 +252,10 @@ impl Rewriter<'_> {
     }
 
     fn extent(&mut self, expr: &Expr) -> TokenStream {
-        if self.is_constant(expr) {
+        if is_negative(expr) {
+            let fix = "write the extent out; `x.shape().elements()` is the number of lanes";
+            Ends::of(expr).error("an extent is never inferred, and cannot be negative", fix)
+        } else if self.is_constant(expr) {
             self.expr(expr)
         } else if self.origin(expr).is_some() {
             self.constant(expr, Need::Shape)
@@ -198,7 +265,7 @@ impl Rewriter<'_> {
     }
 }
 
-fn makes_cell(call: &ExprCall) -> bool {
+pub fn makes_cell(call: &ExprCall) -> bool {
     let Expr::Path(function) = bare(&call.func) else { return false };
     let owner = function.path.segments.iter().nth_back(1).map(|it| it.ident.to_string());
     owner.is_some_and(|owner| CELLS.contains(&owner.as_str()) || owner.starts_with("Atomic"))

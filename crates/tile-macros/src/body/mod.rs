@@ -1,19 +1,28 @@
 //! Rewrites a body into Rust that builds IR. Whatever needs no change stays as it was written.
 
 mod bindings;
+mod branch;
 mod calls;
-mod control;
+mod habits;
+mod jumps;
+mod loops;
+mod macros;
 mod operators;
 mod origin;
+mod patterns;
+mod places;
 mod scope;
+mod structs;
 mod views;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Expr, Item, Receiver, Stmt};
+use syn::{Attribute, Block, Expr, ExprForLoop, ExprLoop, ExprWhile, Item, Receiver, Stmt};
 
+use self::jumps::Target;
+use self::origin::Need;
 use self::scope::{Access, Role, Scope};
 use crate::source::Source;
 use crate::syntax::{Ends, bare, take_attribute};
@@ -23,15 +32,33 @@ pub struct Rewriter<'a> {
     source: &'a Source,
     types: &'a Types,
     scope: Scope,
+    /// What a jump from here can leave, outermost first.
+    targets: Vec<Target>,
+    /// Whether this is part of a value that must be known at compile time.
+    in_constant: bool,
+    /// Whether this is in a closure, the types of whose parameters rustc may not know yet.
+    in_untyped_closure: bool,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(source: &'a Source, types: &'a Types, receiver: Option<&Receiver>) -> Self {
         let mut scope = Scope::default();
         if let Some(receiver) = receiver {
-            scope.bind(&receiver.self_token.into(), Role::Value, None);
+            let role = match (&receiver.reference, receiver.mutability) {
+                (Some(_), Some(_)) => Role::Reference,
+                (None, Some(_)) => Role::Variable,
+                (_, None) => Role::Value,
+            };
+            scope.bind(&receiver.self_token.into(), role, None);
         }
-        Rewriter { source, types, scope }
+        Rewriter {
+            source,
+            types,
+            scope,
+            targets: Vec::new(),
+            in_constant: false,
+            in_untyped_closure: false,
+        }
     }
 
     /// `expr` rewritten, where it needs no parentheses.
@@ -54,7 +81,7 @@ impl<'a> Rewriter<'a> {
 
     /// What to put in place of `expr`, unless only its parts need rewriting.
     fn replacement(&mut self, expr: &Expr) -> Option<TokenStream> {
-        if let Some(error) = unsupported(expr) {
+        if let Some(error) = unsupported(expr).or_else(|| self.habit(expr)) {
             return Some(error);
         }
         match expr {
@@ -74,12 +101,23 @@ impl<'a> Rewriter<'a> {
             Expr::Call(call) => self.call(call),
             Expr::Cast(cast) => self.cast(cast),
             Expr::Closure(closure) => self.closure(closure, false),
-            Expr::ForLoop(repeat) if take_attribute(&mut repeat.attrs.clone(), "unroll") => {
-                self.unrolled_loop(repeat)
+            Expr::Block(block) => self.labelled_block(block, block.label.as_ref()?),
+            Expr::Break(jump) => self.break_out(jump),
+            Expr::Continue(jump) => self.next_iteration(jump),
+            Expr::Return(jump) => self.early_return(jump),
+            Expr::ForLoop(ExprForLoop { attrs, .. })
+            | Expr::While(ExprWhile { attrs, .. })
+            | Expr::Loop(ExprLoop { attrs, .. }) => {
+                self.any_loop(expr, take_attribute(&mut attrs.clone(), "unroll"))?
             }
-            Expr::ForLoop(repeat) => self.for_loop(repeat),
+            Expr::Macro(call) => self.macro_call(&call.mac),
+            Expr::Match(cases) => self.match_arms(cases),
             Expr::If(branch) => self.if_else(branch),
             Expr::MethodCall(call) => self.method_call(call),
+            Expr::Range(range) if self.origin(expr).is_some() => {
+                self.constant_range(range, Need::Range)
+            }
+            Expr::Struct(literal) => self.struct_literal(literal)?,
             Expr::Unary(unary) => self.unary(unary)?,
             _ => return None,
         })
@@ -94,23 +132,35 @@ impl<'a> Rewriter<'a> {
         let outer = self.scope.depth();
         let mut output = TokenStream::new();
         for (at, statement) in block.stmts.iter().enumerate() {
+            let is_last = at + 1 == block.stmts.len();
             output.extend(match statement {
                 Stmt::Local(local) => self.local(local),
-                Stmt::Item(Item::Macro(item)) => macro_error(&item.mac),
+                Stmt::Item(Item::Macro(item)) => macros::unsupported(&item.mac),
                 Stmt::Item(item) => item.to_token_stream(),
-                Stmt::Macro(it) => macro_error(&it.mac),
-                Stmt::Expr(expr, None) if at + 1 == block.stmts.len() => {
-                    self.attributed(expr, &finish)
+                Stmt::Macro(syn::StmtMacro { attrs, mac, semi_token }) => {
+                    let call = syn::ExprMacro { attrs: attrs.clone(), mac: mac.clone() }.into();
+                    self.statement(&call, semi_token.is_none() && is_last, &finish)
                 }
                 Stmt::Expr(expr, semicolon) => {
-                    let (value, semicolon) =
-                        (self.attributed(expr, &Self::expr), semicolon.unwrap_or_default());
-                    quote!(#value #semicolon)
+                    self.statement(expr, semicolon.is_none() && is_last, &finish)
                 }
             });
         }
         self.scope.leave(outer);
         output
+    }
+
+    fn statement(
+        &mut self,
+        expr: &Expr,
+        is_value: bool,
+        finish: &impl Fn(&mut Self, &Expr) -> TokenStream,
+    ) -> TokenStream {
+        if is_value {
+            return self.attributed(expr, finish);
+        }
+        let value = self.attributed(expr, &Self::expr);
+        quote!(#value;)
     }
 
     /// A statement's attributes stay in front of whatever it becomes.
@@ -128,20 +178,22 @@ impl<'a> Rewriter<'a> {
             };
             Ok((attributes, rest))
         };
-        let Some((mut attributes, mut rest)) =
+        let Some((mut attributes, rest)) =
             split.parse2(expr.to_token_stream()).ok().filter(|(found, _)| !found.is_empty())
         else {
             return rewrite(self, expr);
         };
         let unroll = take_attribute(&mut attributes, "unroll");
-        let value = match &mut rest {
-            _ if take_attribute(&mut attributes, "constant") => Ends::of(expr).error(
+        let value = if take_attribute(&mut attributes, "constant") {
+            Ends::of(expr).error(
                 "`#[constant]` goes on a parameter, a `let` or a `#[tile_fn]`",
-                "remove it: an `if` on a constant is decided at compile time, and so is a `for` marked `#[unroll]`",
-            ),
-            Expr::ForLoop(repeat) if unroll => self.unrolled_loop(repeat),
-            _ if unroll => Ends::of(expr).error("`#[unroll]` goes on a `for` loop", "remove it"),
-            _ => rewrite(self, &rest),
+                "remove it: an `if` on a constant is decided at compile time, and so is a loop marked `#[unroll]`",
+            )
+        } else if unroll && !matches!(rest, Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_)) {
+            Ends::of(expr).error("`#[unroll]` goes on a loop", "remove it")
+        } else {
+            // A loop reads its own attribute.
+            rewrite(self, if unroll { expr } else { &rest })
         };
         quote!(#(#attributes)* { #value })
     }
@@ -170,23 +222,7 @@ impl VisitMut for Rewriter<'_> {
 
 /// The error for syntax that kernels do not have.
 fn unsupported(expr: &Expr) -> Option<TokenStream> {
-    let counted = "write `for i in 0..n`, with an `if` inside to skip iterations";
     let (what, fix) = match expr {
-        Expr::While(_) => ("`while`", counted),
-        Expr::Loop(_) => ("`loop`", counted),
-        Expr::Break(_) => {
-            ("`break`", "keep a `let mut done`, and put the loop's body under `if !done`")
-        }
-        Expr::Continue(_) => ("`continue`", "put the rest of the loop's body under an `if`"),
-        Expr::Return(_) => {
-            ("`return`", "put the rest under an `if`, and give a result as the last expression")
-        }
-        Expr::Match(_) => {
-            ("`match`", "write `if` and `else if`, or match on a constant in a plain Rust function")
-        }
-        Expr::Let(_) => {
-            ("`if let`", "take a constant apart in a plain Rust function, and call that")
-        }
         Expr::Try(it) => {
             return Some(refuse(
                 &it.question_token,
@@ -203,7 +239,6 @@ fn unsupported(expr: &Expr) -> Option<TokenStream> {
         Expr::Unsafe(_) | Expr::RawAddr(_) => {
             ("unsafe code", "use `load` and `store`, which never leave the tensor")
         }
-        Expr::Macro(it) => return Some(macro_error(&it.mac)),
         _ => return None,
     };
     let keyword = Ends::of(expr).0;
@@ -212,19 +247,4 @@ fn unsupported(expr: &Expr) -> Option<TokenStream> {
 
 fn refuse(syntax: &impl ToTokens, what: &str, fix: &str) -> TokenStream {
     Ends::of(syntax).error(&format!("{what} is not supported in a kernel"), fix)
-}
-
-fn macro_error(call: &syn::Macro) -> TokenStream {
-    let name = call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-    let fix = match name.as_str() {
-        "print" | "println" | "eprintln" | "dbg" => {
-            "store the value in a tensor, and print that on the host"
-        }
-        "assert" | "assert_eq" | "assert_ne" | "panic" => {
-            "check const generics with `const { assert!(..) }`, and anything else before the launch"
-        }
-        "vec" => "write an array, `[a, b]`",
-        _ => "call a `#[tile_fn]`, or a plain Rust function of constants",
-    };
-    refuse(&call.path, &format!("the macro `{name}!`"), fix)
 }

@@ -3,10 +3,10 @@
 use proc_macro2::{Delimiter, Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprArray, ExprAssign, ExprBinary, ExprCast, ExprUnary, Lit, UnOp};
+use syn::{BinOp, Expr, ExprArray, ExprBinary, ExprCast, ExprUnary, Lit, UnOp};
 
 use super::Rewriter;
-use super::scope::{Access, Role};
+use super::scope::Role;
 use crate::syntax::{Ends, bare, generated, hidden, support};
 use crate::types::is_native;
 
@@ -27,7 +27,7 @@ pub fn is_literal(expr: &Expr) -> bool {
 }
 
 /// Whether the [literal](is_literal) `expr` is a float.
-fn has_float(expr: &Expr) -> bool {
+pub fn has_float(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Unary(unary) => has_float(&unary.expr),
         Expr::Binary(binary) => has_float(&binary.left),
@@ -35,7 +35,7 @@ fn has_float(expr: &Expr) -> bool {
     }
 }
 
-fn comparison(op: BinOp) -> Option<&'static str> {
+pub fn comparison(op: BinOp) -> Option<&'static str> {
     Some(match op {
         BinOp::Eq(_) => "eq",
         BinOp::Ne(_) => "ne",
@@ -45,6 +45,10 @@ fn comparison(op: BinOp) -> Option<&'static str> {
         BinOp::Ge(_) => "ge",
         _ => return None,
     })
+}
+
+fn may_divide_by_zero(binary: &ExprBinary) -> bool {
+    matches!(binary.op, BinOp::Div(_) | BinOp::Rem(_)) && !is_literal(&binary.right)
 }
 
 fn assigns(op: BinOp) -> bool {
@@ -79,7 +83,7 @@ pub fn beside(probe: &TokenStream, literal: &Expr) -> TokenStream {
 
 /// A name for the value of `expr`, in code that holds no expression of the user's but a place. It
 /// has the user's hygiene, or rustc would show errors about it at the attribute.
-fn stand_in(name: &str, expr: &Expr) -> Ident {
+pub fn stand_in(name: &str, expr: &Expr) -> Ident {
     Ident::new(&format!("__tile_{name}"), Ends::of(bare(expr)).0)
 }
 
@@ -132,6 +136,7 @@ impl Rewriter<'_> {
                 };
                 let converts = |a: &Expr, b: &Expr| is_literal(a) && generic(b);
                 !assigns(it.op)
+                    && !may_divide_by_zero(it)
                     && self.is_constant(&it.left)
                     && self.is_constant(&it.right)
                     && !converts(&it.left, &it.right)
@@ -188,6 +193,16 @@ impl Rewriter<'_> {
             } else {
                 compare(&self.operand(left), &self.operand(right))
             }
+        } else if may_divide_by_zero(binary)
+            && !self.in_untyped_closure
+            && self.origin(left).or(self.origin(right)).is_none()
+        {
+            let (operands, held) = (self.operands(&[left, right]), stand_in("dividend", left));
+            let value =
+                if is_literal(left) { operands.lifted(0) } else { operands.values[0].clone() };
+            let dividend = probed(&probe(&held), "dividend", Ends::of(left), quote!(#held));
+            let right = &operands.values[1];
+            operands.around(quote!(match (#value,) { (#held,) => #dividend #op #right }))
         } else if is_literal(left) || is_literal(right) {
             let operands = self.operands(&[left, right]);
             let left =
@@ -241,53 +256,5 @@ impl Rewriter<'_> {
         let operands = self.operands(&items);
         let items = (0..items.len()).map(|at| operands.lifted(at));
         Some(self.at(array, operands.around(quote!([#(#items),*]))))
-    }
-
-    pub(super) fn assign(&mut self, assign: &ExprAssign) -> TokenStream {
-        let ExprAssign { left, eq_token, right, .. } = assign;
-        let mut value = self.expr(right);
-        let (place, run_time) = self.assignee(left);
-        if is_literal(right) && self.scope.root(left).is_some() {
-            value = beside(&probe(&place), right);
-        }
-        if run_time {
-            value = Ends::of(right).call("run_time", value);
-        }
-        self.at(assign, quote!(#place #eq_token #value))
-    }
-
-    /// The left of `=` rewritten, and whether any of it is a run-time variable.
-    fn assignee(&mut self, expr: &Expr) -> (TokenStream, bool) {
-        let mut parts = |parts: &syn::punctuated::Punctuated<Expr, syn::Token![,]>| {
-            let (places, run_time): (Vec<_>, Vec<_>) =
-                parts.iter().map(|it| self.assignee(it)).unzip();
-            (quote!(#(#places,)*), run_time.contains(&true))
-        };
-        match bare(expr) {
-            Expr::Tuple(tuple) => {
-                let (places, run_time) = parts(&tuple.elems);
-                (quote_spanned!(tuple.span()=> (#places)), run_time)
-            }
-            Expr::Array(array) => {
-                let (places, run_time) = parts(&array.elems);
-                (quote_spanned!(array.span()=> [#places]), run_time)
-            }
-            place => {
-                self.scope.note(place, Access::Write);
-                let role = self.scope.root(place).map(|binding| binding.role);
-                (self.expr(place), !matches!(role, None | Some(Role::Constant | Role::Value)))
-            }
-        }
-    }
-
-    /// The right side comes first, as it does for Rust's numbers, so it may itself use the place.
-    fn compound_assign(&mut self, binary: &ExprBinary) -> TokenStream {
-        let ExprBinary { left, op, right, .. } = binary;
-        let name = stand_in("right", right);
-        let (mut value, (place, _)) = (self.expr(right), self.assignee(left));
-        if is_literal(right) {
-            value = beside(&probe(&place), right);
-        }
-        quote!(match (#value,) { (#name,) => #place #op #name })
     }
 }

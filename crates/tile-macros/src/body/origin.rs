@@ -38,6 +38,7 @@ pub enum Need {
     Shape,
     ConstantLet,
     UnrolledLoop,
+    Range,
 }
 
 impl Origin {
@@ -126,9 +127,19 @@ impl Rewriter<'_> {
         search.found
     }
 
+    /// `range` rewritten, with an error for each bound that is a run-time value.
+    pub(super) fn constant_range(&mut self, range: &syn::ExprRange, need: Need) -> TokenStream {
+        let [start, end] = [&range.start, &range.end]
+            .map(|bound| bound.as_ref().map(|bound| self.constant(bound, need)));
+        let limits = range.limits;
+        quote!(#start #limits #end)
+    }
+
     /// `expr` rewritten, with an error if it is a run-time value.
     pub(super) fn constant(&mut self, expr: &Expr, need: Need) -> TokenStream {
+        let outer = std::mem::replace(&mut self.in_constant, true);
         let (ends, origin, value) = (Ends::of(bare(expr)), self.origin(expr), self.expr(expr));
+        self.in_constant = outer;
         if self.is_constant(expr) {
             return value;
         }
@@ -140,6 +151,7 @@ impl Rewriter<'_> {
             Need::Shape => ("a tile's shape", "used in a shape"),
             Need::ConstantLet => ("a `#[constant]` variable", "used as a constant"),
             Need::UnrolledLoop => ("the range of an `#[unroll]` loop", "used to unroll a loop"),
+            Need::Range => ("a range outside the header of a `for`", "used in a range"),
         };
         let (used, text) = (text_of(bare(expr)), &origin.text);
         let culprit = if used == *text {

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{Expr, UnOp};
+use syn::{Expr, Lifetime, UnOp};
 
 use super::origin::Origin;
 use crate::syntax::{Ends, bare, generated};
@@ -21,6 +21,10 @@ pub enum Role {
     Variable,
     /// A parameter that is a `&mut` of a run-time value.
     Reference,
+    /// The hidden variable of a place to jump to.
+    Exit,
+    /// Stands for a place to jump to that needs no variable.
+    Stop,
 }
 
 /// How an expression uses a variable.
@@ -37,6 +41,8 @@ pub struct Binding {
     pub role: Role,
     /// Why it is a run-time value, if that can be seen.
     pub origin: Option<Origin>,
+    /// Whether it is a compile-time value that can be changed.
+    mutable: bool,
 }
 
 #[derive(Default)]
@@ -50,6 +56,9 @@ pub struct Scope {
 /// A branch or a loop, and what it does with the variables outside it.
 pub struct Region {
     outer: usize,
+    /// How many regions are around it.
+    level: usize,
+    guardable: bool,
     uses: Vec<Use>,
 }
 
@@ -59,11 +68,18 @@ struct Use {
     role: Role,
     /// Where it is first changed, or may be.
     changed: Option<Ends>,
+    /// Whether it is mutable at compile time, and is used in a way that may change it.
+    touched: bool,
 }
 
 impl Scope {
     pub fn bind(&mut self, name: &Ident, role: Role, origin: Option<Origin>) {
-        self.bindings.push(Binding { name: name.clone(), role, origin });
+        self.bindings.push(Binding { name: name.clone(), role, origin, mutable: false });
+    }
+
+    /// Says that the last variable bound is a compile-time value that can be changed.
+    pub fn mark_mutable(&mut self) {
+        self.bindings.last_mut().expect("a variable is bound").mutable = true;
     }
 
     /// A mark to [leave](Scope::leave) to.
@@ -80,8 +96,33 @@ impl Scope {
         Some(&self.bindings[self.position(root_name(expr)?)?])
     }
 
+    /// The variable that `name` means. Of several with its spelling, that is the last from the same
+    /// `macro_rules!` expansion.
     fn position(&self, name: &Ident) -> Option<usize> {
-        self.bindings.iter().rposition(|binding| binding.name == *name)
+        let spelt = (0..self.depth()).rev().filter(|&at| self.bindings[at].name == *name);
+        let spelt: Vec<_> = spelt.collect();
+        let same_hygiene = |&at: &usize| hygiene(&self.bindings[at].name) == hygiene(name);
+        match spelt[..] {
+            [] | [_] => spelt.first().copied(),
+            [last, ..] => Some(spelt.iter().copied().find(same_hygiene).unwrap_or(last)),
+        }
+    }
+
+    /// Records a call of `callee`, which changes it if it is an `FnMut`.
+    pub fn note_call(&mut self, callee: &Expr) {
+        if self.root(callee).is_some_and(|it| it.mutable) {
+            self.note(callee, Access::Receive);
+        }
+    }
+
+    /// Records a jump to `exit` in each open region that it leaves.
+    pub fn note_jump(&mut self, exit: &Ident) {
+        self.note(&syn::parse_quote!(#exit), Access::Write);
+    }
+
+    /// Whether a jump has left the innermost open region so far.
+    pub fn region_jumps(&self) -> bool {
+        self.regions.last().is_some_and(Region::jumps)
     }
 
     /// Records a use of the place `expr` in each open region that its variable is outside.
@@ -90,7 +131,12 @@ impl Scope {
         else {
             return;
         };
-        let role = self.bindings[binding].role;
+        let Binding { mut role, mutable, .. } = self.bindings[binding];
+        // Only a `&mut` can be written through without being `mut`.
+        if role == Role::Value && access == Access::Write && !matches!(bare(expr), Expr::Path(_)) {
+            role = Role::Reference;
+        }
+        let touched = mutable && access > Access::Read;
         // Borrowing a captured variable mutably for no reason would make a closure `FnMut`.
         let least = match role {
             Role::Reference if binding >= self.captured => Access::Read,
@@ -100,14 +146,35 @@ impl Scope {
         let changed = (access >= least).then(|| Ends::of(expr));
         for region in self.regions.iter_mut().filter(|region| binding < region.outer) {
             match region.uses.iter_mut().find(|known| known.binding == binding) {
-                Some(known) => known.changed = known.changed.or(changed),
-                None => region.uses.push(Use { binding, name: name.clone(), role, changed }),
+                Some(known) => {
+                    known.changed = known.changed.or(changed);
+                    known.touched |= touched;
+                    if role == Role::Reference {
+                        known.role = role;
+                    }
+                }
+                None => {
+                    region.uses.push(Use { binding, name: name.clone(), role, changed, touched })
+                }
             }
         }
     }
 
     pub fn open_region(&mut self) {
-        self.regions.push(Region { outer: self.depth(), uses: Vec::new() });
+        let (outer, level) = (self.depth(), self.regions.len());
+        self.regions.push(Region { outer, level, guardable: false, uses: Vec::new() });
+    }
+
+    /// Opens the region of an arm or a body, to whose end a jump skips.
+    pub fn open_guardable_region(&mut self) {
+        self.open_region();
+        self.regions.last_mut().expect("a region is open").guardable = true;
+    }
+
+    /// The label of the innermost such region.
+    pub fn guarded_label(&self) -> Lifetime {
+        let region = self.regions.iter().rfind(|region| region.guardable);
+        region.expect("a jump is in an arm or a body").label("guarded")
     }
 
     pub fn close_region(&mut self) -> Region {
@@ -116,6 +183,11 @@ impl Scope {
 }
 
 impl Region {
+    /// A label that no region around it has.
+    pub fn label(&self, name: &str) -> Lifetime {
+        Lifetime::new(&format!("'__{name}{}", self.level), Span::mixed_site())
+    }
+
     fn carried(&self) -> impl Iterator<Item = &Use> {
         self.uses.iter().filter(|it| it.is_carried())
     }
@@ -130,20 +202,56 @@ impl Region {
     }
 
     pub fn names(&self) -> TokenStream {
-        let names = self.carried().map(|it| it.name.to_string());
+        let names = (self.carried())
+            .map(|it| if it.role == Role::Exit { String::new() } else { it.name.to_string() });
         quote!(&[#(#names),*])
     }
 
     /// Borrows of the other values through which it could change something. Rustc shows them at
     /// `keyword`.
     pub fn borrows(&self, keyword: Span) -> TokenStream {
-        let held = |it: &&Use| !it.is_carried() && !matches!(it.role, Role::Fixed | Role::Tensor);
+        let held = |it: &&Use| {
+            !it.is_carried() && !matches!(it.role, Role::Fixed | Role::Tensor | Role::Stop)
+        };
         let borrows = self.uses.iter().filter(held).map(|it| {
             let mut name = it.name.clone();
             name.set_span(name.span().located_at(keyword));
             quote_spanned!(keyword=> &#name)
         });
         quote_spanned!(generated(keyword)=> (#(#borrows,)*))
+    }
+
+    /// Whether a jump may leave it.
+    pub fn jumps(&self) -> bool {
+        self.uses.iter().any(|it| matches!(it.role, Role::Exit | Role::Stop))
+    }
+
+    /// The exits outside it that it may take.
+    pub fn exits(&self) -> Vec<&Ident> {
+        self.uses.iter().filter(|it| it.role == Role::Exit).map(|it| &it.name).collect()
+    }
+
+    /// This region, taking `exit` too.
+    pub fn with_exit(mut self, exit: &Ident) -> Region {
+        if !self.exits().contains(&exit) {
+            let (name, changed) = (exit.clone(), Some(Ends::of(exit)));
+            self.uses.push(Use {
+                binding: self.outer,
+                name,
+                role: Role::Exit,
+                changed,
+                touched: false,
+            });
+        }
+        self
+    }
+
+    /// The name of a compile-time variable that it may change, as an `Option<&str>`.
+    pub fn touched_constant(&self) -> TokenStream {
+        match self.uses.iter().find(|it| it.touched).map(|it| it.name.to_string()) {
+            Some(name) => quote!(::core::option::Option::Some(#name)),
+            None => quote!(::core::option::Option::None),
+        }
     }
 
     /// A `#[constant]` variable that it plainly changes, and where.
@@ -155,8 +263,14 @@ impl Region {
 
 impl Use {
     fn is_carried(&self) -> bool {
-        self.changed.is_some() && matches!(self.role, Role::Variable | Role::Reference)
+        self.changed.is_some() && matches!(self.role, Role::Variable | Role::Reference | Role::Exit)
     }
+}
+
+/// Equal for two names that come from the same macro expansion. Stable Rust can compare spans only
+/// by their text, so each is first moved to one place.
+fn hygiene(name: &Ident) -> String {
+    format!("{:?}", name.span().located_at(Span::call_site()))
 }
 
 /// The name that the place `expr` starts from.

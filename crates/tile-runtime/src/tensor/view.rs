@@ -137,7 +137,8 @@ mod sealed {
 /// takes it as `&mut impl TensorMut<T, N>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a writable tensor of `{T}` with {N} axes",
-    note = "an output is a `&mut Tensor`, or a `&mut` of a view from `view_mut` or `slice_mut`"
+    note = "an output is a `&mut Tensor`, or a `&mut` of a view from `view_mut` or `slice_mut`",
+    note = "a kernel cannot call another kernel; make the one that is called a `#[tile_fn]`"
 )]
 pub trait TensorMut<T, const N: usize>: sealed::Sealed {
     /// It, to read.
