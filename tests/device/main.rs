@@ -33,3 +33,4 @@ mod t27_scans;
 mod t28_sorts;
 mod t29_products;
 mod t30_random;
+mod t31_floats;

@@ -90,7 +90,7 @@ struct Angle<A: Arithmetic> {
 
 #[inline(always)]
 pub(super) fn circular<A: Arithmetic>(ratio: Ratio, x: Real<A>) -> Real<A> {
-    let huge = x.abs().above(two_to(if A::DOUBLE { 32 } else { 20 }));
+    let huge = x.abs().above(two_to(if A::DOUBLE { 32 } else { 18 }));
     huge.rarely(|| Angle::of_huge(x).ratio(ratio), Angle::of(x).ratio(ratio))
 }
 

@@ -98,7 +98,7 @@ fn check(row: &Row, dtype: Dtype, inputs: impl Iterator<Item = [f64; 2]>) -> boo
 fn edges(dtype: Dtype) -> Vec<f64> {
     let greatest = if dtype == Dtype::F32 { f32::MAX.into() } else { f64::MAX };
     let plain = [0.0, 0.5, 1.0, 2.0, 3.0, 1e10, FRAC_PI_2, 4.0 / greatest, f64::INFINITY];
-    let limits = [greatest.ln(), greatest.ln() + LN_2, greatest.log2(), 1048576.0, 4294967296.0];
+    let limits = [greatest.ln(), greatest.ln() + LN_2, greatest.log2(), 262144.0, 4294967296.0];
     // The `f32` and the `f64` that are nearest to a multiple of π/2.
     let hardest = [16367173.0 * 2_f64.powi(72), 6381956970095103.0 * 2_f64.powi(797)];
     let around = |x| {
