@@ -5,15 +5,18 @@
 //! plan       a layout for every value, and the loads that loops fetch ahead
 //! lower      tile ops into thread IR, which is simplified as it is made
 //! thread     places in shared memory, then barriers
-//! ptx        text
+//! ptx        text, or
+//! spirv      a module for Vulkan
 //! ```
 
 mod code;
 mod layout;
 mod lower;
+mod machine;
 mod plan;
 mod ptx;
 mod schedule;
+mod spirv;
 mod target;
 mod tensor_map;
 mod thread;
@@ -27,6 +30,7 @@ use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
 
+use machine::Machine;
 use plan::Plan;
 use schedule::Settings;
 use thread::Program;
@@ -39,25 +43,29 @@ pub fn compile(
 ) -> Result<GpuCode, Diagnostics> {
     schedule
         .check()
-        .and_then(|()| generate(kernel, target, *schedule))
+        .and_then(|()| generate(kernel, target, Machine::of_target(target), *schedule))
         .map_err(|mistake| kernel.report([*mistake]))
 }
 
 /// Compiles `kernel` to SPIR-V for the Vulkan device that `profile` describes.
 pub fn compile_for_vulkan(
     kernel: &Lowered,
-    _profile: &VulkanProfile,
-    _schedule: &Schedule,
+    profile: &VulkanProfile,
+    schedule: &Schedule,
 ) -> Result<GpuCode, Diagnostics> {
-    Err(kernel.report([Diagnostic::new(Mistake::Limit, tile_ir::Span::UNKNOWN, "no SPIR-V yet")]))
+    schedule
+        .check()
+        .and_then(|()| generate(kernel, Target::SpirV, Machine::checked(profile)?, *schedule))
+        .map_err(|mistake| kernel.report([*mistake]))
 }
 
 fn generate(
     whole: &Lowered,
     target: Target,
+    machine: Machine,
     schedule: Schedule,
 ) -> Result<GpuCode, Box<Diagnostic>> {
-    let settings = Settings::new(whole, target, schedule);
+    let settings = Settings::new(whole, target, machine, schedule);
     let mut kernel = split_large_tiles(whole, settings.largest_tile());
     let edges = settings.allows(Feature::Edges).then(|| split_edges(&kernel)).flatten();
     let has_edges = edges.is_some();
@@ -76,23 +84,34 @@ fn generate(
         program.complete();
         program.features =
             program.features.iter().chain(has_edges.then_some(Feature::Edges)).collect();
-        if program.shared_bytes() <= target.shared_memory() {
+        if program.shared_bytes() <= machine.shared_bytes {
             let used = Schedule {
                 warps: Some(settings.warps),
                 stages: Some(stages),
                 group: Some(settings.group),
                 ..schedule
             };
-            return Ok(ptx::print(kernel, program, target, used));
+            return match target {
+                Target::SpirV => spirv::write(kernel, program, machine, used),
+                _ => Ok(ptx::print(kernel, program, target, used)),
+            };
         }
         // A second stage is worth more than any of these features, and a third is worth less.
-        let spare = [Feature::TmaStore, Feature::Spread, Feature::Tma, Feature::Wgmma]
-            .into_iter()
-            .find(|&feature| program.features.contains(feature));
+        let spare = [
+            Feature::TmaStore,
+            Feature::Spread,
+            Feature::Tma,
+            Feature::Wgmma,
+            Feature::Cooperative,
+        ]
+        .into_iter()
+        .find(|&feature| program.features.contains(feature));
         match (spare, schedule.stages) {
             (_, None) if stages > 2 || stages == 2 && spare.is_none() => stages -= 1,
-            (Some(feature), _) => return generate(whole, target, schedule.without(feature)),
-            _ => return Err(out_of_shared_memory(kernel, &program, target, stages)),
+            (Some(feature), _) => {
+                return generate(whole, target, machine, schedule.without(feature));
+            }
+            _ => return Err(out_of_shared_memory(kernel, &program, &settings, stages)),
         }
     }
 }
@@ -100,13 +119,13 @@ fn generate(
 fn out_of_shared_memory(
     kernel: &Kernel,
     program: &Program,
-    target: Target,
+    &Settings { target, machine, .. }: &Settings,
     stages: usize,
 ) -> Box<Diagnostic> {
     let kib = |bytes: usize| bytes.div_ceil(1024);
     let mut buffers = program.buffers.clone();
     buffers.sort_by_key(|buffer| std::cmp::Reverse(buffer.bytes));
-    let (needed, limit) = (kib(program.shared_bytes()), kib(target.shared_memory()));
+    let (needed, limit) = (kib(program.shared_bytes()), kib(machine.shared_bytes));
     let message = format!(
         "`{}` needs {needed} KiB of shared memory, but {target} has {limit} KiB for a block",
         kernel.name

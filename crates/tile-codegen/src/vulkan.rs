@@ -143,6 +143,9 @@ pub struct VulkanProfile {
     pub push_constant_bytes: usize,
     /// The features that it has, and has enabled.
     pub features: DeviceFeatures,
+    /// Whether its driver is known to round `GLSL.std.450`'s `Fma` once, as Vulkan allows twice.
+    /// With neither this nor [`DeviceFeature::Fma32`], a multiply-add is built from `f64` sums.
+    pub fuses_multiply_add: bool,
     /// Its cooperative-matrix products at this subgroup size.
     pub matrices: Vec<MatrixShape>,
 }
@@ -150,15 +153,27 @@ pub struct VulkanProfile {
 /// What [`Target::SpirV`](crate::Target::SpirV) alone means: any desktop GPU with `f64`.
 impl Default for VulkanProfile {
     fn default() -> VulkanProfile {
-        use DeviceFeature::{Float64, Int64Atomics, Specials32, Specials64, Storage8, Storage16};
+        use DeviceFeature::{
+            Even32, Even64, Float64, Int64Atomics, Specials32, Specials64, Storage8, Storage16,
+        };
         VulkanProfile {
             subgroup_size: 32,
             max_threads: 1024,
             shared_bytes: crate::Target::SpirV.shared_memory(),
             push_constant_bytes: 128,
-            features: [Float64, Int64Atomics, Storage8, Storage16, Specials32, Specials64]
-                .into_iter()
-                .collect(),
+            features: [
+                Float64,
+                Int64Atomics,
+                Storage8,
+                Storage16,
+                Specials32,
+                Specials64,
+                Even32,
+                Even64,
+            ]
+            .into_iter()
+            .collect(),
+            fuses_multiply_add: false,
             matrices: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use tile_ir::{MAX_RANK, Shape};
 
-use super::{Bit, LANE_BITS, Layout, SECTOR_BYTES, bits_for};
+use super::{Bit, Layout, SECTOR_BYTES, bits_for};
 
 /// How a tile lies in global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl MemoryOrder {
 
     /// A layout whose accesses coalesce. Warps keep off the axes in `reduced` where they can, as
     /// a reduction across warps needs shared memory and a barrier.
-    pub fn blocked(&self, thread_bits: usize, reduced: &[usize]) -> Layout {
+    pub fn blocked(&self, thread_bits: usize, lane_bits: usize, reduced: &[usize]) -> Layout {
         let shape = self.shape;
         let mut next = [0; MAX_RANK];
         next[self.fastest] =
@@ -44,7 +44,7 @@ impl MemoryOrder {
         let threads = (0..thread_bits).map(|thread_bit| {
             let mut axes: SmallVec<[usize; MAX_RANK]> =
                 self.axes().filter(|&axis| next[axis] < bits_for(shape[axis])).collect();
-            if thread_bit >= LANE_BITS {
+            if thread_bit >= lane_bits {
                 axes.sort_by_key(|axis| reduced.contains(axis));
             }
             // Eighths of the axis that would be spent on threads outside the shape.

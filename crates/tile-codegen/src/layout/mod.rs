@@ -18,19 +18,22 @@
 //! only some threads holds junk there, which is masked wherever it could be seen.
 
 mod blocked;
+mod cooperative;
 mod panels;
 mod product;
 mod registers;
 mod shared;
 
 pub(crate) use blocked::MemoryOrder;
+pub(crate) use cooperative::Tiling;
 pub(crate) use panels::Panels;
 pub(crate) use product::{MatrixAxes, ProductLayouts, TensorCore};
 pub(crate) use registers::RegisterMap;
 pub(crate) use shared::{MatrixRows, SharedLayout};
 use tile_ir::{Lanes, MAX_RANK, Permutation, Shape};
 
-/// The low bits of a thread id, which number the lanes of a warp.
+/// The low bits of a thread id, which number the lanes of a warp. A Vulkan subgroup may have more or
+/// fewer, but its accesses too are arranged for this many neighbours.
 pub(crate) const LANE_BITS: usize = 5;
 
 /// The low bits of a thread id that number the threads of a warpgroup.
@@ -155,9 +158,9 @@ impl Layout {
         self.threads.iter().position(|&own| own == Some(bit))
     }
 
-    pub fn holder(&self, bit: Bit) -> Holder {
+    pub fn holder(&self, bit: Bit, lane_bits: usize) -> Holder {
         self.thread_bit(bit).map_or(Holder::Register, |index| {
-            if index < LANE_BITS { Holder::Lane } else { Holder::Warp }
+            if index < lane_bits { Holder::Lane } else { Holder::Warp }
         })
     }
 

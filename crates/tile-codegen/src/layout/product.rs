@@ -41,6 +41,7 @@ impl TensorCore {
     pub fn of(kernel: &Kernel, op: &Op, target: Target) -> Option<TensorCore> {
         let tile_ir::Type { dtype, shape } = kernel.type_of(op.operands[1]);
         let multiplied = match dtype {
+            _ if target == Target::SpirV => return None,
             Dtype::E4M3 | Dtype::E5M2 if matches!(target, Target::Sm89 | Target::Sm120) => dtype,
             Dtype::E4M3 | Dtype::E5M2 | Dtype::F16 => Dtype::F16,
             Dtype::BF16 | Dtype::I8 if target.is_since_ampere() => dtype,

@@ -177,7 +177,9 @@ impl Lowering<'_> {
     fn flatten(&mut self, values: &[Value], results: &[Value]) -> Vec<Reg> {
         let mut regs = Vec::new();
         for (&value, &result) in values.iter().zip(results) {
-            if self.has(result) {
+            if self.plan.tiling(result).is_some() {
+                regs.extend(self.as_matrices(value, result));
+            } else if self.has(result) {
                 let tile = self.tile(value, &self.home(result));
                 match self.per_word(result) {
                     1 => regs.extend(&tile.regs),
@@ -193,7 +195,11 @@ impl Lowering<'_> {
     /// Defines `values`, each in its home, from the front of `regs`.
     fn define_all(&mut self, values: &[Value], mut regs: &[Reg]) {
         for &value in values {
-            if self.has(value) {
+            if let Some(tiling) = self.plan.tiling(value) {
+                let own =
+                    regs.split_off(..tiling.starts().len()).expect("every value has its matrices");
+                self.define_matrices(value, own.to_vec());
+            } else if self.has(value) {
                 let (layout, per_word) = (self.home(value), self.per_word(value));
                 let count = RegisterMap::new(&layout).len();
                 let own =

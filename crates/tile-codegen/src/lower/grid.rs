@@ -4,11 +4,11 @@
 //! axis 2. With a group of 1 that is row-major order.
 
 use tile_ir::facts::{IntFacts, LaunchFacts};
-use tile_ir::{BinaryOp, Dtype};
+use tile_ir::{BinaryOp, CompareOp, Dtype};
 
 use super::integer_parameter;
 use crate::thread::{Builder, Kind, Reg};
-use crate::{GpuCode, SlotSource};
+use crate::{GpuCode, SlotSource, Target};
 
 /// What holds for a block's number in the hardware's grid.
 pub(super) fn hardware_blocks() -> IntFacts {
@@ -17,7 +17,31 @@ pub(super) fn hardware_blocks() -> IntFacts {
 
 /// The number of the first logical block that this hardware block runs: a `u32` if all fit one.
 pub(super) fn first_number(b: &mut Builder, launch: &LaunchFacts) -> Reg {
-    let own = b.input(Kind::BlockId, Dtype::U32, hardware_blocks());
+    if b.target == Target::SpirV && launch.blocks.max() > GpuCode::MAX_WORKGROUPS.into() {
+        return_if_spare(b, launch);
+    }
+    number(b, launch, hardware_blocks())
+}
+
+/// A Vulkan grid is a rectangle, which can have a few more blocks than the launch.
+fn return_if_spare(b: &mut Builder, launch: &LaunchFacts) {
+    let facts = IntFacts::of_type(Dtype::U32);
+    let (own, number) = (b.input(Kind::BlockId, Dtype::U32, facts), number(b, launch, facts));
+    let [rows, columns, layers] = extents(b, launch, b.dtype(number));
+    let plane = b.binary(BinaryOp::Mul, rows, columns);
+    let blocks = b.binary(BinaryOp::Mul, plane, layers);
+    let past_launch = b.compare(CompareOp::Ge, number, blocks);
+    let past_turn = b.is(own, CompareOp::Ge, GpuCode::MAX_BLOCKS);
+    let is_spare = b.binary(BinaryOp::Or, past_launch, past_turn);
+    b.open_arm();
+    b.act(Kind::Exit, &[]);
+    let leave = b.close(&[]);
+    b.branch(is_spare, leave, Default::default());
+    b.assume(own, hardware_blocks());
+}
+
+fn number(b: &mut Builder, launch: &LaunchFacts, own: IntFacts) -> Reg {
+    let own = b.input(Kind::BlockId, Dtype::U32, own);
     if launch.blocks.max() <= GpuCode::MAX_BLOCKS.into() {
         return own;
     }

@@ -12,6 +12,7 @@ use super::words::{self, Elements};
 use super::{Lowering, element};
 use crate::layout::spread;
 use crate::thread::{Builder, Kind, Reg, Regs, Resource, Space, Update, Use};
+use crate::{DeviceFeature, Target};
 
 impl Lowering<'_> {
     pub(super) fn indexed_access(&mut self, op: &Op) {
@@ -88,6 +89,10 @@ fn atomic(
     let on_bits =
         dtype.size() >= 4 && !matches!(update.op, AtomicOp::Add | AtomicOp::Min | AtomicOp::Max);
     let on_value = match update.op {
+        AtomicOp::Add if b.target == Target::SpirV && dtype.is_float() => match dtype {
+            Dtype::F32 => b.machine.has(DeviceFeature::Float32AtomicAdd),
+            _ => dtype == Dtype::F64 && b.machine.has(DeviceFeature::Float64AtomicAdd),
+        },
         AtomicOp::Add => dtype.size() >= 4 || dtype == Dtype::F16,
         _ => dtype.size() >= 4 && dtype.is_int(),
     };

@@ -7,7 +7,8 @@ use tile_ir::math::{Arithmetic, Fp8, MathFn};
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, UnaryOp};
 
 use super::words;
-use crate::thread::{Builder, Kind, Reg};
+use crate::Target;
+use crate::thread::{Builder, Kind, Reg, Rough};
 
 /// One lane of `function`, which ignores `y` if it has one operand.
 pub(super) fn apply(b: &mut Builder, function: MathFn, x: Reg, y: Reg) -> Reg {
@@ -31,9 +32,9 @@ pub(super) fn encode(b: &mut Builder, format: Fp8, x: Reg) -> Reg {
 
 /// Flushing subnormals is what makes each of these a single instruction of the hardware.
 fn approximate(a: Floats<'_, '_, false>, function: MathFn, x: Reg, y: Reg) -> Option<Reg> {
-    let unary = |opcode, x| a.pure(Kind::Approximate(opcode), &[x]);
-    let (exp2, log2) = (|x| unary("ex2.approx.ftz", x), |x| unary("lg2.approx.ftz", x));
-    let recip = |x| unary("rcp.approx.ftz", x);
+    let unary = |op, x| a.pure(Kind::Approximate(op), &[x]);
+    let (exp2, log2) = (|x| unary(Rough::Exp2, x), |x| unary(Rough::Log2, x));
+    let recip = |x| unary(Rough::Recip, x);
     let times = |x, factor| a.binary(BinaryOp::Mul, x, a.constant(factor));
     Some(match function {
         MathFn::ExpApprox => exp2(times(x, LOG2_E)),
@@ -41,13 +42,17 @@ fn approximate(a: Floats<'_, '_, false>, function: MathFn, x: Reg, y: Reg) -> Op
         MathFn::SigmoidApprox => recip(a.add(exp2(times(x, -LOG2_E)), a.constant(1.0))),
         MathFn::LnApprox => times(log2(x), LN_2),
         MathFn::Log2Approx => log2(x),
-        MathFn::SinApprox => unary("sin.approx.ftz", x),
-        MathFn::CosApprox => unary("cos.approx.ftz", x),
-        MathFn::TanhApprox => unary("tanh.approx", x),
-        MathFn::RsqrtApprox => unary("rsqrt.approx.ftz", x),
-        MathFn::SqrtApprox => unary("sqrt.approx.ftz", x),
+        // Vulkan promises too little of these.
+        MathFn::SinApprox | MathFn::CosApprox | MathFn::TanhApprox if a.is_for_vulkan() => {
+            return None;
+        }
+        MathFn::SinApprox => unary(Rough::Sin, x),
+        MathFn::CosApprox => unary(Rough::Cos, x),
+        MathFn::TanhApprox => unary(Rough::Tanh, x),
+        MathFn::RsqrtApprox => unary(Rough::Rsqrt, x),
+        MathFn::SqrtApprox => unary(Rough::Sqrt, x),
         MathFn::RecipApprox => recip(x),
-        MathFn::DivApprox => a.pure(Kind::Approximate("div.approx.ftz"), &[x, y]),
+        MathFn::DivApprox => a.pure(Kind::Approximate(Rough::Div), &[x, y]),
         _ => return None,
     })
 }
@@ -63,6 +68,10 @@ impl<const DOUBLE: bool> Floats<'_, '_, DOUBLE> {
         self.0.borrow_mut().pure(kind, operands)
     }
 
+    fn is_for_vulkan(self) -> bool {
+        self.0.borrow().target == Target::SpirV
+    }
+
     fn binary(self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
         self.pure(Kind::Binary(op), &[x, y])
     }
@@ -70,7 +79,7 @@ impl<const DOUBLE: bool> Floats<'_, '_, DOUBLE> {
     /// `x`, or `limit` where `x` is `past` it, which `op` does at once for `f32`.
     fn limited(self, x: Reg, limit: f64, past: CompareOp, op: BinaryOp) -> Reg {
         let limit = self.constant(limit);
-        if DOUBLE {
+        if DOUBLE || self.is_for_vulkan() {
             self.select(self.pure(Kind::Compare(past), &[x, limit]), limit, x)
         } else {
             self.pure(Kind::KeepingNan(op), &[x, limit])

@@ -3,6 +3,7 @@
 mod cast;
 mod channel;
 mod control;
+mod cooperative;
 mod element;
 mod flights;
 mod global;
@@ -61,6 +62,8 @@ struct Lowering<'a> {
     tiles: ValueMap<SmallVec<[Rc<Tile>; 1]>>,
     /// Where the loads that have been fetched ahead, or are resident, lie just now.
     in_shared: FxHashMap<Value, SharedTile>,
+    /// The cooperative matrices of the values that are made as those.
+    matrices: FxHashMap<Value, Vec<Reg>>,
     /// The ways in which threads divide up a tensor; an index into this is a resource's owner.
     ownerships: Vec<(Layout, Vec<Reg>)>,
     rings: Vec<RingEnd>,
@@ -88,6 +91,7 @@ pub(crate) fn lower(plan: &Plan<'_>, stages: usize) -> Lowered<Program> {
         warp: None,
         tiles: plan.kernel.value_map(SmallVec::new()),
         in_shared: FxHashMap::default(),
+        matrices: FxHashMap::default(),
         ownerships: Vec::new(),
         rings: Vec::new(),
         held: FxHashMap::default(),
@@ -127,6 +131,9 @@ impl Lowering<'_> {
             OpKind::Exit => self.exit(),
             OpKind::Scan(axis, reverse) => self.scan(op, axis, reverse),
             OpKind::Sort(axis) => self.sort(op, axis),
+            OpKind::Mma(_) if self.plan.tiling(op.result()).is_some() => {
+                self.cooperative_product(op)
+            }
             _ if self.plan.is_by_warpgroups(op) => {
                 self.start_product(op, self.running == Some(op.result()))
             }

@@ -152,7 +152,7 @@ impl<'a> Lowering<'a> {
     /// Starts to bring what the load `op` reads into `tile`, if `wanted`.
     fn start_fetch(&mut self, op: &Op, tile: &SharedTile, wanted: Reg) {
         let access = self.plan.access(op);
-        let layout = access.order.blocked(self.plan.thread_bits, &[]);
+        let layout = access.order.blocked(self.plan.thread_bits, self.b.machine.lane_bits, &[]);
         let vector = layout.vector(access.order.vector());
         let (axis, lanes, element_bytes) =
             (access.order.fastest, 1 << vector.len(), access.order.element_bytes);

@@ -7,6 +7,7 @@ use super::shared::SharedTile;
 use super::tile::{Tile, is_first_copy, thread_coords};
 use super::window::Bounds;
 use super::{Lowering, words};
+use crate::Target;
 use crate::layout::{Layout, SharedLayout};
 use crate::thread::{Builder, Kind, Reg, Space, Update, Use};
 
@@ -153,13 +154,12 @@ impl Lowering<'_> {
     }
 
     fn table_array(&mut self, id: TableId) -> Array {
-        let address =
-            self.b.input(Kind::TableAddress(id), Dtype::U64, IntFacts::of_type(Dtype::U64));
-        Array {
-            space: Space::ReadOnly,
-            address,
-            dtype: self.kernel[id].dtype,
-            len: self.kernel[id].bits.len(),
-        }
+        let (space, address) = if self.b.target == Target::SpirV {
+            (Space::Table(id), self.b.int(Dtype::U32, 0))
+        } else {
+            let facts = IntFacts::of_type(Dtype::U64);
+            (Space::ReadOnly, self.b.input(Kind::TableAddress(id), Dtype::U64, facts))
+        };
+        Array { space, address, dtype: self.kernel[id].dtype, len: self.kernel[id].bits.len() }
     }
 }

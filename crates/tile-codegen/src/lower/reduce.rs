@@ -6,7 +6,7 @@ use tile_ir::{BinaryOp, Dtype, OpKind, ReduceOp};
 use super::tile::Tile;
 use super::window::Bounds;
 use super::{Lowering, element, words};
-use crate::layout::{Bit, LANE_BITS, Layout};
+use crate::layout::{Bit, Layout};
 use crate::thread::{Builder, Kind, Reg};
 
 /// Up to this many bits' worth of warps' results, a thread reads them all, in one vector.
@@ -24,8 +24,9 @@ impl Lowering<'_> {
     ) -> Tile {
         let on_axis =
             |index: &usize| tile.layout.threads[*index].is_some_and(|bit| bit.axis() == axis);
-        let lanes: Vec<_> = (0..LANE_BITS).filter(on_axis).collect();
-        let warps: Vec<_> = (LANE_BITS..self.plan.thread_bits).filter(on_axis).collect();
+        let lanes: Vec<_> = (0..self.b.machine.lane_bits).filter(on_axis).collect();
+        let warps: Vec<_> =
+            (self.b.machine.lane_bits..self.plan.thread_bits).filter(on_axis).collect();
 
         let b = &mut self.b;
         let combine = |b: &mut Builder, x, y| {

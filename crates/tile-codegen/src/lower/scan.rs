@@ -53,10 +53,13 @@ impl Lowering<'_> {
     fn prefixes(&mut self, scan: &Scan<'_>, items: &Tuples) -> Tuples {
         let layout = items.layout();
         let mut bits = Bit::lowest(scan.axis, bits_for(layout.shape[scan.axis])).peekable();
-        let Some(holder) = bits.peek().map(|&bit| layout.holder(bit)) else {
+        let Some(holder) = bits.peek().map(|&bit| layout.holder(bit, self.b.machine.lane_bits))
+        else {
             return items.remade(layout, |_| scan.identity.clone());
         };
-        let group: Vec<_> = bits.take_while(|&bit| layout.holder(bit) == holder).collect();
+        let group: Vec<_> = bits
+            .take_while(|&bit| layout.holder(bit, self.b.machine.lane_bits) == holder)
+            .collect();
         match holder {
             Holder::Register => self.across_registers(scan, items, &group),
             Holder::Lane => self.across_lanes(scan, items, &group),

@@ -8,6 +8,7 @@ use super::Lowering;
 use super::tile::{Tile, is_first_copy, map_thread_id};
 use super::window::Bounds;
 use super::words::{self, Elements};
+use crate::Target;
 use crate::layout::{Coord, Layout, MatrixRows, SharedLayout, ThreadBits, spread};
 use crate::thread::{BufferId, Builder, Hopper, Kind, Reg, Resource, Space, Use};
 
@@ -144,14 +145,15 @@ impl SharedTile {
     pub fn read(&self, b: &mut Builder, layout: Layout) -> Tile {
         let mut tile = Tile::filled(layout, b.constant(Scalar::from_bits(self.dtype, 0)));
         self.touch(b, Use::Read);
-        match MatrixRows::find(&self.layout.contiguous, self.dtype.size(), &layout) {
+        let matrix = MatrixRows::find(&self.layout.contiguous, self.dtype.size(), &layout);
+        match matrix.filter(|_| b.target != Target::SpirV) {
             Some(matrix) => self.read_matrices(b, &mut tile, &matrix),
             None => self.read_vectors(b, &mut tile, &[0; MAX_RANK]),
         }
         tile
     }
 
-    fn read_vectors(&self, b: &mut Builder, tile: &mut Tile, turn: &Coord) {
+    pub fn read_vectors(&self, b: &mut Builder, tile: &mut Tile, turn: &Coord) {
         let (cursor, bounds) =
             (self.cursor(b, &tile.layout.threads), Bounds::of_shape(b, &tile.layout));
         let vector = tile.layout.vector(self.layout.contiguous.iter().copied());
@@ -180,17 +182,22 @@ impl SharedTile {
         }
     }
 
-    fn has_turn(&self, offset: &Coord, turn: &Coord) -> bool {
+    pub fn has_turn(&self, offset: &Coord, turn: &Coord) -> bool {
         self.layout.turns.iter().all(|bit| bit.is_set(offset) == bit.is_set(turn))
     }
 }
 
 impl Lowering<'_> {
+    /// About the most shared memory to take for a change of layout.
+    pub(super) fn conversion_bytes(&self) -> usize {
+        CONVERSION_BYTES.min(self.b.machine.shared_bytes / 2)
+    }
+
     pub(super) fn convert_layout(&mut self, from: &Tile, dtype: Dtype, layout: Layout) -> Tile {
-        let b = &mut self.b;
+        let (budget, b) = (self.conversion_bytes(), &mut self.b);
         let scratch = SharedTile::new(
             b,
-            SharedLayout::between(&from.layout, &layout, dtype.size(), CONVERSION_BYTES),
+            SharedLayout::between(&from.layout, &layout, dtype.size(), budget),
             dtype,
             1,
         );

@@ -22,7 +22,7 @@ impl Lowering<'_> {
             let falling = (run_bits < bits).then(|| Bit::new(axis, run_bits));
             for bit in (0..run_bits).rev().map(|power| Bit::new(axis, power)) {
                 let layout = keys.layout();
-                if layout.holder(bit) == Holder::Warp {
+                if layout.holder(bit, self.b.machine.lane_bits) == Holder::Warp {
                     let is_spare =
                         |&other: &Bit| layout.in_registers(other) && other.divides(layout.shape);
                     keys = self.convert_tuples(

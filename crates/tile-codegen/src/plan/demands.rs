@@ -55,7 +55,8 @@ impl Plan<'_> {
                     for layout in self.computed_in(op.result()) {
                         for (index, &operand) in op.operands.iter().enumerate() {
                             let is_read_in_place = index == 0 && self.table_of(op).is_some()
-                                || self.feed(op, index).is_some();
+                                || self.feed(op, index).is_some()
+                                || index == 2 && self.stays_in_matrices(operand, op.result());
                             if !is_read_in_place {
                                 self.demand(operand, self.operand_layout(op, index, &layout));
                             }
@@ -74,10 +75,11 @@ impl Plan<'_> {
 
     /// Demands each of `values` in the home of the result that it becomes.
     fn demand_homes(&mut self, values: &[Value], results: &[Value]) {
-        values
-            .iter()
-            .zip(results)
-            .for_each(|(&value, &result)| self.demand(value, self.natural_layout(result)));
+        for (&value, &result) in values.iter().zip(results) {
+            if !self.stays_in_matrices(value, result) {
+                self.demand(value, self.natural_layout(result));
+            }
+        }
     }
 
     fn demand(&mut self, value: Value, layout: Layout) {
@@ -102,7 +104,7 @@ impl Plan<'_> {
                     refusal.get_or_insert(refuse(message).label(label));
                 }
             }
-            if matches!(op.kind, OpKind::Mma(_)) {
+            if matches!(op.kind, OpKind::Mma(_)) && self.tiling(op.result()).is_none() {
                 let product = self.product(op);
                 let steps = product.steps();
                 if steps > MAX_PRODUCT_STEPS {

@@ -126,7 +126,9 @@ impl Plan<'_> {
                     .then_some(Claim { layout, ..claim })
             }),
             OpKind::Mma(_) => Some(Claim {
-                layout: self.product(op).accumulator,
+                layout: self
+                    .tiling(op.result())
+                    .map_or_else(|| self.product(op).accumulator, |tiling| tiling.registers),
                 strength: Strength::Accumulator,
             }),
             OpKind::Reduce(..) => Some(Claim {

@@ -10,6 +10,7 @@ mod access;
 mod channels;
 mod demands;
 mod homes;
+mod matrices;
 mod prefetch;
 mod resident;
 mod scalars;
@@ -17,7 +18,7 @@ mod transfer;
 
 pub(crate) use access::Access;
 pub(crate) use prefetch::Prefetch;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use scalars::Reach;
 use smallvec::SmallVec;
 use tile_ir::facts::{AxisFacts, IntFacts, analyse, analyse_lanes};
@@ -25,7 +26,9 @@ use tile_ir::{Diagnostic, Kernel, Op, OpKind, Shape, TableId, Value, ValueMap};
 pub(crate) use transfer::Transfer;
 
 use crate::Feature;
-use crate::layout::{Layout, MemoryOrder, ProductLayouts, RegisterMap, SharedLayout, TensorCore};
+use crate::layout::{
+    Layout, MemoryOrder, ProductLayouts, RegisterMap, SharedLayout, TensorCore, Tiling,
+};
 use crate::schedule::Settings;
 use channels::Channels;
 use homes::{Claim, Strength};
@@ -37,6 +40,7 @@ pub(crate) struct Plan<'a> {
     pub channels: Channels<'a>,
     pub reaches: ValueMap<Reach>,
     residents: FxHashSet<Value>,
+    tilings: FxHashMap<Value, Tiling>,
     facts: ValueMap<IntFacts>,
     lanes: ValueMap<SmallVec<[AxisFacts; 2]>>,
     /// For each shape and fastest axis, the widest vector that all such accesses allow.
@@ -57,6 +61,7 @@ impl<'a> Plan<'a> {
             channels: Channels::default(),
             reaches: scalars::find_reaches(kernel),
             residents: FxHashSet::default(),
+            tilings: FxHashMap::default(),
             lanes: analyse_lanes(kernel, &facts),
             facts,
             orders: Vec::new(),
@@ -66,6 +71,7 @@ impl<'a> Plan<'a> {
             demands: kernel.value_map(SmallVec::new()),
         };
         kernel.walk(Kernel::BODY, &mut |op| plan.survey(op));
+        plan.find_matrices(Kernel::BODY);
         plan.settle_homes();
         plan.plan_channels();
         plan.gather_demands(Kernel::BODY);
@@ -118,6 +124,13 @@ impl<'a> Plan<'a> {
             }
             OpKind::Reduce(..) | OpKind::Take | OpKind::Histogram(_) => {
                 self.natural_layout(operand)
+            }
+            OpKind::Mma(_) if self.tiling(op.result()).is_some() => {
+                if index == 2 {
+                    *result
+                } else {
+                    self.natural_layout(operand)
+                }
             }
             OpKind::Mma(_) => {
                 let product = self.product(op);
@@ -195,7 +208,11 @@ impl<'a> Plan<'a> {
             .iter()
             .filter(|(shape, _)| *shape == order.shape)
             .map(|&(_, axis)| axis);
-        shared.blocked(self.thread_bits, &reduced.collect::<Vec<_>>())
+        shared.blocked(
+            self.thread_bits,
+            self.settings.machine.lane_bits,
+            &reduced.collect::<Vec<_>>(),
+        )
     }
 
     /// The layout in which `value` is cheapest to have.

@@ -8,7 +8,7 @@ use tile_ir::{AtomicOp, BinaryOp, CompareOp, Dtype, UnaryOp};
 use super::names::{self, Name, bits, storage, value};
 use super::{Printer, SHARED, statement};
 use crate::SlotSource;
-use crate::thread::{Inst, Kind, Reg, Scope, Space, Update};
+use crate::thread::{Inst, Kind, Reg, Rough, Scope, Space, Update};
 
 /// Operands with commas between them. `{:#}` puts braces round more than one.
 pub(super) struct List(SmallVec<[Name; 4]>);
@@ -49,7 +49,7 @@ impl Printer<'_> {
             }
             Kind::Unfused(op) => self.plain(format_args!("{}.rn.{dtype}", op.name()), inst),
             Kind::KeepingNan(op) => self.plain(format_args!("{}.NaN.{dtype}", op.name()), inst),
-            Kind::Approximate(opcode) => self.plain(format_args!("{opcode}.f32"), inst),
+            Kind::Approximate(op) => self.plain(format_args!("{}.f32", approximate(op)), inst),
             Kind::MulWide => self.plain(format_args!("mul.wide.u32"), inst),
             Kind::MulAdd => self.plain(format_args!("fma.rn.{dtype}"), inst),
             Kind::Compare(CompareOp::Ne) if dtype.is_float() => {
@@ -122,6 +122,7 @@ impl Printer<'_> {
                 statement!(self, "barrier.cluster.wait.aligned");
             }
             Kind::Hopper(kind) => self.hopper(kind, inst),
+            Kind::Matrix(_) => unreachable!("PTX has no cooperative matrices"),
             Kind::Touch(..) | Kind::If | Kind::Loop => {
                 unreachable!("{:?} is not one instruction", inst.kind)
             }
@@ -308,6 +309,21 @@ fn unary(op: UnaryOp, dtype: Dtype) -> String {
     }
 }
 
+fn approximate(op: Rough) -> &'static str {
+    match op {
+        Rough::Exp2 => "ex2.approx.ftz",
+        Rough::Log2 => "lg2.approx.ftz",
+        Rough::Recip => "rcp.approx.ftz",
+        Rough::Sin => "sin.approx.ftz",
+        Rough::Cos => "cos.approx.ftz",
+        Rough::Tanh => "tanh.approx",
+        Rough::Rsqrt => "rsqrt.approx.ftz",
+        Rough::Sqrt => "sqrt.approx.ftz",
+        Rough::Div => "div.approx.ftz",
+        Rough::MulAdd => "fma.rn",
+    }
+}
+
 fn binary(op: BinaryOp, dtype: Dtype) -> &'static str {
     match op {
         BinaryOp::Mul if dtype.is_int() => "mul.lo",
@@ -336,7 +352,7 @@ fn rounding(from: Dtype, to: Dtype) -> &'static str {
 fn space_name(space: Space) -> &'static str {
     match space {
         Space::Global => "global",
-        Space::ReadOnly => "global.nc",
+        Space::ReadOnly | Space::Table(_) => "global.nc",
         Space::Shared => "shared",
         Space::Cluster => "shared::cluster",
     }

@@ -4,10 +4,8 @@ use tile_ir::{Dtype, Kernel, Span, TableId};
 
 use super::names::{self, Names};
 use super::{Printer, SHARED};
-use crate::thread::{Kind, Outline, Program};
-use crate::{GpuCode, Schedule, Slot, SlotSource, Target};
-
-const MAP_BYTES: usize = 128;
+use crate::thread::{Kind, MAP_BYTES, Outline, Program};
+use crate::{GpuCode, Schedule, Slot, Target};
 
 pub(crate) fn print(
     kernel: &Kernel,
@@ -15,20 +13,12 @@ pub(crate) fn print(
     target: Target,
     schedule: Schedule,
 ) -> GpuCode {
-    let (mut slots, mut tables, mut version) = (Vec::new(), Vec::new(), target.ptx_version());
+    let (slots, mut tables, mut version) = (program.slots(), Vec::new(), target.ptx_version());
     program.body.walk(&mut |inst| match inst.kind {
-        Kind::Parameter(source @ SlotSource::TensorMap(_)) => {
-            slots.push(Slot { source, bytes: MAP_BYTES })
-        }
-        Kind::Parameter(source) => {
-            slots.push(Slot { source, bytes: program.regs[inst.results[0].index()].dtype.size() })
-        }
         Kind::TableAddress(table) => tables.push(table),
         Kind::Mma(Dtype::E4M3 | Dtype::E5M2) => version = version.max((8, 4)),
         _ => {}
     });
-    // The wide ones go first, so that none needs padding.
-    slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
 
     let mut printer = Printer {
         kernel,

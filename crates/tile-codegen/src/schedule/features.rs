@@ -58,6 +58,8 @@ features! {
     Alternate "alternate" is_hopper,
     /// A tile too large for one block's registers is spread over a cluster, and so read only once.
     Spread "spread" since_hopper,
+    /// Products by Vulkan's cooperative matrices, in place of multiply-adds.
+    Cooperative "cooperative" |target| target == Target::SpirV,
 }
 
 /// A set of [`Feature`]s.

@@ -11,7 +11,8 @@ use tile_ir::{Diagnostic, Mistake, Span};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Schedule {
-    /// Warps of a block that compute: a power of two from 1 to 32.
+    /// Warps of a block that compute: a power of two from 1 to 32. On Vulkan too a warp is 32
+    /// threads, and the count is brought within what the device can run.
     pub warps: Option<usize>,
     /// Copies of each `mma` operand that a loop keeps in shared memory, from 1 to 8. All but one
     /// are being fetched for later iterations.

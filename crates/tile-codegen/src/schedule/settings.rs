@@ -5,6 +5,7 @@ use tile_ir::{Kernel, Op, OpKind, RegionId};
 use super::{Feature, Schedule};
 use crate::Target;
 use crate::layout::{LANE_BITS, TensorCore, WARPGROUP_BITS, bits_for};
+use crate::machine::Machine;
 use crate::plan::Plan;
 
 const WARP: usize = 1 << LANE_BITS;
@@ -19,6 +20,7 @@ const CLUSTER_BLOCKS: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub target: Target,
+    pub machine: Machine,
     pub schedule: Schedule,
     /// The warps that compute; a producer comes on top.
     pub warps: usize,
@@ -28,14 +30,15 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(kernel: &Kernel, target: Target, schedule: Schedule) -> Settings {
+    pub fn new(kernel: &Kernel, target: Target, machine: Machine, schedule: Schedule) -> Settings {
         let mut multiplies = false;
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
         // Products reuse rows and columns, so their blocks run in squarish groups. Other kernels
         // stream, and run in row-major order.
         let group = schedule.group.unwrap_or(if multiplies { 8 } else { 1 });
-        let mut settings = Settings { target, schedule, warps: 0, group, spread: 1 };
-        settings.warps = schedule.warps.unwrap_or_else(|| settings.choose_warps(kernel));
+        let mut settings = Settings { target, machine, schedule, warps: 0, group, spread: 1 };
+        let warps = schedule.warps.unwrap_or_else(|| settings.choose_warps(kernel));
+        settings.warps = (warps * WARP).clamp(1 << machine.lane_bits, machine.max_threads) / WARP;
         settings.spread = settings.choose_spread(kernel);
         settings
     }
@@ -143,9 +146,11 @@ pub(crate) fn choose_stages(plan: &Plan<'_>) -> usize {
     });
     let (streamed, fixed) = plan.tma_bytes();
     let blocks = (8 / plan.settings.warps).clamp(1, 2);
-    let budget = (plan.settings.target.shared_memory() / blocks).saturating_sub(fixed);
+    let budget = (plan.settings.machine.shared_bytes / blocks).saturating_sub(fixed);
     match copied + streamed {
         0 => 1,
+        // Its copies go through registers, and so end before the iteration does.
+        _ if plan.settings.target == Target::SpirV => 2,
         stage => (budget / stage)
             .clamp(2, (BYTES_IN_FLIGHT / stage).clamp(if streamed > 0 { 5 } else { 4 }, 8)),
     }

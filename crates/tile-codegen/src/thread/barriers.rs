@@ -38,7 +38,43 @@ impl Place {
 /// The places used since the last barrier, and whether each was written.
 type Pending = FxHashSet<(Place, bool)>;
 
+/// The memory that a program's barriers must order, on a target where they can order less than all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fence {
+    Shared,
+    /// Tensors too, among the threads of the block.
+    Tensors,
+    /// Tensors too, for other blocks that an atomic update tells of them.
+    Device,
+}
+
+fn fence(program: &Program) -> Fence {
+    let (mut uses, mut in_loops) = (Vec::new(), Vec::new());
+    let note = |uses: &mut Vec<(Place, Use)>, kind| {
+        if let Kind::Touch(resource @ (Resource::AllTensors | Resource::Tensor { .. }), usage) =
+            kind
+        {
+            uses.push((place_of(resource, &[]), usage));
+        }
+    };
+    program.body.walk(&mut |inst| match inst.kind {
+        Kind::Loop => inst.blocks[0].walk(&mut |inner| note(&mut in_loops, inner.kind)),
+        kind => note(&mut uses, kind),
+    });
+    // A use in a loop comes twice, as it can race with itself.
+    uses.append(&mut in_loops);
+    let mut earlier = Pending::default();
+    if uses.iter().any(|(place, _)| *place == Place::AllTensors) {
+        Fence::Device
+    } else if uses.into_iter().any(|(place, usage)| touch(&mut earlier, place, usage)) {
+        Fence::Tensors
+    } else {
+        Fence::Shared
+    }
+}
+
 pub(super) fn place_barriers(program: &mut Program) {
+    program.fence = fence(program);
     let (mut pending, scope) = (Pending::default(), program.outline.barrier);
     // Another block's shared memory cannot be written until that block has started.
     if scope == Scope::Cluster {

@@ -10,9 +10,10 @@ use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, Span};
 
 use super::{
-    Block, Buffer, BufferId, Inst, Kind, Outline, Program, Reg, RegType, Regs, register_type,
+    Block, Buffer, BufferId, Fence, Inst, Kind, Outline, Program, Reg, RegType, Regs, register_type,
 };
 use crate::layout::bits_for;
+use crate::machine::Machine;
 use crate::schedule::Settings;
 use crate::{Features, Target, TensorMap};
 
@@ -38,6 +39,7 @@ pub(crate) struct Builder {
     /// The span that new instructions get.
     pub span: Span,
     pub target: Target,
+    pub machine: Machine,
     /// How many blocks act as one.
     pub spread: usize,
     regs: Vec<RegInfo>,
@@ -59,13 +61,14 @@ impl Builder {
             buffers: Vec::new(),
             threads: settings.block_threads(),
             target: settings.target,
+            machine: settings.machine,
             spread: settings.spread,
         }
     }
 
     pub fn finish(mut self, outline: Outline, maps: Vec<TensorMap>, features: Features) -> Program {
         let (body, regs) = (self.close(&[]), self.regs.iter().map(|info| info.ty).collect());
-        Program { body, regs, buffers: self.buffers, outline, maps, features }
+        Program { body, regs, buffers: self.buffers, outline, maps, features, fence: Fence::Device }
     }
 
     /// How many registers have been defined, as a measure of the code so far.

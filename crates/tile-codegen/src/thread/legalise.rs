@@ -1,8 +1,9 @@
-//! Makes the instructions that Turing lacks out of ones that it has.
+//! Makes the instructions that Turing and Vulkan lack out of ones that they have.
 
 use tile_ir::{BinaryOp, CompareOp, Dtype};
 
 use super::{Builder, Kind, Reg};
+use crate::Target;
 
 impl Builder {
     /// What takes the place of a pure instruction that the target does not have.
@@ -36,6 +37,7 @@ impl Builder {
                 let has_nan = self.binary(BinaryOp::Or, x_is_nan, y_is_nan);
                 self.select(has_nan, sum, chosen)
             }
+            _ if self.target == Target::SpirV => return self.for_vulkan(kind, operands),
             _ => return None,
         })
     }

@@ -10,16 +10,23 @@ mod builder;
 mod fold;
 mod hopper;
 mod legalise;
+mod matrix;
+mod portable;
 mod tidy;
 
+pub(crate) use barriers::Fence;
 pub(crate) use builder::Builder;
 pub(crate) use hopper::{Hopper, WarpgroupProduct};
+pub(crate) use matrix::{Lines, Matrix, MatrixType, Part};
 use smallvec::SmallVec;
 use tile_ir::{
     AtomicOp, BinaryOp, CompareOp, Dtype, Ordering, ParamId, Scalar, Span, TableId, UnaryOp,
 };
 
-use crate::{Features, SlotSource, TensorMap};
+use crate::{Features, Slot, SlotSource, TensorMap};
+
+/// The size of a tensor map.
+pub(crate) const MAP_BYTES: usize = 128;
 
 /// A value that each thread has its own copy of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,6 +65,8 @@ pub(crate) enum Space {
     Shared,
     /// The shared memory of any block in the cluster.
     Cluster,
+    /// A table, on a target where it has no address: counted from its start.
+    Table(TableId),
 }
 
 /// The threads that meet at a barrier.
@@ -118,6 +127,22 @@ pub(crate) enum Use {
     Landed,
 }
 
+/// A float instruction that is only as precise as the hardware makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Rough {
+    Exp2,
+    Log2,
+    Recip,
+    Sin,
+    Cos,
+    Tanh,
+    Rsqrt,
+    Sqrt,
+    Div,
+    /// It may round twice.
+    MulAdd,
+}
+
 /// What an instruction does. Operands are listed in brackets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -140,8 +165,8 @@ pub(crate) enum Kind {
     Unfused(BinaryOp),
     /// `[x, y]`: the `Min` or `Max` of two `f32`, which is NaN if either is.
     KeepingNan(BinaryOp),
-    /// `[x]` or `[x, y]`: the approximate instruction on `f32` that has this opcode.
-    Approximate(&'static str),
+    /// `[x..]`
+    Approximate(Rough),
     /// `[x, y]`: the `u64` product of two `u32`.
     MulWide,
     /// `[x, y, z]`
@@ -213,6 +238,7 @@ pub(crate) enum Kind {
     Touch(Resource, Use),
     Barrier(Scope),
     Hopper(Hopper),
+    Matrix(Matrix),
     /// Ends the thread.
     Exit,
 
@@ -229,7 +255,10 @@ impl Kind {
         use Kind::{
             Assign, Atomic, Barrier, Commit, CopyAsync, Exit, Hopper, If, Loop, Store, Touch, Wait,
         };
-        let writes = matches!(self, Assign | Store { .. } | CopyAsync { .. } | Atomic(_));
+        let writes = matches!(
+            self,
+            Assign | Store { .. } | CopyAsync { .. } | Atomic(_) | Kind::Matrix(Matrix::Store(_))
+        );
         writes
             || matches!(
                 self,
@@ -280,6 +309,7 @@ pub(crate) struct Program {
     pub outline: Outline,
     pub maps: Vec<TensorMap>,
     pub features: Features,
+    pub fence: Fence,
 }
 
 impl Program {
@@ -290,6 +320,22 @@ impl Program {
         barriers::settle_turns(self);
         tidy::remove_dead_code(self);
         tidy::sink_shared_loads(self);
+    }
+
+    /// The parameters that it reads. The wide ones go first, so that none needs padding.
+    pub fn slots(&self) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        self.body.walk(&mut |inst| match inst.kind {
+            Kind::Parameter(source @ SlotSource::TensorMap(_)) => {
+                slots.push(Slot { source, bytes: MAP_BYTES })
+            }
+            Kind::Parameter(source) => {
+                slots.push(Slot { source, bytes: self.regs[inst.results[0].index()].dtype.size() })
+            }
+            _ => {}
+        });
+        slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
+        slots
     }
 
     pub fn buffer(&self, id: BufferId) -> &Buffer {

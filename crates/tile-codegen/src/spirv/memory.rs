@@ -1,0 +1,278 @@
+//! Loads, stores, atomic updates and barriers.
+//!
+//! Tensors are reached through pointers made from their addresses. Shared memory is one array for
+//! each size of access, all overlaid, if the device can lay it out. Otherwise it is one array of
+//! words, as a table is. Where parts of a word cannot be reached, they are cut out of it.
+
+use rspirv::dr::Operand;
+use rspirv::spirv::{MemoryAccess, MemorySemantics, Op, Scope, StorageClass, Word};
+use tile_ir::{AtomicOp, Dtype, Ordering, Scalar};
+
+use super::types::Type;
+use super::variables::Variable;
+use super::{Typed, Writer};
+use crate::DeviceFeature;
+use crate::thread::{Fence, Inst, Reg, Space, Update};
+
+pub(super) const WORD: usize = 4;
+
+impl Writer<'_> {
+    pub(super) fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
+        let results = self.if_wanted(inst, |this| {
+            let address = this.address(inst.operands[1], offset);
+            let words = this.read(space, address, bytes);
+            match this.dtype(inst.results[0]) {
+                Dtype::U64 => words.chunks(2).map(|halves| this.join(halves)).collect(),
+                _ => words,
+            }
+        });
+        self.define(&inst.results, results);
+    }
+
+    pub(super) fn store(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
+        self.if_wanted(inst, |this| {
+            let (address, mut words) = (this.address(inst.operands[1], offset), Vec::new());
+            for &reg in &inst.operands[2..] {
+                let id = this.id(reg);
+                if this.dtype(reg) == Dtype::U64 {
+                    let (pair, word) = (this.unit(8), this.unit(WORD));
+                    let both = this.op(Op::Bitcast, pair, &[id]);
+                    words.extend([0, 1].map(|half| this.part(both, word, half)));
+                } else {
+                    words.push(id);
+                }
+            }
+            this.write(space, address, bytes, &words);
+            Vec::new()
+        });
+    }
+
+    pub(super) fn atomic(&mut self, update: Update, inst: &Inst) {
+        let dtype = self.dtype(inst.results[0]);
+        match dtype {
+            Dtype::F32 => self.need(DeviceFeature::Float32AtomicAdd),
+            Dtype::F64 => self.need(DeviceFeature::Float64AtomicAdd),
+            _ if dtype.size() == 8 => self.need(DeviceFeature::Int64Atomics),
+            _ => {}
+        }
+        let old = self.if_wanted(inst, |this| {
+            let address = this.address(inst.operands[1], 0);
+            // SPIR-V has the new value before the expected one.
+            let values: Vec<_> = inst.operands[2..].iter().rev().map(|&reg| this.id(reg)).collect();
+            vec![this.update(update, dtype, address, &values)]
+        });
+        self.define(&inst.results, old);
+    }
+
+    pub(super) fn barrier(&mut self) {
+        let (scope, tensors) = match self.program.fence {
+            Fence::Shared => (Scope::Workgroup, MemorySemantics::empty()),
+            Fence::Tensors => (Scope::Workgroup, MemorySemantics::UNIFORM_MEMORY),
+            Fence::Device => (Scope::Device, MemorySemantics::UNIFORM_MEMORY),
+        };
+        let semantics = semantics(Ordering::AcqRel, MemorySemantics::WORKGROUP_MEMORY | tensors);
+        let operands = [Scope::Workgroup as u32, scope as u32, semantics].map(|x| self.word(x));
+        self.append(Op::ControlBarrier, None, operands.map(Operand::IdRef).into());
+    }
+
+    /// The results that `access` gives if the predicate of `inst` holds, else zeros.
+    fn if_wanted(
+        &mut self,
+        inst: &Inst,
+        access: impl FnOnce(&mut Self) -> Vec<Word>,
+    ) -> Vec<Typed> {
+        let zero = inst.results.first().map(|&result| {
+            let dtype = self.dtype(result);
+            Typed { id: self.constant(Scalar::from_bits(dtype, 0)), ty: self.type_of(dtype) }
+        });
+        let zeros: Vec<_> = inst.results.iter().flat_map(|_| zero).collect();
+        self.choose(
+            inst.operands[0],
+            |this| {
+                access(this)
+                    .into_iter()
+                    .zip(&zeros)
+                    .map(|(id, &zero)| Typed { id, ..zero })
+                    .collect()
+            },
+            |_| zeros.clone(),
+        )
+    }
+
+    fn address(&mut self, base: Reg, offset: i32) -> Address {
+        let base = Address { id: self.id(base), dtype: self.dtype(base) };
+        self.adjusted(base, Op::IAdd, offset.into())
+    }
+
+    fn adjusted(&mut self, address: Address, op: Op, constant: i128) -> Address {
+        if constant == 0 {
+            return address;
+        }
+        let (ty, y) =
+            (self.type_of(address.dtype), self.constant(Scalar::from_int(address.dtype, constant)));
+        Address { id: self.op(op, ty, &[address.id, y]), ..address }
+    }
+
+    /// The words of `bytes` bytes, with zeros above if they are fewer than a word.
+    pub(super) fn read(&mut self, space: Space, address: Address, bytes: usize) -> Vec<Word> {
+        let word = self.unit(WORD);
+        if self.moves_at_once(space, bytes) {
+            let (ty, pointer) = (self.unit(bytes), self.pointer(space, address, bytes));
+            let operands = [Operand::IdRef(pointer)].into_iter().chain(access(space, bytes));
+            let value = self.append(Op::Load, Some(ty), operands.collect());
+            return match bytes {
+                ..WORD => vec![self.op(Op::UConvert, word, &[value])],
+                WORD => vec![value],
+                _ => (0..bytes / WORD).map(|index| self.part(value, word, index as u32)).collect(),
+            };
+        }
+        if bytes < WORD {
+            let (aligned, first) = self.within_word(address);
+            let (whole, bits) = (self.read(space, aligned, WORD)[0], self.word(8 * bytes as u32));
+            return vec![self.op(Op::BitFieldUExtract, word, &[whole, first, bits])];
+        }
+        let each = |offset: usize| {
+            let address = self.adjusted(address, Op::IAdd, offset as i128);
+            self.read(space, address, WORD)[0]
+        };
+        (0..bytes).step_by(WORD).map(each).collect()
+    }
+
+    fn write(&mut self, space: Space, address: Address, bytes: usize, words: &[Word]) {
+        if self.moves_at_once(space, bytes) {
+            let (ty, pointer) = (self.unit(bytes), self.pointer(space, address, bytes));
+            let value = match bytes {
+                ..WORD => self.op(Op::UConvert, ty, words),
+                WORD => words[0],
+                _ => self.op(Op::CompositeConstruct, ty, words),
+            };
+            let operands =
+                [pointer, value].map(Operand::IdRef).into_iter().chain(access(space, bytes));
+            self.append(Op::Store, None, operands.collect());
+        } else if bytes < WORD {
+            // Other threads may be writing the rest of the word.
+            let ((aligned, first), bits) = (self.within_word(address), self.word(8 * bytes as u32));
+            let (word, zeros, ones) = (self.unit(WORD), self.word(0), self.word(u32::MAX));
+            for (op, around, part) in
+                [(AtomicOp::And, ones, zeros), (AtomicOp::Or, zeros, words[0])]
+            {
+                let operand = self.op(Op::BitFieldInsert, word, &[around, part, first, bits]);
+                let update = Update { space, op, ordering: Ordering::Relaxed };
+                self.update(update, Dtype::U32, aligned, &[operand]);
+            }
+        } else {
+            for (index, &word) in words.iter().enumerate() {
+                let address = self.adjusted(address, Op::IAdd, (index * WORD) as i128);
+                self.write(space, address, WORD, &[word]);
+            }
+        }
+    }
+
+    fn update(&mut self, update: Update, dtype: Dtype, address: Address, values: &[Word]) -> Word {
+        let (Update { space, op, ordering }, ty) = (update, self.type_of(dtype));
+        let (pointer, scope) = match space {
+            Space::Shared => (self.pointer(space, address, WORD), Scope::Workgroup),
+            _ => (self.global_pointer(address, ty), Scope::Device),
+        };
+        let ordered = |ordering| semantics(ordering, MemorySemantics::UNIFORM_MEMORY);
+        let mut operands = vec![pointer, self.word(scope as u32), self.word(ordered(ordering))];
+        if op == AtomicOp::CompareExchange {
+            let acquires = matches!(ordering, Ordering::Acquire | Ordering::AcqRel);
+            let on_failure = if acquires { Ordering::Acquire } else { Ordering::Relaxed };
+            operands.push(self.word(ordered(on_failure)));
+        }
+        self.op(atomic_opcode(op, dtype), ty, &[&operands, values].concat())
+    }
+
+    /// The address of the word that holds a byte, and that byte's first bit in it.
+    fn within_word(&mut self, address: Address) -> (Address, Word) {
+        let word = self.unit(WORD);
+        let low = match address.dtype {
+            Dtype::U64 => self.op(Op::UConvert, word, &[address.id]),
+            _ => address.id,
+        };
+        let byte = self.with(Op::BitwiseAnd, low, WORD as u32 - 1);
+        let aligned = self.adjusted(address, Op::BitwiseAnd, -(WORD as i128));
+        (aligned, self.with(Op::ShiftLeftLogical, byte, 3))
+    }
+
+    /// Whether one instruction can move this many bytes.
+    fn moves_at_once(&mut self, space: Space, bytes: usize) -> bool {
+        use DeviceFeature::{Int8, Int16, Shared8, Shared16, SharedLayout, Storage8, Storage16};
+        match (space, bytes) {
+            (_, WORD) => true,
+            (Space::Table(_), _) => false,
+            (Space::Shared, 1) => self.take(&[SharedLayout, Shared8, Int8]),
+            (Space::Shared, 2) => self.take(&[SharedLayout, Shared16, Int16]),
+            (Space::Shared, _) => self.take(&[SharedLayout]),
+            (_, 1) => self.take(&[Storage8]),
+            (_, 2) => self.take(&[Storage16]),
+            _ => true,
+        }
+    }
+
+    pub(super) fn pointer(&mut self, space: Space, address: Address, bytes: usize) -> Word {
+        let unit = self.unit(bytes);
+        let (array, class) = match space {
+            Space::Shared => (Variable::Shared(bytes), StorageClass::Workgroup),
+            Space::Table(table) => (Variable::Table(table), StorageClass::Private),
+            _ => return self.global_pointer(address, unit),
+        };
+        let (ty, mut chain) = (self.ty(Type::Pointer(class, unit)), vec![self.variable(array)]);
+        if space == Space::Shared && self.machine.has(DeviceFeature::SharedLayout) {
+            chain.push(self.word(0));
+        }
+        chain.push(self.adjusted(address, Op::ShiftRightLogical, bytes.ilog2().into()).id);
+        self.op(Op::AccessChain, ty, &chain)
+    }
+
+    fn global_pointer(&mut self, address: Address, pointee: Word) -> Word {
+        let ty = self.ty(Type::Pointer(StorageClass::PhysicalStorageBuffer, pointee));
+        self.op(Op::ConvertUToPtr, ty, &[address.id])
+    }
+}
+
+/// A `u64` device address, or a `u32` count of bytes into shared memory or a table.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub id: Word,
+    pub dtype: Dtype,
+}
+
+/// The memory operands of a load or a store. Barriers order only accesses that are not private.
+pub(super) fn access(space: Space, bytes: usize) -> Vec<Operand> {
+    let (aligned, seen) = (MemoryAccess::ALIGNED, MemoryAccess::NON_PRIVATE_POINTER);
+    match space {
+        Space::Table(_) => Vec::new(),
+        Space::Shared => vec![seen.into()],
+        Space::ReadOnly => vec![aligned.into(), (bytes as u32).into()],
+        _ => vec![(aligned | seen).into(), (bytes as u32).into()],
+    }
+}
+
+fn semantics(ordering: Ordering, memory: MemorySemantics) -> u32 {
+    use MemorySemantics as M;
+    let order = match ordering {
+        Ordering::Relaxed => return 0,
+        Ordering::Acquire => M::ACQUIRE | M::MAKE_VISIBLE,
+        Ordering::Release => M::RELEASE | M::MAKE_AVAILABLE,
+        Ordering::AcqRel => M::ACQUIRE_RELEASE | M::MAKE_VISIBLE | M::MAKE_AVAILABLE,
+    };
+    (order | memory).bits()
+}
+
+fn atomic_opcode(op: AtomicOp, dtype: Dtype) -> Op {
+    match op {
+        AtomicOp::Add if dtype.is_float() => Op::AtomicFAddEXT,
+        AtomicOp::Add => Op::AtomicIAdd,
+        AtomicOp::Min if dtype.is_signed_int() => Op::AtomicSMin,
+        AtomicOp::Min => Op::AtomicUMin,
+        AtomicOp::Max if dtype.is_signed_int() => Op::AtomicSMax,
+        AtomicOp::Max => Op::AtomicUMax,
+        AtomicOp::And => Op::AtomicAnd,
+        AtomicOp::Or => Op::AtomicOr,
+        AtomicOp::Xor => Op::AtomicXor,
+        AtomicOp::Exchange => Op::AtomicExchange,
+        AtomicOp::CompareExchange => Op::AtomicCompareExchange,
+    }
+}
