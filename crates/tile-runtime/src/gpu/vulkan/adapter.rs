@@ -108,6 +108,8 @@ impl Listed {
             shared_bytes: limits.max_compute_shared_memory_size as usize,
             push_constant_bytes: limits.max_push_constants_size as usize,
             features,
+            // NVIDIA's GPUs have no multiply-add but the fused one.
+            fuses_multiply_add: properties.v12.driver_id == vk::DriverId::NVIDIA_PROPRIETARY,
             matrices,
         };
         let largest_allocation =
