@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::bench::{BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, Work};
+use crate::bench::{
+    BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, OWN_SM_80, Platform, Work,
+};
+use crate::job::Verdict;
 use crate::report::{Record, Report};
 
 /// One benchmark at one size.
@@ -34,7 +37,7 @@ pub struct Entry {
 #[derive(Serialize)]
 pub struct Target {
     pub wanted: String,
-    pub share_of_copy: Option<f64>,
+    pub share: Option<f64>,
     /// Unknown without the times.
     pub met: Option<bool>,
 }
@@ -61,32 +64,40 @@ fn figure(
     let record = |job: &str| report.find(benchmark.stage, &format!("{}/{job}", benchmark.name));
     let own_record = record(case.size);
     let ours = entry(OURS, own_record, case);
-    let peers = benchmark.peers(report.machine.is_cpu());
+    let platform = report.machine.platform();
+    let peers = benchmark.peers(platform);
     own_record.or(peers.iter().find_map(|peer| record(peer)))?;
     let peers = peers.iter().map(|&peer| {
-        let in_python = benchmark.python_peers(report.machine.is_cpu()).any(|it| it == peer);
+        let in_python = benchmark.python_peers(platform).any(|it| it == peer);
         let entry = entry(peer, if in_python { record(peer) } else { own_record }, case);
         Entry {
             ratio: entry.seconds.zip(ours.seconds).map(|(theirs, ours)| theirs / ours),
             ..entry
         }
     });
-    let peers = peers.collect();
+    let peers: Vec<Entry> = peers.collect();
     let rate = ours.seconds.and_then(|seconds| match (benchmark.work)(case.dims) {
         Work::Bytes(bytes) => Some((bytes as f64 / seconds / 1e9, "GB/s")),
         Work::Flops(flops) => Some((flops as f64 / seconds / 1e9, "GFLOP/s")),
         Work::Latency => None,
     });
+    let share_of = |what: &str, least: f64, share: Option<f64>| {
+        let wanted = format!("{:.0}% of {what}", 100.0 * least);
+        Some(Target { wanted, share, met: share.map(|share| share >= least) })
+    };
     let target = benchmark.goal.and_then(|goal| match goal {
-        Goal::ShareOfCopy(_) if report.machine.is_cpu() || case.size == "small" => None,
-        Goal::ShareOfCopy(least) => {
-            let share_of_copy = rate.zip(copy).map(|((rate, _), copy)| rate / copy);
-            let wanted = format!("{:.0}% of copy", 100.0 * least);
-            Some(Target { wanted, share_of_copy, met: share_of_copy.map(|share| share >= least) })
+        Goal::ShareOfCopy { .. } if platform == Platform::Cpu || case.size == "small" => None,
+        Goal::ShareOfCopy { cuda, vulkan } => {
+            let least = if platform == Platform::Vulkan { vulkan } else { cuda };
+            share_of("copy", least, rate.zip(copy).map(|((rate, _), copy)| rate / copy))
+        }
+        Goal::ShareOfSm80(least) => {
+            let peer = peers.iter().find(|peer| peer.by == OWN_SM_80 && case.size == "large")?;
+            share_of(OWN_SM_80, least, peer.ratio)
         }
         Goal::UnderSeconds(most) => Some(Target {
             wanted: format!("under {} ms", 1e3 * most),
-            share_of_copy: None,
+            share: None,
             met: ours.seconds.map(|seconds| seconds < most),
         }),
     });
@@ -102,7 +113,8 @@ fn entry(by: &'static str, record: Option<&Record>, case: &Case) -> Entry {
         .min_by(|a, b| seconds(a).total_cmp(&seconds(b)));
     Entry {
         by,
-        status: record.map_or("not run", |record| record.verdict.words()),
+        status: (record.filter(|record| best.is_some() || record.verdict != Verdict::Passed))
+            .map_or("not run", |record| record.verdict.words()),
         seconds: best.and_then(|best| best.seconds),
         ratio: None,
         tiling: best.map(|best| best.tiling.clone()).unwrap_or_default(),

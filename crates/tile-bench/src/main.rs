@@ -41,7 +41,7 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         witnesses: Option<PathBuf>,
     },
-    /// Runs a kit on TILE_DEVICE, or else on cuda:0. This is what run.sh does.
+    /// Runs a kit on TILE_DEVICE, or else on cuda:0 and then on vulkan:0. This is what run.sh does.
     RunKit {
         /// The kit's folder.
         #[arg(long, value_name = "DIR")]
@@ -101,17 +101,31 @@ fn run_benchmarks(options: Options) -> Result<ExitCode> {
     let home = env!("CARGO_MANIFEST_DIR").into();
     let mut session = Session::start(home, Manifest::of_checkout(), "", out, options)?;
     session.run(&Stage::BENCHMARKS, false)?;
-    Ok(conclude(&session.report))
+    Ok(conclude([&session.report]))
 }
 
 fn run_kit(kit: PathBuf, stages: &[Stage], resume: bool, options: Options) -> Result<ExitCode> {
     let out = options.out().unwrap_or_else(|| kit.join("results"));
-    let manifest = Manifest::read(&kit)?;
-    // Falling back to the CPU would pass every test and prove nothing.
-    let mut session = Session::start(kit, manifest, "cuda", out, options)?;
-    session.continue_report()?;
-    session.run(stages, resume)?;
-    Ok(conclude(&session.report))
+    let start = |device, out| {
+        Session::start(kit.clone(), Manifest::read(&kit)?, device, out, options.clone())
+    };
+    // Falling back to the CPU, or to a software driver, would pass every test and prove nothing.
+    let mut sessions = vec![start("cuda", out.clone())?];
+    let mut absence = None;
+    if session::variable("TILE_DEVICE").is_none() {
+        match start("vulkan", out.join("vulkan")) {
+            Ok(vulkan) if !vulkan.report.machine.simulated => sessions.push(vulkan),
+            Ok(vulkan) => absence = Some(format!("{} is software", vulkan.report.machine.device)),
+            Err(error) => absence = Some(format!("{error:#}")),
+        }
+    }
+    for session in &mut sessions {
+        session.continue_report()?;
+        session.run(stages, resume)?;
+    }
+    let status = conclude(sessions.iter().map(|session| &session.report));
+    absence.inspect(|reason| println!("Nothing ran on Vulkan: {reason}"));
+    Ok(status)
 }
 
 fn merge(out: &Path, reports: &[PathBuf]) -> Result<ExitCode> {
@@ -120,10 +134,14 @@ fn merge(out: &Path, reports: &[PathBuf]) -> Result<ExitCode> {
         merged.merge(Report::read(path)?).with_context(|| format!("cannot merge {path:?}"))?;
     }
     merged.save(out)?;
-    Ok(conclude(&merged))
+    Ok(conclude([&merged]))
 }
 
-fn conclude(report: &Report) -> ExitCode {
-    print!("\n{}", table::Table(report));
-    if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+fn conclude<'a>(reports: impl IntoIterator<Item = &'a Report>) -> ExitCode {
+    let mut passed = true;
+    for report in reports {
+        print!("\n{}", table::Table(report));
+        passed &= report.passed();
+    }
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

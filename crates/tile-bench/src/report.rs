@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tile_kernel::Device;
 
-use crate::bench::{Measurement, Scale};
+use crate::bench::{Measurement, Platform, Scale};
 use crate::figure::{Figure, figures};
 use crate::job::Verdict;
 use crate::kit::Manifest;
@@ -51,8 +51,8 @@ impl Machine {
         self.device.split(' ').next().unwrap_or_default()
     }
 
-    pub fn is_cpu(&self) -> bool {
-        self.device == Device::cpu().name()
+    pub fn platform(&self) -> Platform {
+        Platform::of(&self.device)
     }
 }
 

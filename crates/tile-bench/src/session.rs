@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
-use crate::bench::{Measurement, Scale};
+use crate::bench::{Measurement, Platform, Scale};
 use crate::job::{Job, Kind, Verdict};
 use crate::kit::Manifest;
 use crate::report::{Machine, Record, Report};
@@ -18,7 +18,7 @@ use crate::stage::Stage;
 /// Peers and fuzz tests compile many kernels, and get this many timeouts.
 const LONG_JOB: u32 = 4;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Options {
     /// Runs only the jobs whose names contain this.
     #[arg(long, value_name = "TEXT", default_value = "")]
@@ -51,7 +51,7 @@ impl Options {
     }
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
@@ -83,7 +83,7 @@ impl Session {
         let machine: Machine = serde_json::from_str(&description)?;
         let scale = match &machine {
             _ if options.rehearse || machine.simulated || !build.optimised => Scale::Rehearsal,
-            machine if machine.is_cpu() => Scale::Cpu,
+            machine if machine.platform() == Platform::Cpu => Scale::Cpu,
             _ => Scale::Gpu,
         };
         Ok(Session { home, program, options, report: Report::new(build, machine, scale), out })

@@ -84,7 +84,7 @@ fn benchmark_jobs(session: &Session, benchmark: &Benchmark) -> Vec<Job> {
         command.args(["measure", benchmark.name, case.size, &scale]);
         Job { name: format!("{}/{}", benchmark.name, case.size), kind: Kind::Own, command }
     });
-    let peers = benchmark.python_peers(machine.is_cpu()).map(|peer| {
+    let peers = benchmark.python_peers(machine.platform()).map(|peer| {
         let mut command = Command::new(&session.options.python);
         command.arg("-B").arg(session.home.join("peers/run.py"));
         command.arg(benchmark.request(peer, machine, scale).to_string());

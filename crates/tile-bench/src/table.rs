@@ -98,8 +98,8 @@ fn result(entry: &Entry) -> String {
     }
 }
 
-fn target(Target { wanted, share_of_copy, met }: &Target) -> String {
-    let share = share_of_copy.map(|share| format!(" at {:.1}%", 100.0 * share)).unwrap_or_default();
+fn target(Target { wanted, share, met }: &Target) -> String {
+    let share = share.map(|share| format!(" at {:.1}%", 100.0 * share)).unwrap_or_default();
     let outcome = met.map_or("not measured", |met| if met { "met" } else { "MISSED" });
     format!("{wanted}: {outcome}{share}")
 }

@@ -98,30 +98,56 @@ fn a_rehearsal_has_no_times_and_names_its_missing_peers() {
     assert_eq!(report["records"][0]["measurements"][0]["by"], "tile-kernel");
 }
 
-#[test]
-fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
-    let record = |name: &str, by: &str, times: &[f64]| {
-        let measurements =
-            times.iter().map(|s| serde_json::json!({"size": "large", "by": by, "seconds": s}));
+/// The table of a report whose jobs, each a stage and a name, have these contenders' times.
+fn table_of(device: &str, jobs: &[(&str, &str, &[(&str, f64)])]) -> String {
+    let records = jobs.iter().map(|(stage, name, times)| {
+        let measurements = times
+            .iter()
+            .map(|(by, s)| serde_json::json!({"size": "large", "by": by, "seconds": s}));
         serde_json::json!({
-            "stage": "memory", "name": name, "verdict": "passed", "seconds": 1,
+            "stage": stage, "name": name, "verdict": "passed", "seconds": 1,
             "measurements": Vec::from_iter(measurements),
         })
-    };
+    });
     let made_up = serde_json::json!({
         "build": serde_json::from_str::<Value>(MANIFEST).unwrap(),
-        "machine": {"device": "cuda:0 (made up)", "simulated": false, "threads": 1},
+        "machine": {"device": device, "simulated": false, "threads": 1},
         "scale": "gpu",
-        "records": [
-            record("copy/large", "tile-kernel", &[1.0]),
-            record("vector_add/large", "tile-kernel", &[3.0, 1.5]),
-            record("softmax/large", "tile-kernel", &[1.25]),
-            record("softmax/Triton", "Triton", &[2.5, 4.0]),
-        ],
+        "records": Vec::from_iter(records),
     });
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.json"), made_up.to_string()).unwrap();
-    let (_, text) = tile_bench(folder.path(), "", "merge --out . in.json");
+    tile_bench(folder.path(), "", "merge --out . in.json").1
+}
+
+#[test]
+fn a_vulkan_device_has_its_own_targets() {
+    let text = table_of(
+        "vulkan:0 (made up)",
+        &[
+            ("memory", "copy/large", &[("tile-kernel", 0.875)]),
+            ("memory", "softmax/large", &[("tile-kernel", 1.0)]),
+            ("matmul", "matmul_f16/large", &[("tile-kernel", 4.0), ("own sm_80", 3.0)]),
+            ("matmul", "matmul_bf16/large", &[("tile-kernel", 4.0)]),
+        ],
+    );
+    for words in ["85% of copy: met at 87.5%", "80% of own sm_80: MISSED at 75.0%", "sm_80 not run"]
+    {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
+    let text = table_of(
+        "cuda:0 (made up)",
+        &[
+            ("memory", "copy/large", &[("tile-kernel", 1.0)]),
+            ("memory", "vector_add/large", &[("tile-kernel", 3.0), ("tile-kernel", 1.5)]),
+            ("memory", "softmax/large", &[("tile-kernel", 1.25)]),
+            ("memory", "softmax/Triton", &[("Triton", 2.5), ("Triton", 4.0)]),
+        ],
+    );
     assert!(text.contains("90% of copy: met at 100.0%"), "{text}");
     assert!(text.contains("90% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
 }

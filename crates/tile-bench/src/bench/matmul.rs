@@ -8,10 +8,18 @@ use tile_kernel::{Float, bf16, f16, launch};
 
 use super::check::{Expected, Tolerance};
 use super::trial::{Trial, with_tile};
-use super::{Benchmark, Lineup, Tiling, Work};
+use super::{Benchmark, Goal, Lineup, OWN_SM_80, Tiling, Work};
 use crate::stage::Stage;
 
 const GPU_PEERS: &[&str] = &["cuBLAS", "Triton"];
+/// These leave the stages to the compiler, since a Vulkan device may have as little as 32 KiB.
+const VULKAN_TILINGS: &[Tiling] = &[
+    Tiling::of(&[128, 128, 64]),
+    Tiling::of(&[128, 128, 32]),
+    Tiling::of(&[128, 128, 32]).warps(8),
+    Tiling::of(&[128, 256, 32]).warps(8),
+    Tiling::of(&[64, 64, 32]),
+];
 const CPU_TILINGS: &[Tiling] = &[Tiling::of(&[128, 128, 64]), Tiling::of(&[256, 256, 128])];
 
 /// Dimensions are M, N and K. Every tiling fits in the 99 KiB of shared memory that any target has.
@@ -28,7 +36,7 @@ pub const F16: Benchmark = Benchmark {
     shapes: |dims| vec![vec![dims[0], dims[2]], vec![dims[2], dims[1]], vec![dims[0], dims[1]]],
     work: |dims| Work::Flops(2 * dims.iter().product::<usize>()),
     tolerance: tolerance::<f16>,
-    goal: None,
+    goal: Some(Goal::ShareOfSm80(0.8)),
     gpu: Lineup {
         tilings: &[
             Tiling::of(&[128, 128, 64]),
@@ -42,6 +50,7 @@ pub const F16: Benchmark = Benchmark {
     },
     // On most processors NumPy and PyTorch multiply f16 in a scalar loop, which is no baseline.
     cpu: Lineup { tilings: CPU_TILINGS, peers: &[] },
+    vulkan: Some(Lineup { tilings: VULKAN_TILINGS, peers: &[OWN_SM_80] }),
     run: run::<f16>,
 };
 
@@ -50,6 +59,7 @@ pub const BF16: Benchmark = Benchmark {
     python: ("matmul", "bfloat16"),
     tolerance: tolerance::<bf16>,
     cpu: Lineup { tilings: CPU_TILINGS, peers: &["PyTorch"] },
+    goal: None,
     run: run::<bf16>,
     ..F16
 };
@@ -67,6 +77,8 @@ pub const F32: Benchmark = Benchmark {
         peers: GPU_PEERS,
     },
     cpu: Lineup { tilings: CPU_TILINGS, peers: &["NumPy", "PyTorch"] },
+    goal: None,
+    vulkan: None,
     run: run::<f32>,
     ..F16
 };

@@ -35,6 +35,7 @@ pub const COPY: Benchmark = Benchmark {
     goal: None,
     gpu: Lineup { tilings: &[NO_TILE], peers: &["PyTorch"] },
     cpu: Lineup { tilings: &[NO_TILE], peers: &["NumPy", "PyTorch"] },
+    vulkan: None,
     run: run_copy,
 };
 
@@ -49,7 +50,7 @@ pub const VECTOR_ADD: Benchmark = Benchmark {
     shapes: |dims| vec![dims.into(); 3],
     work: |dims| Work::Bytes(3 * size_of::<f32>() * dims[0]),
     tolerance: |_| Tolerance { absolute: 0.0, relative: f32::EPSILON.into() },
-    goal: Some(Goal::ShareOfCopy(0.9)),
+    goal: Some(Goal::ShareOfCopy { cuda: 0.9, vulkan: 0.85 }),
     gpu: Lineup {
         tilings: &[Tiling::of(&[1024]), Tiling::of(&[1024]).warps(8), Tiling::of(&[4096]).warps(8)],
         peers: GPU_PEERS,

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tile_kernel::Schedule;
+use tile_kernel::{Device, Feature, Schedule, Target};
 
 use self::check::Tolerance;
 pub use self::measurement::Measurement;
@@ -41,8 +41,30 @@ pub const BENCHMARKS: &[Benchmark] = &[
 ];
 
 pub const OURS: &str = "tile-kernel";
-/// The one peer that is written in Rust, and runs in our process.
+/// The CPU's peer in plain Rust, which runs in our process.
 const HAND_FUSED: &str = "hand-fused";
+/// A Vulkan device's peer, also in our process: our PTX on the same GPU, with only what sm_80 has.
+pub const OWN_SM_80: &str = "own sm_80";
+
+/// The kinds of device that have their own lineups and targets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Platform {
+    Cpu,
+    /// Or the simulator.
+    Cuda,
+    Vulkan,
+}
+
+impl Platform {
+    /// That of the device with this name.
+    pub fn of(device: &str) -> Platform {
+        match device.split(':').next() {
+            Some("cpu") => Platform::Cpu,
+            Some("vulkan") => Platform::Vulkan,
+            _ => Platform::Cuda,
+        }
+    }
+}
 
 /// Which sizes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -68,10 +90,13 @@ pub struct Benchmark {
     pub goal: Option<Goal>,
     gpu: Lineup,
     cpu: Lineup,
+    /// Without one, a Vulkan device has the GPU's tilings and no peers.
+    vulkan: Option<Lineup>,
     run: fn(&Trial) -> Result<()>,
 }
 
 /// What runs on one kind of device.
+#[derive(Clone, Copy)]
 struct Lineup {
     /// Ours and Triton's kernel are both timed at each of these, and each keeps its best.
     tilings: &'static [Tiling],
@@ -90,7 +115,12 @@ pub enum Work {
 #[derive(Clone, Copy)]
 pub enum Goal {
     /// On a GPU, at every size but the small one: this share of the large copy's bandwidth.
-    ShareOfCopy(f64),
+    ShareOfCopy {
+        cuda: f64,
+        vulkan: f64,
+    },
+    /// On Vulkan, at the large size: this share of the speed of [`OWN_SM_80`].
+    ShareOfSm80(f64),
     UnderSeconds(f64),
 }
 
@@ -100,8 +130,11 @@ struct Tiling {
     tile: &'static [usize],
     warps: Option<usize>,
     stages: Option<usize>,
+    #[serde(skip)]
+    as_sm_80: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct Case {
     pub size: &'static str,
     pub dims: &'static [usize],
@@ -112,16 +145,20 @@ impl Benchmark {
         self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] }).collect()
     }
 
-    fn lineup(&self, on_cpu: bool) -> &Lineup {
-        if on_cpu { &self.cpu } else { &self.gpu }
+    fn lineup(&self, platform: Platform) -> Lineup {
+        match platform {
+            Platform::Cpu => self.cpu,
+            Platform::Cuda => self.gpu,
+            Platform::Vulkan => self.vulkan.unwrap_or(Lineup { peers: &[], ..self.gpu }),
+        }
     }
 
-    pub fn peers(&self, on_cpu: bool) -> &'static [&'static str] {
-        self.lineup(on_cpu).peers
+    pub fn peers(&self, platform: Platform) -> &'static [&'static str] {
+        self.lineup(platform).peers
     }
 
-    pub fn python_peers(&self, on_cpu: bool) -> impl Iterator<Item = &'static str> {
-        self.peers(on_cpu).iter().copied().filter(|&peer| peer != HAND_FUSED)
+    pub fn python_peers(&self, platform: Platform) -> impl Iterator<Item = &'static str> {
+        self.peers(platform).iter().copied().filter(|peer| ![HAND_FUSED, OWN_SM_80].contains(peer))
     }
 
     /// All that `peers/run.py` needs to do the same work in the same way.
@@ -134,7 +171,7 @@ impl Benchmark {
                 "on_host": matches!((self.work)(dims), Work::Latency),
             })
         });
-        let tilings = self.lineup(machine.is_cpu()).tilings.iter();
+        let tilings = self.lineup(machine.platform()).tilings.iter();
         json!({
             "peer": peer,
             "function": self.python.0,
@@ -151,13 +188,20 @@ impl Benchmark {
 pub fn measure(name: &str, size: &str, scale: Scale) -> Result<ExitCode> {
     let benchmark = BENCHMARKS.iter().find(|it| it.name == name).context("no such benchmark")?;
     let case = benchmark.cases(scale).into_iter().find(|case| case.size == size);
-    (benchmark.run)(&Trial::new(benchmark, case.context("no such size")?, scale)?)?;
+    let (case, device) = (case.context("no such size")?, Device::best()?);
+    (benchmark.run)(&Trial::new(benchmark, case, device.clone(), OURS, scale))?;
+    if benchmark.peers(Platform::of(device.name())).contains(&OWN_SM_80) {
+        let model = |device: &Device| Some(device.name().split_once(' ')?.1.to_owned());
+        if let Some(cuda) = Device::cuda(0).ok().filter(|cuda| model(cuda) == model(&device)) {
+            (benchmark.run)(&Trial::new(benchmark, case, cuda, OWN_SM_80, scale))?;
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Tiling {
     const fn of(tile: &'static [usize]) -> Tiling {
-        Tiling { tile, warps: None, stages: None }
+        Tiling { tile, warps: None, stages: None, as_sm_80: false }
     }
 
     const fn warps(self, warps: usize) -> Tiling {
@@ -171,7 +215,8 @@ impl Tiling {
     fn schedule(&self) -> Schedule {
         let mut schedule = Schedule::default();
         (schedule.warps, schedule.stages) = (self.warps, self.stages);
-        schedule
+        let newer = Feature::ALL.iter().filter(|it| self.as_sm_80 && !it.is_on(Target::Sm80));
+        newer.fold(schedule, |schedule, &feature| schedule.without(feature))
     }
 }
 

@@ -39,6 +39,7 @@ pub const COMPILE: Benchmark = Benchmark {
     goal: Some(Goal::UnderSeconds(5e-3)),
     gpu: COMPILERS,
     cpu: COMPILERS,
+    vulkan: None,
     run: run_compile,
     ..F16
 };

@@ -1,11 +1,11 @@
 //! One case being measured: poison the output, run, check, and only then time.
 
 use anyhow::{Context, Result, ensure};
-use tile_kernel::{Device, Error, Float, Tensor};
+use tile_kernel::{Device, Error, Float, Mistake, Tensor};
 
 use super::check::{Expected, Tolerance, random};
 use super::timing::{Method, Time};
-use super::{Benchmark, Case, HAND_FUSED, Measurement, OURS, Scale, Tiling, Work};
+use super::{Benchmark, Case, HAND_FUSED, Measurement, OWN_SM_80, Platform, Scale, Tiling, Work};
 
 /// Evaluates `$body` with the constant `$name` as whichever listed tile `$tiling` has, because a
 /// kernel's const generics cannot come from data.
@@ -26,12 +26,20 @@ pub struct Trial {
     benchmark: &'static Benchmark,
     case: Case,
     device: Device,
+    /// Whose measurements these are.
+    by: &'static str,
     method: Method,
 }
 
 impl Trial {
-    pub fn new(benchmark: &'static Benchmark, case: Case, scale: Scale) -> Result<Trial> {
-        Ok(Trial { benchmark, case, device: Device::best()?, method: Method::at(scale) })
+    pub fn new(
+        benchmark: &'static Benchmark,
+        case: Case,
+        device: Device,
+        by: &'static str,
+        scale: Scale,
+    ) -> Trial {
+        Trial { benchmark, case, device, by, method: Method::at(scale) }
     }
 
     pub fn dims<const N: usize>(&self) -> [usize; N] {
@@ -46,16 +54,23 @@ impl Trial {
         Ok((values, tensor))
     }
 
-    /// Measures our kernel at each tiling. One that fails does not stop the others.
+    /// Measures our kernel at each tiling. One that fails does not stop the others. Vulkan devices
+    /// differ in their limits, so there it is enough that some tiling is within them.
     pub fn kernel<T: Float, const N: usize>(
         &self,
         expected: &Expected,
         launch: impl Fn(&Tiling, &mut Tensor<T, N>) -> Result<(), Error>,
     ) -> Result<()> {
-        let mut failures = Vec::new();
-        for tiling in self.benchmark.lineup(self.on_cpu()).tilings {
+        let (mut failures, mut unfit) = (Vec::new(), 0);
+        let tilings = self.benchmark.lineup(self.platform()).tilings;
+        for &tiling in tilings {
+            let tiling = &Tiling { as_sm_80: self.by == OWN_SM_80, ..tiling };
             match self.check_and_time(expected, |output| launch(tiling, output)) {
-                Ok(time) => self.measurement(OURS, tiling.to_string(), time).print(),
+                Ok(time) => self.measurement(self.by, tiling.to_string(), time).print(),
+                Err(error) if self.platform() == Platform::Vulkan && is_past_a_limit(&error) => {
+                    eprintln!("tiling [{tiling}]: {error}");
+                    unfit += 1;
+                }
                 Err(error) => {
                     eprintln!("tiling [{tiling}]: {error}");
                     failures.push(format!("[{tiling}] {}", error.to_string().replace('\n', " ")));
@@ -63,12 +78,13 @@ impl Trial {
             }
         }
         ensure!(failures.is_empty(), "{} tilings failed, first {}", failures.len(), failures[0]);
+        ensure!(unfit < tilings.len(), "no tiling fits {}", self.device);
         Ok(())
     }
 
     /// Measures plain Rust that does the same work, if the device is the CPU.
     pub fn hand_fused(&self, expected: &Expected, work: impl Fn(&mut [f32])) -> Result<()> {
-        if self.on_cpu() {
+        if self.platform() == Platform::Cpu {
             // It gets a tensor's alignment, which a `Vec` lacks.
             let len = self.output_shape().iter().product::<usize>();
             let mut storage = vec![f32::NAN; len + 16];
@@ -119,7 +135,12 @@ impl Trial {
         (self.benchmark.tolerance)(self.case.dims)
     }
 
-    fn on_cpu(&self) -> bool {
-        self.device.target().is_none()
+    fn platform(&self) -> Platform {
+        Platform::of(self.device.name())
     }
+}
+
+fn is_past_a_limit(error: &anyhow::Error) -> bool {
+    let Some(Error::Compile(mistakes)) = error.downcast_ref() else { return false };
+    mistakes.items().iter().all(|it| matches!(it.kind, Mistake::SharedMemory | Mistake::Limit))
 }

@@ -8,6 +8,8 @@ mod graphs;
 mod loader;
 mod memory;
 mod pipeline;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::sync::Mutex;
@@ -65,24 +67,22 @@ pub(crate) fn count() -> Count {
 
 impl Gpu {
     pub fn open_vulkan(ordinal: usize) -> Result<Gpu, Error> {
-        let open = || {
-            let loader = Loader::get()?;
-            let devices = Listed::all(loader)?;
-            let listed = devices.get(ordinal).ok_or_else(|| {
-                let count = devices.len();
-                format!("the number of Vulkan devices is {count}, and the first is vulkan:0")
-            })?;
-            let adapter = listed.survey(loader)?;
-            let driver = Vulkan::open(loader, listed, &adapter).map_err(Failure::explain)?;
-            let name = format!("vulkan:{ordinal} ({})", listed.name());
-            // No SPIR-V kernel is persistent, so none asks for the number of multiprocessors.
-            let gpu = Gpu::new(name, Target::SpirV, 1, driver).map_err(Failure::explain)?;
-            Ok(Gpu { profile: Some(&*Box::leak(Box::new(adapter.profile))), ..gpu })
-        };
-        open().map_err(|reason| Error::DeviceUnavailable {
-            device: format!("vulkan:{ordinal}"),
-            reason,
-        })
+        let device = format!("vulkan:{ordinal}");
+        (Loader::get().and_then(|loader| Gpu::open_through(loader, ordinal)))
+            .map_err(|reason| Error::DeviceUnavailable { device, reason })
+    }
+
+    fn open_through(loader: &Loader, ordinal: usize) -> Result<Gpu, String> {
+        let devices = Listed::all(loader)?;
+        let listed = devices.get(ordinal).ok_or_else(|| {
+            format!("the number of Vulkan devices is {}, and the first is vulkan:0", devices.len())
+        })?;
+        let adapter = listed.survey(loader)?;
+        let driver = Vulkan::open(loader, listed, &adapter).map_err(Failure::explain)?;
+        let name = format!("vulkan:{ordinal} ({})", listed.name());
+        // No SPIR-V kernel is persistent, so none asks for the number of multiprocessors.
+        let gpu = Gpu::new(name, Target::SpirV, 1, driver).map_err(Failure::explain)?;
+        Ok(Gpu { profile: Some(&*Box::leak(Box::new(adapter.profile))), ..gpu })
     }
 
     pub fn vulkan(&self) -> Option<&Vulkan> {
