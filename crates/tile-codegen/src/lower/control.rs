@@ -29,6 +29,7 @@ impl Lowering<'_> {
             _ => self.open_loop(op)?,
         }
         (self.running, self.turns) = outer;
+        self.totals.clear();
         Ok(())
     }
 

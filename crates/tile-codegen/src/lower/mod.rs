@@ -63,6 +63,8 @@ struct Lowering<'a> {
     in_shared: FxHashMap<Value, SharedTile>,
     /// The ways in which threads divide up a tensor; an index into this is a resource's owner.
     ownerships: Vec<(Layout, Vec<Reg>)>,
+    /// The reductions that scans have worked out, since the last branch or loop began or ended.
+    totals: FxHashMap<(OpKind, Value), Rc<Tile>>,
     rings: Vec<RingEnd>,
     /// The slot of each delivery.
     held: FxHashMap<usize, Held>,
@@ -89,6 +91,7 @@ pub(crate) fn lower(plan: &Plan<'_>, stages: usize) -> Lowered<Program> {
         tiles: plan.kernel.value_map(SmallVec::new()),
         in_shared: FxHashMap::default(),
         ownerships: Vec::new(),
+        totals: FxHashMap::default(),
         rings: Vec::new(),
         held: FxHashMap::default(),
         flights: Vec::new(),
@@ -165,6 +168,7 @@ impl Lowering<'_> {
     }
 
     fn ops(&mut self, region: RegionId) -> Lowered {
+        self.totals.clear();
         for &id in &self.kernel[region].ops {
             let op = &self.kernel[id];
             self.b.span = op.span;
@@ -282,7 +286,12 @@ impl Lowering<'_> {
                 Tile::new(layout, operands[0].regs.clone())
             }
             OpKind::Reshape(_) => self.reshape_through_shared(&operands[0], dtype, layout),
-            OpKind::Reduce(how, axis) => self.reduce(how, axis, dtype, &operands[0], layout),
+            OpKind::Reduce(how, axis) => match self.totals.get(&(op.kind, op.operands[0])) {
+                Some(total) if total.layout.threads == layout.threads => {
+                    Tile::new(layout, total.regs.clone())
+                }
+                _ => self.reduce(how, axis, dtype, &operands[0], layout),
+            },
             OpKind::Slice(lanes) => self.slice(&operands[0], dtype, lanes, layout),
             OpKind::Table(table) => self.table(table, layout),
             OpKind::Histogram(_) => self.histogram(&operands[0], layout),

@@ -4,10 +4,14 @@
 //! Each group is totalled, the totals are scanned in the same way with the bits that remain, and
 //! what comes before a group is then carried through it.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
-use tile_ir::{Op, OpKind, Region, Value};
+use tile_ir::{Op, OpKind, ReduceOp, Region, Value};
 
 use super::reduce::shuffle;
+use super::tile::Tile;
 use super::tuples::{Tuples, choose, has_bit};
 use super::{Lowering, element};
 use crate::layout::{Bit, Coord, Holder, bits_for, spread};
@@ -20,26 +24,35 @@ struct Scan<'a> {
     identity: Regs,
     /// Whether the combiner is one commutative op.
     commutes: bool,
+    /// The combination of the whole axis, which a scan comes by on its way.
+    total: OnceCell<Rc<Tile>>,
 }
 
 impl Lowering<'_> {
     pub(super) fn scan(&mut self, op: &Op, axis: usize, reverse: bool) {
         let (combiner, home) = (&self.kernel[op.regions[0]], self.home(op.results[0]));
         let (tiles, identities) = op.operands.split_at(op.results.len());
-        let commutes = match (&combiner.yields[..], &combiner.params[..]) {
-            (&[result], &[x, y]) => self.kernel.producer(result).is_some_and(|op| {
-                matches!(op.kind, OpKind::Binary(op) if op.is_commutative())
-                    && op.operands.contains(&x)
-                    && op.operands.contains(&y)
-            }),
-            _ => false,
+        let commutative = match (&combiner.yields[..], &combiner.params[..]) {
+            (&[result], params @ [_, _]) => {
+                self.kernel.producer(result).and_then(|op| match op.kind {
+                    OpKind::Binary(binary)
+                        if binary.is_commutative()
+                            && params.iter().all(|param| op.operands.contains(param)) =>
+                    {
+                        Some(binary)
+                    }
+                    _ => None,
+                })
+            }
+            _ => None,
         };
         let scan = Scan {
             axis,
             reverse,
             combiner,
             identity: identities.iter().map(|&identity| self.scalar(identity)).collect(),
-            commutes,
+            commutes: commutative.is_some(),
+            total: OnceCell::new(),
         };
         let items = self.tuples(tiles, &home).padded(&mut self.b, axis, &scan.identity);
         let before = self.prefixes(&scan, &items);
@@ -47,6 +60,18 @@ impl Lowering<'_> {
             self.combine(&scan, &before.at(offset), &items.at(offset))
         });
         self.define_tuples(&op.results, &scanned, home);
+
+        let dtype = self.kernel.dtype(tiles[0]);
+        let is_same = |how: &&ReduceOp| {
+            Some(how.combiner()) == commutative
+                && self.kernel.constant(identities[0]) == Some(how.identity(dtype))
+        };
+        // A reduction to a minimum or a maximum must still put its identity in place of NaN.
+        if let Some(&how) = [ReduceOp::Sum, ReduceOp::Product].iter().find(is_same) {
+            self.totals.extend(
+                scan.total.into_inner().map(|total| ((OpKind::Reduce(how, axis), tiles[0]), total)),
+            );
+        }
     }
 
     /// For each item, the combination of all that the scan meets before it.
@@ -54,6 +79,7 @@ impl Lowering<'_> {
         let layout = items.layout();
         let mut bits = Bit::lowest(scan.axis, bits_for(layout.shape[scan.axis])).peekable();
         let Some(holder) = bits.peek().map(|&bit| layout.holder(bit)) else {
+            scan.total.get_or_init(|| items.0[0].1.clone());
             return items.remade(layout, |_| scan.identity.clone());
         };
         let group: Vec<_> = bits.take_while(|&bit| layout.holder(bit) == holder).collect();

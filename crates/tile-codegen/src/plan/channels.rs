@@ -170,9 +170,8 @@ impl<'a> Plan<'a> {
                     .iter()
                     .map(|&operand| self.reaches[operand])
                     .fold(context.reach, Reach::max);
-                let shared = (pairs && context.in_loop && reach <= Reach::Column)
-                    .then(|| self.transfer(op, 2))
-                    .flatten();
+                let shared =
+                    (pairs && reach <= Reach::Column).then(|| self.transfer(op, 2)).flatten();
                 let transfer =
                     shared.or_else(|| self.transfer(op, 1)).filter(|_| reach <= Reach::Thread);
                 found.extend(transfer.map(|transfer| (op, transfer, start..start, Vec::new())));

@@ -137,12 +137,7 @@ impl Splitting<'_> {
         // The mask is `truth` wherever `x + gap <= y`.
         let (x, gap, y, truth) = match (op.kind, &op.operands[..]) {
             (OpKind::LanesBelow(lanes), &[count]) => {
-                let room = self
-                    .rewriter
-                    .old
-                    .producer(count)
-                    .filter(|op| op.kind == OpKind::Binary(BinaryOp::SaturatingSub))?;
-                (room.operands[1], lanes as u64, room.operands[0], true)
+                return Some((true, self.full_until(scope, count, lanes as u64)?));
             }
             (OpKind::Compare(CompareOp::Lt), &[x, y])
             | (OpKind::Compare(CompareOp::Gt), &[y, x]) => (x, 1, y, true),
@@ -150,20 +145,38 @@ impl Splitting<'_> {
             | (OpKind::Compare(CompareOp::Ge), &[y, x]) => (x, 0, y, true),
             _ => return None,
         };
-        let opposite = matches!(op.kind, OpKind::Compare(_)).then(|| (y, 1 - gap, x, false));
-        [(x, gap, y, truth)].into_iter().chain(opposite).find_map(|(x, gap, y, truth)| {
-            let (rising, fixed) =
-                (self.line(scope, x, true, DEPTH)?, self.line(scope, y, false, DEPTH)?);
-            (rising.slope > 0 && fixed.slope == 0).then(|| {
-                // A sum that wraps only makes the interior shorter.
-                let new = &mut self.rewriter.new;
-                let [gap, slope] = [gap, rising.slope].map(|constant| new.index(constant));
-                let reach = new.binary(BinaryOp::Add, fixed.base, slope);
-                let room = [rising.base, gap]
-                    .into_iter()
-                    .fold(reach, |room, taken| new.binary(BinaryOp::SaturatingSub, room, taken));
-                (truth, new.binary(BinaryOp::Div, room, slope))
-            })
+        let mut readings = [(x, gap, y, truth), (y, 1 - gap, x, !truth)].into_iter();
+        readings.find_map(|(x, gap, y, truth)| Some((truth, self.apart_until(scope, x, gap, y)?)))
+    }
+
+    /// The counter below which `count` is at least `lanes`.
+    fn full_until(&mut self, scope: &Scope, count: Value, lanes: u64) -> Option<Value> {
+        let op = self.rewriter.old.producer(count)?;
+        match (op.kind, &op.operands[..]) {
+            (OpKind::Binary(BinaryOp::SaturatingSub), &[extent, origin]) => {
+                self.apart_until(scope, origin, lanes, extent)
+            }
+            (OpKind::Binary(BinaryOp::Min), &[x, y]) => {
+                let (x, y) = (self.full_until(scope, x, lanes)?, self.full_until(scope, y, lanes)?);
+                Some(self.rewriter.new.binary(BinaryOp::Min, x, y))
+            }
+            _ => None,
+        }
+    }
+
+    /// The counter below which `x + gap <= y` in every lane, if `x` rises with it and `y` does not.
+    fn apart_until(&mut self, scope: &Scope, x: Value, gap: u64, y: Value) -> Option<Value> {
+        let (rising, fixed) =
+            (self.line(scope, x, true, DEPTH)?, self.line(scope, y, false, DEPTH)?);
+        (rising.slope > 0 && fixed.slope == 0).then(|| {
+            // A sum that wraps only makes the interior shorter.
+            let new = &mut self.rewriter.new;
+            let [gap, slope] = [gap, rising.slope].map(|constant| new.index(constant));
+            let reach = new.binary(BinaryOp::Add, fixed.base, slope);
+            let room = [rising.base, gap]
+                .into_iter()
+                .fold(reach, |room, taken| new.binary(BinaryOp::SaturatingSub, room, taken));
+            new.binary(BinaryOp::Div, room, slope)
         })
     }
 
