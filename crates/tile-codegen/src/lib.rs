@@ -22,7 +22,7 @@ pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
-use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
+use tile_ir::passes::{fuse_multiply_adds, rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 
 use plan::Plan;
@@ -37,7 +37,7 @@ pub fn compile(
 ) -> Result<GpuCode, Diagnostics> {
     schedule
         .check()
-        .and_then(|()| generate(kernel, target, *schedule))
+        .and_then(|()| generate(&fuse_multiply_adds(kernel), target, *schedule))
         .map_err(|mistake| kernel.report([*mistake]))
 }
 

@@ -39,7 +39,8 @@ impl Lowering<'_> {
                 offset[axis] = step;
                 b.select(exists, tile.at(&offset), identity)
             };
-            let mut terms: Vec<_> = tile.map.along(axis).map(term).collect();
+            let terms: Vec<_> = tile.map.along(axis).map(term).collect();
+            let mut terms = fold_runs(b, op, dtype, identity, &terms);
             // With nothing but NaN to choose from, a minimum or maximum is its identity.
             if warps.is_empty() && dtype.is_float() && matches!(op, ReduceOp::Min | ReduceOp::Max) {
                 terms.push(identity);
@@ -76,6 +77,40 @@ impl Lowering<'_> {
         );
         self.reduce(op, axis, dtype, &gathered, layout)
     }
+}
+
+/// Combines each short run of `terms` that one mask, or none, turns into `identity`. A run is then
+/// masked once, and products are fused into its sum.
+fn fold_runs(
+    b: &mut Builder,
+    op: ReduceOp,
+    dtype: Dtype,
+    identity: Reg,
+    terms: &[Reg],
+) -> Vec<Reg> {
+    /// Runs are chains, so this bounds their latency.
+    const RUN: usize = 8;
+    let unmask = |&term: &Reg| match b.definition(term) {
+        Some((Kind::Select, &[mask, value, other])) if other == identity => (Some(mask), value),
+        _ => (None, term),
+    };
+    let terms: Vec<_> = terms.iter().map(unmask).collect();
+    let fold = |run: &[(Option<Reg>, Reg)]| {
+        let total = run[1..].iter().fold(run[0].1, |total, &(_, term)| match b.definition(term) {
+            Some((Kind::Binary(BinaryOp::Mul), &[x, y]))
+                if op == ReduceOp::Sum && dtype.is_float() =>
+            {
+                b.pure(Kind::MulAdd, &[x, y, total])
+            }
+            _ => element::apply(b, OpKind::Binary(op.combiner()), dtype, &[total, term]),
+        });
+        run[0].0.map_or(total, |mask| b.select(mask, total, identity))
+    };
+    terms
+        .chunk_by(|one, next| one.0 == next.0)
+        .flat_map(|same| same.chunks(RUN))
+        .map(fold)
+        .collect()
 }
 
 /// The element of the lane whose number differs from this one's in the bits of `mask`.

@@ -311,6 +311,10 @@ fn unary(op: UnaryOp, dtype: Dtype) -> String {
 fn binary(op: BinaryOp, dtype: Dtype) -> &'static str {
     match op {
         BinaryOp::Mul if dtype.is_int() => "mul.lo",
+        // Without a rounding mode the assembler may fuse as it likes.
+        BinaryOp::Add if dtype.is_float() => "add.rn",
+        BinaryOp::Sub if dtype.is_float() => "sub.rn",
+        BinaryOp::Mul => "mul.rn",
         BinaryOp::Div if dtype.is_float() => "div.rn",
         _ => op.name(),
     }

@@ -2,13 +2,13 @@
 //!
 //! A ragged or causal mask compares something that grows with the counter against something that
 //! does not. The greatest lane of the one and the least of the other say how many iterations pass
-//! before any lane's answer changes. Those run in a copy of the loop with the masks made constant.
+//! before any lane's answer changes. Those run in a copy of the loop without the `select`s.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rewrite::{Pass, Rewriter};
 use crate::facts::{IntFacts, analyse};
-use crate::{BinaryOp, CompareOp, Dtype, Kernel, Lowered, Op, OpKind, Scalar, Value, ValueMap};
+use crate::{BinaryOp, CompareOp, Dtype, Kernel, Lowered, Op, OpKind, UnaryOp, Value, ValueMap};
 
 /// How many ops deep an index is followed.
 const DEPTH: usize = 8;
@@ -45,7 +45,7 @@ fn is_candidate(kernel: &Kernel, op: &Op) -> bool {
 struct Splitting<'k> {
     rewriter: Rewriter<'k>,
     facts: ValueMap<IntFacts>,
-    /// While an interior is being made: the masks that are constant in it.
+    /// While an interior is being made: the `select`s whose masks are constant in it.
     decided: FxHashMap<Value, bool>,
     changed: bool,
 }
@@ -54,6 +54,13 @@ struct Splitting<'k> {
 struct Scope {
     counter: Value,
     defined_inside: FxHashSet<Value>,
+}
+
+impl Scope {
+    /// Whether `value` is a scalar from before the loop.
+    fn is_fixed(&self, kernel: &Kernel, value: Value) -> bool {
+        kernel.shape(value).is_empty() && !self.defined_inside.contains(&value)
+    }
 }
 
 /// `slope * counter + base`, where `base` is a `u64` scalar of the new kernel.
@@ -71,8 +78,8 @@ impl<'k> Pass<'k> for Splitting<'k> {
     fn rewrite(&mut self, op: &'k Op) {
         let old = self.rewriter.old;
         if let Some(&truth) = op.results.first().and_then(|mask| self.decided.get(mask)) {
-            let constant = self.rewriter.splat(Scalar::from_bool(truth), old.shape(op.result()));
-            return self.rewriter.bind(&op.results, &[constant]);
+            let chosen = self.rewriter.image(op.operands[if truth { 1 } else { 2 }]);
+            return self.rewriter.bind(&op.results, &[chosen]);
         }
         let Some((decided, limit)) = is_candidate(old, op).then(|| self.interior(op)).flatten()
         else {
@@ -98,67 +105,95 @@ impl<'k> Pass<'k> for Splitting<'k> {
 }
 
 impl Splitting<'_> {
-    /// The masks of the loop `op` that are constant while its counter is below some limit, and that limit.
+    /// The `select`s of the loop `op` that go one way while its counter is below some limit, and that limit.
     fn interior(&mut self, op: &Op) -> Option<(FxHashMap<Value, bool>, Value)> {
         let (old, body) = (self.rewriter.old, op.regions[0]);
         let inside = old.ops(body).flat_map(|op| &op.results).chain(&old[body].params);
         let scope =
             Scope { counter: old[body].params[0], defined_inside: inside.copied().collect() };
-
-        // Only masks that choose between tiles are worth a second loop.
-        let mut chooses = FxHashSet::default();
-        for op in old.ops(body).rev() {
-            match op.kind {
-                OpKind::Select if old.shape(op.result()).elements() > 1 => {
-                    chooses.extend([op.operands[0]])
-                }
-                _ if op.results.iter().any(|result| chooses.contains(result)) => {
-                    chooses.extend(&op.operands)
-                }
-                _ => {}
-            }
-        }
-        let (mut decided, mut limit) = (FxHashMap::default(), None);
-        for op in
-            old.ops(body).filter(|op| op.results.iter().any(|result| chooses.contains(result)))
+        let (mut decided, mut limits) = (FxHashMap::default(), Vec::new());
+        for select in old
+            .ops(body)
+            .filter(|op| op.kind == OpKind::Select && old.shape(op.result()).elements() > 1)
         {
-            if let Some((truth, own)) = self.constant_until(&scope, op) {
-                decided.insert(op.result(), truth);
-                limit = Some(
-                    limit.map_or(own, |limit| self.rewriter.new.binary(BinaryOp::Min, limit, own)),
-                );
-            }
+            let found = [true, false].into_iter().find_map(|truth| {
+                Some((truth, self.holds_until(&scope, select.operands[0], truth, DEPTH)?))
+            });
+            decided.extend(found.map(|(truth, _)| (select.result(), truth)));
+            limits.extend(found.map(|(_, limit)| limit));
         }
-        Some((decided, limit?))
+        // A mask on one row or column is not worth a second loop.
+        let is_worth = decided.keys().any(|&tile| old.shape(tile).long_axes().count() > 1);
+        is_worth.then(|| Some((decided, self.least(limits.into_iter().map(Some))?)))?
     }
 
-    /// What every lane of the mask `op` is at first, and the counter at which that may end.
-    fn constant_until(&mut self, scope: &Scope, op: &Op) -> Option<(bool, Value)> {
-        // The mask is `truth` wherever `x + gap <= y`.
-        let (x, gap, y, truth) = match (op.kind, &op.operands[..]) {
-            (OpKind::LanesBelow(lanes), &[count]) => {
-                return Some((true, self.full_until(scope, count, lanes as u64)?));
+    fn least(&mut self, limits: impl IntoIterator<Item = Option<Value>>) -> Option<Value> {
+        limits.into_iter().reduce(|x, y| Some(self.rewriter.new.binary(BinaryOp::Min, x?, y?)))?
+    }
+
+    /// The counter below which every lane of `mask` is `truth`.
+    fn holds_until(
+        &mut self,
+        scope: &Scope,
+        mask: Value,
+        truth: bool,
+        depth: usize,
+    ) -> Option<Value> {
+        let (old, depth) = (self.rewriter.old, depth.checked_sub(1)?);
+        if truth && scope.is_fixed(old, mask) {
+            return Some(self.always_if(self.rewriter.image(mask)));
+        }
+        let (op, conjunction) =
+            (old.producer(mask)?, if truth { BinaryOp::And } else { BinaryOp::Or });
+        // The mask is true where `x + gap <= y`.
+        let (x, gap, y) = match (op.kind, &op.operands[..]) {
+            (OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_), &[x]) => {
+                return self.holds_until(scope, x, truth, depth);
+            }
+            (OpKind::Unary(UnaryOp::Not), &[x]) => {
+                return self.holds_until(scope, x, !truth, depth);
+            }
+            (OpKind::Binary(op), &[x, y]) if op == conjunction => {
+                let limits = [x, y].map(|side| self.holds_until(scope, side, truth, depth));
+                return self.least(limits);
+            }
+            (OpKind::LanesBelow(lanes), &[count]) if truth => {
+                return self.full_until(scope, count, lanes as u64);
             }
             (OpKind::Compare(CompareOp::Lt), &[x, y])
-            | (OpKind::Compare(CompareOp::Gt), &[y, x]) => (x, 1, y, true),
+            | (OpKind::Compare(CompareOp::Gt), &[y, x]) => (x, 1, y),
             (OpKind::Compare(CompareOp::Le), &[x, y])
-            | (OpKind::Compare(CompareOp::Ge), &[y, x]) => (x, 0, y, true),
+            | (OpKind::Compare(CompareOp::Ge), &[y, x]) => (x, 0, y),
             _ => return None,
         };
-        let mut readings = [(x, gap, y, truth), (y, 1 - gap, x, !truth)].into_iter();
-        readings.find_map(|(x, gap, y, truth)| Some((truth, self.apart_until(scope, x, gap, y)?)))
+        if truth {
+            self.apart_until(scope, x, gap, y)
+        } else {
+            self.apart_until(scope, y, 1 - gap, x)
+        }
+    }
+
+    /// The limit for something that holds in every iteration if `condition` does, and else in none.
+    fn always_if(&mut self, condition: Value) -> Value {
+        let [all, none] = [u64::MAX, 0].map(|limit| self.rewriter.new.index(limit));
+        self.rewriter.new.value(OpKind::Select, &[condition, all, none])
     }
 
     /// The counter below which `count` is at least `lanes`.
     fn full_until(&mut self, scope: &Scope, count: Value, lanes: u64) -> Option<Value> {
-        let op = self.rewriter.old.producer(count)?;
-        match (op.kind, &op.operands[..]) {
+        let old = self.rewriter.old;
+        if scope.is_fixed(old, count) {
+            let operands = [self.rewriter.image(count), self.rewriter.new.index(lanes)];
+            let is_full = self.rewriter.new.value(OpKind::Compare(CompareOp::Ge), &operands);
+            return Some(self.always_if(is_full));
+        }
+        match old.producer(count).map(|op| (op.kind, &op.operands[..]))? {
             (OpKind::Binary(BinaryOp::SaturatingSub), &[extent, origin]) => {
                 self.apart_until(scope, origin, lanes, extent)
             }
             (OpKind::Binary(BinaryOp::Min), &[x, y]) => {
-                let (x, y) = (self.full_until(scope, x, lanes)?, self.full_until(scope, y, lanes)?);
-                Some(self.rewriter.new.binary(BinaryOp::Min, x, y))
+                let limits = [x, y].map(|side| self.full_until(scope, side, lanes));
+                self.least(limits)
             }
             _ => None,
         }
@@ -190,7 +225,7 @@ impl Splitting<'_> {
         if value == scope.counter {
             return Some(Line { slope: 1, base: self.rewriter.new.index(0) });
         }
-        if old.shape(value).is_empty() && !scope.defined_inside.contains(&value) {
+        if scope.is_fixed(old, value) {
             return Some(Line {
                 slope: 0,
                 base: self

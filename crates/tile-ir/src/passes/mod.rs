@@ -6,6 +6,7 @@
 mod cse;
 mod dce;
 mod edges;
+mod fuse;
 mod indices;
 mod licm;
 mod narrow_floats;
@@ -22,6 +23,7 @@ mod versions;
 pub use cse::merge_common;
 pub use dce::remove_dead;
 pub use edges::split_edges;
+pub use fuse::fuse_multiply_adds;
 pub use indices::{merge_extents, place_indices};
 pub use licm::hoist_invariants;
 pub use narrow_floats::widen_narrow_floats;
