@@ -448,6 +448,13 @@ fn jumps_cannot_decide_constants_or_shapes() {
             done += 1;
         }
         for _ in (0..x.dim(0)).step_by(done - 2) {}
+        let mut pair = [tile; 2];
+        for item in pair.iter_mut() {
+            if flag {
+                continue;
+            }
+            *item = tile;
+        }
         while tile > 0.0 {}
         match tile {
             0.0 => return,
@@ -458,61 +465,68 @@ fn jumps_cannot_decide_constants_or_shapes() {
     check_drawing(
         &mistakes!(kernel),
         expect![[r#"
-        error: `done` is a compile-time value, so it cannot change where a run-time `break`, `continue` or `return` may skip the change
-        |
-        |         for _ in 0..2 {
-        |         ^^^^^^^^^^^^^
-        |
-        = help: use a run-time `let mut`, or jump only on a condition that is a constant
+            error: `done` is a compile-time value, so it cannot change where a run-time `break`, `continue` or `return` may skip the change
+            |
+            |         for _ in 0..2 {
+            |         ^^^^^^^^^^^^^
+            |
+            = help: change a run-time `let mut` by its own name, as in `items[k]`; or jump only on a condition that is a constant
 
-        error: a loop cannot step by 0
-        |
-        |         for _ in (0..x.dim(0)).step_by(done - 2) {}
-        |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
-        |
-        = help: give `step_by` a step of at least 1
+            error: a loop cannot step by 0
+            |
+            |         for _ in (0..x.dim(0)).step_by(done - 2) {}
+            |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+            |
+            = help: give `step_by` a step of at least 1
 
-        error: a condition must be one value, but this is a tile of shape [2, 4]
-        |
-        |         while tile > 0.0 {}
-        |               ^^^^^^^^^^
-        |
-        = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+            error: this loop's item is a `&mut`, so it cannot change where a run-time `break`, `continue` or `return` may skip the change
+            |
+            |         for item in pair.iter_mut() {
+            |         ^^^^^^^^^^^^^^^^^^^^^^^^^^^
+            |
+            = help: change a run-time `let mut` by its own name, as in `items[k]`; or jump only on a condition that is a constant
 
-        error: a condition must be one value, but this is a tile of shape [2, 4]
-        |
-        |         match tile {
-        |         ^^^^^^^^^^
-        |             0.0 => return,
-        |             --- this has shape [2, 4]
-        |
-        = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+            error: a condition must be one value, but this is a tile of shape [2, 4]
+            |
+            |         while tile > 0.0 {}
+            |               ^^^^^^^^^^
+            |
+            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
 
-        error: the value has shape [4, 2] if this jumps away, but [2, 4] if not
-        |
-        |         if flip {
-        |            ^^^^
-        |
-        |
-        |         let (tile, flag) = (x.load([0, 0], [2, 4]), x.dim(0) > 1);
-        |                             ---------------------- this has shape [2, 4]
-        ...
-        |             _ => x.store([0, 0], either(tile, flag)),
-        |                                  ------------------ in this call
-        |
-        = help: a shape cannot depend on a run-time condition: give every path the same one
+            error: a condition must be one value, but this is a tile of shape [2, 4]
+            |
+            |         match tile {
+            |         ^^^^^^^^^^
+            |             0.0 => return,
+            |             --- this has shape [2, 4]
+            |
+            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
 
-        error: a run-time condition cannot choose a compile-time result
-        |
-        |             return 8;
-        |             ^^^^^^^^
-        |
-        |
-        |         x.store([0, 0], zeros([1, width(flag)]));
-        |                                   ----------- in this call
-        |
-        = help: return a scalar or a tile from a function that is not marked `#[constant]`, or test only constants
-    "#]],
+            error: the value has shape [4, 2] if this jumps away, but [2, 4] if not
+            |
+            |         if flip {
+            |            ^^^^
+            |
+            |
+            |         let (tile, flag) = (x.load([0, 0], [2, 4]), x.dim(0) > 1);
+            |                             ---------------------- this has shape [2, 4]
+            ...
+            |             _ => x.store([0, 0], either(tile, flag)),
+            |                                  ------------------ in this call
+            |
+            = help: a shape cannot depend on a run-time condition: give every path the same one
+
+            error: a run-time condition cannot choose a compile-time result
+            |
+            |             return 8;
+            |             ^^^^^^^^
+            |
+            |
+            |         x.store([0, 0], zeros([1, width(flag)]));
+            |                                   ----------- in this call
+            |
+            = help: return a scalar or a tile from a function that is not marked `#[constant]`, or test only constants
+        "#]],
     );
 }
 

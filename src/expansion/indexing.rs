@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 use tile_ir::{CompareOp, OpKind};
 
+use super::probe::Probe;
 use crate::parts::zip_parts;
 use crate::trace::flatten::{Flatten, zeroed};
 use crate::{Element, KernelTensor, Lane, RunTime, Tile, trace};
@@ -137,12 +138,16 @@ not_indexed! {
 )]
 pub trait LaneByLane {}
 
-#[doc(hidden)]
-impl<T: Lane + LaneByLane> IntoIterator for Tile<T> {
-    type Item = Self;
-    type IntoIter = std::iter::Empty<Self>;
+impl<T: Lane> Probe<Tile<T>, 0> {
+    /// Does not compile.
+    pub fn items(&self, _: impl LaneByLane) -> [Tile<T>; 0] {
+        []
+    }
+}
 
-    fn into_iter(self) -> Self::IntoIter {
-        std::iter::empty()
+impl<U> Probe<U, 3> {
+    /// What a `for` goes through.
+    pub fn items(&self, items: U) -> U {
+        items
     }
 }

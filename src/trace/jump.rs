@@ -42,19 +42,19 @@ impl<T: Flatten> Exit<T> {
         *self = unset();
     }
 
-    /// The value, if anything arrives here. `changed` is a compile-time variable that the code
-    /// before may have changed, which is wrong if a run-time jump could have skipped that.
+    /// The value, if anything arrives here. `changed` describes something that the code before may
+    /// have changed and no guard carries, which is wrong if a run-time jump could have skipped that.
     pub fn arrive(self, changed: Option<&str>) -> Option<T> {
         if self.taken == Handle::UNSET {
             return None;
         }
-        if let Some(name) = changed
+        if let Some(what) = changed
             && is_run_time(self.taken)
         {
             let message = format!(
-                "`{name}` is a compile-time value, so it cannot change where a run-time `break`, `continue` or `return` may skip the change"
+                "{what}, so it cannot change where a run-time `break`, `continue` or `return` may skip the change"
             );
-            let help = "use a run-time `let mut`, or jump only on a condition that is a constant";
+            let help = "change a run-time `let mut` by its own name, as in `items[k]`; or jump only on a condition that is a constant";
             refuse(|span| Diagnostic::new(Mistake::Misplaced, span, message).help(help));
         }
         Some(self.value)

@@ -325,3 +325,80 @@ fn variables_of_one_spelling_from_different_macros_stay_apart() {
     }
     assert_eq!(count_beside!(n), [3, 106]);
 }
+
+#[derive(PartialEq)]
+enum Side {
+    Left,
+    Right,
+}
+
+#[tile_fn]
+fn weight(#[constant] side: &Side, k: u8, x: f16) -> f16 {
+    const WEIGHTS: [f32; 2] = [0.5, 4.0];
+    let mut sum = 0.0;
+    for &weight in WEIGHTS.iter() {
+        sum += weight;
+    }
+    match (side, k) {
+        (Side::Left, _) => sum as f16,
+        (Side::Right, b'a'..=b'z') => 0.25,
+        (Side::Right, _) => x,
+    }
+}
+
+#[test]
+fn a_pattern_can_mix_constants_and_run_time_values() {
+    let y = run!(x: u8 = *b"a0", y: [f16; 3], {
+        y.store([0], weight(&Side::Left, get(x, 0), f16::ONE));
+        y.store([1], weight(&Side::Right, get(x, 0), f16::ONE));
+        y.store([2], weight(&Side::Right, get(x, 1), f16::ONE));
+    });
+    assert_eq!(y, [4.5, 0.25, 1.0].map(f16::from_f32));
+}
+
+#[test]
+fn unrolled_loops_nest_and_leave_the_kernel() {
+    let y = run!(x: i32 = [1, 2], y: [i32; 6], {
+        let limits = [0, 1].map(|k| get(x, k));
+        #[unroll]
+        'rows: for row in 0..3 {
+            for (column, limit) in limits.into_iter().enumerate() {
+                if limit == row as i32 + 1 && column == 1 {
+                    continue 'rows;
+                }
+                if row == 2 && limit == 2 {
+                    return;
+                }
+                let value = if column == 0 {
+                    if limit > 5 {
+                        break;
+                    }
+                    limit + 10
+                } else {
+                    limit
+                };
+                y.store([2 * row + column], value);
+            }
+        }
+        y.store([0], 0);
+    });
+    assert_eq!(y, [11, 2, 11, 0, 11, 0]);
+}
+
+#[test]
+fn lanes_follow_pointers_for_as_long_as_each_needs() {
+    let y = run!(x: usize = [1, 2, 2, 0, 3], y: [usize; 5], {
+        let depths = arange(5).map(|mut node| {
+            let mut depth = 0;
+            loop {
+                let parent = x.gather([node]);
+                if parent == node {
+                    return depth;
+                }
+                (node, depth) = (parent, depth + 1);
+            }
+        });
+        y.store([0], depths);
+    });
+    assert_eq!(y, [2, 1, 0, 3, 4]);
+}

@@ -89,6 +89,14 @@ pub fn close_guards() -> TokenStream {
     quote_spanned!(Span::mixed_site()=> #guards.close(__variables!(), ::core::option::Option::None);)
 }
 
+/// Words for a change that no guard can undo, as an `Option<&str>`.
+pub fn unguarded(change: Option<String>) -> TokenStream {
+    match change {
+        Some(words) => quote!(::core::option::Option::Some(#words)),
+        None => quote!(::core::option::Option::None),
+    }
+}
+
 pub fn declare_exit(exit: &Ident) -> TokenStream {
     let new = support(Span::mixed_site(), "Exit::untaken");
     quote_spanned!(Span::mixed_site()=> let mut #exit = #new();)
@@ -269,8 +277,8 @@ impl Rewriter<'_> {
         body
     }
 
-    /// A statement that runs `block`, and takes `end` with its value if it gets that far. Also the
-    /// name of a compile-time variable that it may change.
+    /// A statement that runs `block`, and takes `end` with its value if it gets that far. Also any
+    /// [`unguarded`] change that it makes.
     fn run_to_exit(
         &mut self,
         block: &Block,
@@ -287,7 +295,7 @@ impl Rewriter<'_> {
             self.take(end, quote_spanned!(generated(block.span())=> { #statements }), ends)
         };
         let region = self.scope.close_region();
-        (guarded_body(&region, body), region.touched_constant())
+        (guarded_body(&region, body), unguarded(region.touched_constant()))
     }
 
     /// `'label: { .. }`.

@@ -5,8 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Block, Expr, ExprForLoop, ExprRange, Label, RangeLimits, parse_quote_spanned};
 
 use super::Rewriter;
-use super::jumps::{Target, close_guards, declare_exit, diverges, guarded_body, open_guard};
-use super::operators::{has_float, is_literal};
+use super::jumps::{
+    Target, close_guards, declare_exit, diverges, guarded_body, open_guard, unguarded,
+};
+use super::operators::{has_float, is_literal, probe, probed};
 use super::origin::{Cause, Need, Origin};
 use super::scope::{Region, Role};
 use crate::syntax::{Ends, bare, generated, hidden_at};
@@ -35,6 +37,8 @@ struct Iteration {
     /// The same without `end`.
     whole: Region,
     has_jumps: bool,
+    /// Whether it assigns through its item.
+    writes_items: bool,
 }
 
 impl Rewriter<'_> {
@@ -101,8 +105,9 @@ impl Rewriter<'_> {
         }
         self.targets.pop();
         let (inside, whole) = (self.scope.close_region(), self.scope.close_region());
+        let writes_items = self.scope.is_written_through(outer);
         self.scope.leave(outer);
-        Iteration { pattern, code, next, end, inside, whole, has_jumps }
+        Iteration { pattern, code, next, end, inside, whole, has_jumps, writes_items }
     }
 
     fn on_device(&mut self, repeat: &Repeat<'_>) -> TokenStream {
@@ -187,7 +192,22 @@ impl Rewriter<'_> {
                 let receiver = Box::new(Expr::Verbatim(self.constant_items(&call.receiver)));
                 self.expr(&syn::ExprMethodCall { receiver, ..call.clone() }.into())
             }
+            Expr::Path(_) => probed(&probe(expr), "items", Ends::of(expr), self.expr(expr)),
             items => self.expr(items),
+        }
+    }
+
+    /// Whether the items of `expr` are plainly `&mut`s.
+    fn lends_mutably(&self, expr: &Expr) -> bool {
+        match bare(expr) {
+            Expr::Reference(it) => it.mutability.is_some(),
+            Expr::MethodCall(call) if call.method.to_string().ends_with("_mut") => true,
+            Expr::MethodCall(call) if call.method == "iter" => false,
+            Expr::MethodCall(call) => {
+                call.args.iter().chain([&*call.receiver]).any(|it| self.lends_mutably(it))
+            }
+            Expr::Path(_) => self.scope.root(expr).is_some_and(|it| it.role == Role::Reference),
+            _ => false,
         }
     }
 
@@ -199,13 +219,15 @@ impl Rewriter<'_> {
             }
             None => (Ends(span, span).call("unroll", quote!(::core::iter::repeat(()))), None),
         };
-        let Iteration { pattern, code, next, end, inside, whole, has_jumps } =
+        let Iteration { pattern, code, next, end, inside, whole, has_jumps, writes_items } =
             self.iteration(repeat, Role::Value, &|_| origin.clone());
         if !has_jumps {
             return quote_spanned!(span=> for #pattern in #items #code);
         }
+        let lends = writes_items || repeat.over.is_some_and(|it| self.lends_mutably(&it.expr));
+        let lent = lends.then(|| "this loop's item is a `&mut`".to_string());
         let (close, open, changed) =
-            (close_guards(), open_guard(&inside), inside.touched_constant());
+            (close_guards(), open_guard(&inside), unguarded(inside.touched_constant().or(lent)));
         let finish = repeat.over.map(|_| quote!(#end.leave(());));
         let label = inside.label("unrolled");
         let all = quote_spanned!(span=> #label: {

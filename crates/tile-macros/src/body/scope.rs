@@ -43,6 +43,8 @@ pub struct Binding {
     pub origin: Option<Origin>,
     /// Whether it is a compile-time value that can be changed.
     mutable: bool,
+    /// Whether something has been assigned through it.
+    written_through: bool,
 }
 
 #[derive(Default)]
@@ -74,7 +76,13 @@ struct Use {
 
 impl Scope {
     pub fn bind(&mut self, name: &Ident, role: Role, origin: Option<Origin>) {
-        self.bindings.push(Binding { name: name.clone(), role, origin, mutable: false });
+        self.bindings.push(Binding {
+            name: name.clone(),
+            role,
+            origin,
+            mutable: false,
+            written_through: false,
+        });
     }
 
     /// Says that the last variable bound is a compile-time value that can be changed.
@@ -108,6 +116,11 @@ impl Scope {
         }
     }
 
+    /// Whether anything has been assigned through a variable bound since `depth`, and still in scope.
+    pub fn is_written_through(&self, depth: usize) -> bool {
+        self.bindings[depth..].iter().any(|binding| binding.written_through)
+    }
+
     /// Records a call of `callee`, which changes it if it is an `FnMut`.
     pub fn note_call(&mut self, callee: &Expr) {
         if self.root(callee).is_some_and(|it| it.mutable) {
@@ -135,6 +148,7 @@ impl Scope {
         // Only a `&mut` can be written through without being `mut`.
         if role == Role::Value && access == Access::Write && !matches!(bare(expr), Expr::Path(_)) {
             role = Role::Reference;
+            self.bindings[binding].written_through = true;
         }
         let touched = mutable && access > Access::Read;
         // Borrowing a captured variable mutably for no reason would make a closure `FnMut`.
@@ -246,12 +260,10 @@ impl Region {
         self
     }
 
-    /// The name of a compile-time variable that it may change, as an `Option<&str>`.
-    pub fn touched_constant(&self) -> TokenStream {
-        match self.uses.iter().find(|it| it.touched).map(|it| it.name.to_string()) {
-            Some(name) => quote!(::core::option::Option::Some(#name)),
-            None => quote!(::core::option::Option::None),
-        }
+    /// Words for a compile-time variable that it may change.
+    pub fn touched_constant(&self) -> Option<String> {
+        let name = &self.uses.iter().find(|it| it.touched)?.name;
+        Some(format!("`{name}` is a compile-time value"))
     }
 
     /// A `#[constant]` variable that it plainly changes, and where.
