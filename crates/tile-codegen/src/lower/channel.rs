@@ -12,7 +12,7 @@ use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op, OpId, Window};
 use super::Lowering;
 use super::roles::Role;
 use super::shared::SharedTile;
-use crate::layout::{LANE_BITS, Panels};
+use crate::layout::{LANE_BITS, Panels, bits_for};
 use crate::plan::Transfer;
 use crate::thread::{BufferId, Builder, Hopper, Kind, Reg, Use};
 use crate::{Feature, SlotSource};
@@ -25,8 +25,8 @@ pub(super) struct RingEnd {
     /// The `full` mbarrier of each slot, then the `empty` ones.
     barriers: Reg,
     pub depth: usize,
-    /// Variables: the next slot, and the parity to wait for there.
-    next: [Reg; 2],
+    /// A variable: the next slot in its low bits, and above them the laps so far.
+    position: Reg,
 }
 
 /// A slot that a delivery holds.
@@ -43,24 +43,24 @@ impl RingEnd {
         b.with(BinaryOp::Add, full, if empty { self.depth as u32 * BARRIER_BYTES } else { 0 })
     }
 
-    /// Waits for the next slot to be empty, or full, and moves on.
-    fn take(&self, b: &mut Builder, empty: bool) -> Reg {
-        let [slot, parity] = self.next.map(|variable| b.copy(variable));
-        let slot = if self.depth == 1 { b.int(Dtype::U32, 0) } else { slot };
-        if self.depth > 1 {
-            b.assume(slot, IntFacts::between(0, self.depth as i128 - 1));
-        }
-        let barrier = self.barrier(b, slot, empty);
+    /// Waits for the next slot to be empty, or full, and moves on. Returns the slot and the parity.
+    fn take(&self, b: &mut Builder, empty: bool) -> (Reg, Reg) {
+        let (position, depth) = (b.copy(self.position), self.depth as u32);
+        let (slot_bits, following) =
+            (bits_for(self.depth) as u32, b.with(BinaryOp::Add, position, 1));
+        let (slot, laps) = (
+            b.with(BinaryOp::And, position, (1 << slot_bits) - 1),
+            b.with(BinaryOp::Shr, position, slot_bits),
+        );
+        let (barrier, parity) = (self.barrier(b, slot, empty), b.with(BinaryOp::And, laps, 1));
         b.act(Kind::Hopper(Hopper::AwaitPhase), &[barrier, parity]);
-        let (laps, zero) = (b.is(slot, CompareOp::Eq, self.depth as u32 - 1), b.int(Dtype::U32, 0));
-        let (following, flipped) =
-            (b.with(BinaryOp::Add, slot, 1), b.with(BinaryOp::Xor, parity, 1));
-        let next = [b.select(laps, zero, following), b.select(laps, flipped, parity)];
-        self.next
-            .into_iter()
-            .zip(next)
-            .for_each(|(variable, value)| b.act(Kind::Assign, &[variable, value]));
-        slot
+        let (is_last, next_lap) = (
+            b.is(slot, CompareOp::Eq, depth - 1),
+            b.with(BinaryOp::Add, following, (1 << slot_bits) - depth),
+        );
+        let next = b.select(is_last, next_lap, following);
+        b.act(Kind::Assign, &[self.position, next]);
+        (slot, parity)
     }
 }
 
@@ -85,7 +85,7 @@ impl Lowering<'_> {
                 .0
                 .span;
             let slots = self.b.lasting_buffer(ring.slot_bytes() * depth, Panels::ALIGNMENT);
-            self.rings.push(RingEnd { slots, barriers, depth, next: [barriers; 2] });
+            self.rings.push(RingEnd { slots, barriers, depth, position: barriers });
             barriers = self.b.with(BinaryOp::Add, barriers, 2 * BARRIER_BYTES * depth as u32);
         }
         self.in_one_thread(0, |this| {
@@ -127,9 +127,12 @@ impl Lowering<'_> {
 
     /// Puts this role at the first slot of each ring. The producer finds every slot empty on its first lap.
     pub(super) fn start_rings(&mut self) {
-        let first =
-            [0, u32::from(self.role == Role::Producer)].map(|value| self.b.int(Dtype::U32, value));
-        self.rings.iter_mut().for_each(|ring| ring.next = first.map(|value| self.b.copy(value)));
+        for ring in &mut self.rings {
+            let first = self
+                .b
+                .int(Dtype::U32, u32::from(self.role == Role::Producer) << bits_for(ring.depth));
+            ring.position = self.b.copy(first);
+        }
     }
 
     /// The producer's part of the load `op`.
@@ -138,7 +141,7 @@ impl Lowering<'_> {
         let delivery = &self.plan.channels.deliveries[index];
         let (end, transfer) = (self.rings[delivery.ring], &delivery.loads[place].1);
         if place == 0 {
-            let slot = end.take(&mut self.b, true);
+            let (slot, _) = end.take(&mut self.b, true);
             let (full, bytes) = (
                 end.barrier(&mut self.b, slot, false),
                 delivery.loads.iter().map(|(_, transfer)| transfer.matrix.panels.bytes()).sum(),
@@ -165,6 +168,7 @@ impl Lowering<'_> {
 
     /// Waits for the deliveries that `op` is the first to use.
     pub(super) fn receive_for(&mut self, op: OpId) {
+        self.received = None;
         for (index, delivery) in self
             .plan
             .channels
@@ -176,7 +180,9 @@ impl Lowering<'_> {
             self.await_products(|flight| {
                 flight.releases.iter().any(|held| held.ring == delivery.ring)
             });
-            let slot = self.rings[delivery.ring].take(&mut self.b, false);
+            let (slot, parity) = self.rings[delivery.ring].take(&mut self.b, false);
+            self.received =
+                Some([self.rings[delivery.ring].barrier(&mut self.b, slot, false), parity]);
             self.held.insert(index, Held { ring: delivery.ring, slot });
             for (place, (load, _)) in delivery.loads.iter().enumerate() {
                 let tile = self.delivered_tile(index, place);

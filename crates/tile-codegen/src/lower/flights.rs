@@ -18,6 +18,10 @@ pub(super) struct Flight {
     pub result: Value,
     pub sums: Tile,
     pub releases: Vec<Held>,
+    /// The mbarrier and the parity of a delivery that it reads.
+    pub received: Option<[Reg; 2]>,
+    /// Whether an earlier product's result is being worked on while it runs.
+    pub is_overlapped: bool,
 }
 
 impl Lowering<'_> {
@@ -25,7 +29,15 @@ impl Lowering<'_> {
     pub(super) fn await_products(&mut self, needed: impl Fn(&Flight) -> bool) {
         let Some(last) = self.flights.iter().rposition(needed) else { return };
         let landed: Vec<_> = self.flights.drain(..=last).collect();
-        if !self.flights.is_empty() {
+        // The assembler would move this wait up over the work that it is meant to follow, but moves
+        // nothing past a loop. So wait again for a delivery that has come.
+        if let Some(received) =
+            landed.last().filter(|flight| flight.is_overlapped).and_then(|flight| flight.received)
+        {
+            self.b.act(Kind::Hopper(Hopper::AwaitPhase), &received);
+        }
+        if let Some(running) = self.flights.last_mut() {
+            running.is_overlapped = true;
             self.used = self.used.with(Feature::Overlap);
         }
         let sums: Vec<_> =
@@ -36,7 +48,7 @@ impl Lowering<'_> {
                 .into_iter(),
             self.b.truth(true),
         );
-        for Flight { result, sums, releases } in landed {
+        for Flight { result, sums, releases, .. } in landed {
             releases.into_iter().for_each(|held| self.release(held, always));
             let tile = Tile::new(sums.layout, settled.by_ref().take(sums.regs.len()).collect());
             self.define(result, smallvec![Rc::new(tile)]);
@@ -84,7 +96,7 @@ impl Lowering<'_> {
         rings: &[usize],
         slots: &[Reg],
     ) -> Vec<Reg> {
-        let Some(Flight { result, sums, releases }) =
+        let Some(Flight { result, sums, releases, .. }) =
             self.flights.pop_if(|flight| Some(flight.result) == self.running)
         else {
             self.await_products(|_| true);

@@ -68,6 +68,8 @@ struct Lowering<'a> {
     rings: Vec<RingEnd>,
     /// The slot of each delivery.
     held: FxHashMap<usize, Held>,
+    /// The mbarrier and the parity of a delivery for the op at hand.
+    received: Option<[Reg; 2]>,
     /// The products that have been started and not waited for, oldest first.
     flights: Vec<Flight>,
     /// The product of the loop at hand that stays in flight between iterations.
@@ -94,6 +96,7 @@ pub(crate) fn lower(plan: &Plan<'_>, stages: usize) -> Lowered<Program> {
         totals: FxHashMap::default(),
         rings: Vec::new(),
         held: FxHashMap::default(),
+        received: None,
         flights: Vec::new(),
         running: None,
         turns: None,
@@ -261,7 +264,7 @@ impl Lowering<'_> {
                 })
             }
             OpKind::LanesBelow(_) => {
-                let bounds = window::Bounds::new(&mut self.b, &layout, &operands[0].regs);
+                let bounds = window::Bounds::leading(&mut self.b, &layout, &operands[0].regs);
                 Tile::from_fn(layout, |offset| bounds.contain(&mut self.b, offset))
             }
             OpKind::Broadcast(_) => {

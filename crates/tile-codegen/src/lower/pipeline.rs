@@ -25,6 +25,18 @@ pub(super) struct Pipeline<'a> {
     rings: Vec<SharedTile>,
 }
 
+impl Pipeline<'_> {
+    /// What a place in the rings is counted in: the bytes of the smallest tile, if they divide every other's.
+    fn unit(&self) -> u32 {
+        let sizes = self.rings.iter().map(|ring| ring.layout.bytes as u32);
+        sizes
+            .clone()
+            .min()
+            .filter(|&least| sizes.clone().all(|bytes| bytes % least == 0))
+            .unwrap_or(1)
+    }
+}
+
 impl<'a> Lowering<'a> {
     /// Fetches the load `op` into shared memory and waits for it, if it is meant to go there.
     pub(super) fn fetch_now(&mut self, op: &Op) -> Option<SharedTile> {
@@ -57,13 +69,15 @@ impl<'a> Lowering<'a> {
         };
         let pipeline =
             Pipeline { rings: prefetch.loads.iter().map(ring).collect::<Option<_>>()?, prefetch };
-        let ahead = self.stages as u32 - 1;
+        let (ahead, unit) = (self.stages as u32 - 1, pipeline.unit());
         for stage in 0..ahead {
-            let (iteration, place) =
-                (self.b.int(self.b.dtype(counter.trips), stage), self.b.int(Dtype::U32, stage));
+            let (iteration, place) = (
+                self.b.int(self.b.dtype(counter.trips), stage),
+                self.b.int(Dtype::U32, stage * unit),
+            );
             self.fetch_iteration(&pipeline, counter, iteration, place);
         }
-        Some((pipeline, [0, ahead].map(|place| self.b.int(Dtype::U32, place))))
+        Some((pipeline, [0, ahead * unit].map(|place| self.b.int(Dtype::U32, place))))
     }
 
     /// The start of an iteration. Returns the places for the next.
@@ -74,10 +88,11 @@ impl<'a> Lowering<'a> {
         iteration: Reg,
         [read, fill]: [Reg; 2],
     ) -> [Reg; 2] {
-        let ahead = self.stages - 1;
+        let (ahead, unit) = (self.stages - 1, pipeline.unit());
+        let last = ahead as u32 * unit;
         [read, fill]
             .iter()
-            .for_each(|&place| self.b.assume(place, IntFacts::between(0, ahead as i128)));
+            .for_each(|&place| self.b.assume(place, IntFacts::between(0, last.into())));
         if ahead > 0 {
             self.wait_for(&pipeline.rings, ahead - 1);
         }
@@ -87,22 +102,23 @@ impl<'a> Lowering<'a> {
             self.wait_for(&pipeline.rings, 0);
         }
         for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
-            let tile = self.place_in(ring, read);
+            let tile = self.place_in(ring, read, unit);
             self.in_shared.insert(load.result(), tile);
         }
         let b = &mut self.b;
         let (wraps, zero, following) = (
-            b.is(read, CompareOp::Eq, ahead as u64),
+            b.is(read, CompareOp::Eq, last),
             b.int(Dtype::U32, 0),
-            b.with(BinaryOp::Add, read, 1),
+            b.with(BinaryOp::Add, read, unit),
         );
         [b.select(wraps, zero, following), read]
     }
 
-    /// After the loop. It needs no wait: each iteration has waited for its own copies, and the
-    /// groups of iterations past the last are empty.
+    /// After the loop, the copies for iterations past its last must land before their memory is reused.
     pub(super) fn finish_pipeline(&mut self, pipeline: &Pipeline<'_>) {
-        pipeline.rings.iter().for_each(|ring| ring.touch(&mut self.b, Use::Landed));
+        if self.stages > 1 {
+            self.wait_for(&pipeline.rings, 0);
+        }
     }
 
     /// Adds an instruction about groups of copies, unless the target copies through registers.
@@ -120,9 +136,9 @@ impl<'a> Lowering<'a> {
         tiles.iter().for_each(|tile| tile.touch(&mut self.b, Use::Landed));
     }
 
-    fn place_in(&mut self, ring: &SharedTile, place: Reg) -> SharedTile {
+    fn place_in(&mut self, ring: &SharedTile, place: Reg, unit: u32) -> SharedTile {
         SharedTile {
-            start: self.b.with(BinaryOp::Mul, place, ring.layout.bytes as u64),
+            start: self.b.with(BinaryOp::Mul, place, ring.layout.bytes as u32 / unit),
             ..ring.clone()
         }
     }
@@ -143,7 +159,7 @@ impl<'a> Lowering<'a> {
         }
         for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
             self.b.span = load.span;
-            let tile = self.place_in(ring, place);
+            let tile = self.place_in(ring, place, pipeline.unit());
             self.start_fetch(load, &tile, wanted);
         }
         self.for_copies(Kind::Commit);
@@ -162,12 +178,13 @@ impl<'a> Lowering<'a> {
             return tile.write(&mut self.b, &loaded, &[0; MAX_RANK]);
         }
         self.touch_tensor(op, &access, &layout, Use::Read);
-        let source = self.global_cursor(op, &access, &layout);
+        // A copy that is not wanted writes zeros, which saves each a predicate of its own.
+        let mut source = self.global_cursor(op, &access, &layout);
+        source.bounds.only_if(wanted);
         let b = &mut self.b;
         let (target, shape) = (tile.cursor(b, &layout.threads), Bounds::of_shape(b, &layout));
         let writer = is_first_copy(b, &layout);
-        let (wanted, cut) =
-            (b.and(wanted, writer), source.bounds.cut_vectors(b, axis, lanes).is_some());
+        let cut = source.bounds.cut_vectors(b, axis, lanes).is_some();
         for start in RegisterMap::new(&layout).groups(&vector) {
             let mut present = source.bounds.contain(b, &start);
             if cut {
@@ -180,7 +197,7 @@ impl<'a> Lowering<'a> {
             }
             let exists = shape.contain(b, &start);
             let (wanted, (to, to_offset), (from, from_offset)) =
-                (b.and(wanted, exists), target.address(b, &start), source.address(b, &start));
+                (b.and(writer, exists), target.address(b, &start), source.address(b, &start));
             b.act(
                 Kind::CopyAsync { bytes: lanes * element_bytes, to_offset, from_offset },
                 &[wanted, to, from, present],

@@ -123,7 +123,13 @@ impl Lowering<'_> {
         if self.turns.is_some_and(|[_, last]| last == op.result()) {
             self.pass_turn();
         }
-        self.flights.push(Flight { result: op.result(), sums, releases: Vec::new() });
+        self.flights.push(Flight {
+            result: op.result(),
+            sums,
+            releases: Vec::new(),
+            received: self.received,
+            is_overlapped: false,
+        });
         if !self.plan.may_fly(op) {
             self.await_products(|_| true);
         }

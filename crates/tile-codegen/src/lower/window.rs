@@ -11,53 +11,92 @@ use crate::layout::{Coord, Layout};
 use crate::plan::Access;
 use crate::thread::{Builder, Kind, Reg};
 
-/// The leading lanes of one axis, as `i32`.
+/// The leading lanes of one axis: those before `end`, when the first is at `origin`.
+#[derive(Clone, Copy)]
 struct Prefix {
-    extent: usize,
-    /// How many lanes there are, at most `extent`.
-    count: Reg,
+    lanes: usize,
+    origin: Reg,
+    end: Reg,
+    /// This thread's first lane, as `i32`.
     thread: Reg,
+    /// Whether some thread holds junk past the last lane.
+    has_junk: bool,
+}
+
+impl Prefix {
+    /// How many lanes there are, as `i32`.
+    fn count(&self, b: &mut Builder) -> Reg {
+        let left = element::saturating_sub(b, self.end, self.origin);
+        let count = b.with(BinaryOp::Min, left, self.lanes as u64);
+        b.convert(count, Dtype::I32)
+    }
 }
 
 /// A box in the corner of a tile.
-pub(super) struct Bounds(SmallVec<[Prefix; MAX_RANK]>);
+pub(super) struct Bounds {
+    axes: SmallVec<[Prefix; MAX_RANK]>,
+    /// Whether it has any lanes at all, as far as the caller is concerned.
+    wanted: Reg,
+}
 
 impl Bounds {
-    /// The first `counts[axis]` lanes of each axis, or all where there are fewer.
-    pub fn new(b: &mut Builder, layout: &Layout, counts: &[Reg]) -> Bounds {
+    /// On each axis, the lanes that are before `ends` if the tile starts at `origins`. All are `u64`.
+    pub fn new(b: &mut Builder, layout: &Layout, origins: &[Reg], ends: &[Reg]) -> Bounds {
         let threads = thread_coords(b, layout);
-        let prefix = |(axis, &extent): (usize, &usize)| {
-            let count = b.with(BinaryOp::Min, counts[axis], extent as u64);
+        let prefix = |(axis, &lanes): (usize, &usize)| {
+            let has_junk = layout
+                .threads
+                .iter()
+                .flatten()
+                .any(|bit| bit.axis() == axis && !bit.divides(layout.shape));
             Prefix {
-                extent,
-                count: b.convert(count, Dtype::I32),
+                lanes,
+                origin: origins[axis],
+                end: ends[axis],
                 thread: b.convert(threads[axis], Dtype::I32),
+                has_junk,
             }
         };
-        Bounds(layout.shape.iter().enumerate().map(prefix).collect())
+        Bounds {
+            axes: layout.shape.iter().enumerate().map(prefix).collect(),
+            wanted: b.truth(true),
+        }
+    }
+
+    /// The first `counts[axis]` lanes of each axis, or all where there are fewer.
+    pub fn leading(b: &mut Builder, layout: &Layout, counts: &[Reg]) -> Bounds {
+        let origins = [b.int(Dtype::U64, 0); MAX_RANK];
+        Bounds::new(b, layout, &origins, counts)
     }
 
     /// The whole shape, which leaves out only the junk that some threads hold.
     pub fn of_shape(b: &mut Builder, layout: &Layout) -> Bounds {
         let counts: SmallVec<[Reg; MAX_RANK]> =
-            layout.shape.iter().map(|&extent| b.int(Dtype::U32, extent as u64)).collect();
-        Bounds::new(b, layout, &counts)
+            layout.shape.iter().map(|&extent| b.int(Dtype::U64, extent as u64)).collect();
+        Bounds::leading(b, layout, &counts)
+    }
+
+    /// Makes the box empty unless `wanted`.
+    pub fn only_if(&mut self, wanted: Reg) {
+        self.wanted = wanted;
     }
 
     /// Whether this thread's element at `offset` is in the box.
     pub fn contain(&self, b: &mut Builder, offset: &Coord) -> Reg {
-        (0..self.0.len()).fold(b.truth(true), |inside, axis| {
-            let here = self.contain_along(b, axis, offset[axis]);
-            b.and(inside, here)
-        })
+        // Neighbouring registers mostly differ on one axis. What they share is worked out first.
+        let mut tests: SmallVec<[_; MAX_RANK]> = (0..self.axes.len())
+            .map(|axis| (offset[axis] != 0, self.contain_along(b, axis, offset[axis])))
+            .collect();
+        tests.sort_by_key(|&(is_own, _)| is_own);
+        tests.into_iter().fold(self.wanted, |inside, (_, test)| b.and(inside, test))
     }
 
     pub fn contain_along(&self, b: &mut Builder, axis: usize, offset: u32) -> Reg {
-        let Prefix { extent, count, thread } = self.0[axis];
-        if b.facts(count).is_multiple_of(extent as u64) {
+        let Prefix { lanes, origin, end, thread, .. } = self.axes[axis];
+        if [origin, end].iter().all(|&edge| b.facts(edge).is_multiple_of(lanes as u64)) {
             let (any, exists) = (
-                b.is(count, CompareOp::Gt, 0),
-                b.is(thread, CompareOp::Lt, extent as i64 - i64::from(offset)),
+                b.compare(CompareOp::Lt, origin, end),
+                b.is(thread, CompareOp::Lt, lanes as i64 - i64::from(offset)),
             );
             return b.and(any, exists);
         }
@@ -67,14 +106,24 @@ impl Bounds {
         b.is(room, CompareOp::Gt, offset >> coarse << coarse)
     }
 
-    /// How many lanes along `axis` lie between this thread's first and the edge.
+    /// How many lanes along `axis` lie between this thread's first and the edge, as `i32`. It may
+    /// be negative, or reach past the tile.
     pub fn room(&self, b: &mut Builder, axis: usize) -> Reg {
-        b.binary(BinaryOp::Sub, self.0[axis].count, self.0[axis].thread)
+        let prefix @ Prefix { origin, end, thread, .. } = self.axes[axis];
+        let furthest = IntFacts::exactly(b.facts(origin).max() + prefix.lanes as i128 - 1);
+        let edge = if !prefix.has_junk && furthest.fits(Dtype::I32) && b.facts(end).fits(Dtype::I32)
+        {
+            let [end, origin] = [end, origin].map(|edge| b.convert(edge, Dtype::I32));
+            b.binary(BinaryOp::Sub, end, origin)
+        } else {
+            prefix.count(b)
+        };
+        b.binary(BinaryOp::Sub, edge, thread)
     }
 
     /// Whether the edge cuts through a vector of `lanes` along `axis`, if it ever can.
     pub fn cut_vectors(&self, b: &mut Builder, axis: usize, lanes: usize) -> Option<Reg> {
-        let count = self.0.get(axis)?.count;
+        let count = self.axes.get(axis)?.count(b);
         (!b.facts(count).is_multiple_of(lanes as u64)).then(|| {
             let rest = b.with(BinaryOp::And, count, lanes as u64 - 1);
             b.is(rest, CompareOp::Ne, 0)
@@ -125,27 +174,24 @@ impl Lowering<'_> {
                     .collect::<SmallVec<[Reg; MAX_RANK]>>()
             });
         let b = &mut self.b;
-        let counts: Vec<_> = extents
-            .iter()
-            .zip(&origins)
-            .map(|(&extent, &origin)| element::saturating_sub(b, extent, origin))
-            .collect();
-        let bounds = Bounds::new(b, layout, &counts);
+        let bounds = Bounds::new(b, layout, &origins, &extents);
 
-        // The thread's part is added first, as it is the same in every iteration of a loop.
-        let element_bytes = access.order.element_bytes as u64;
-        let mut first = tensor_address(b, access.tensor);
-        for (start, coords) in
-            [(b.int(Dtype::U64, 0), thread_coords(b, layout)), (offset[0], origins)]
-        {
-            let elements = coords.iter().zip(&strides).fold(start, |sum, (&coord, &stride)| {
-                let coord = b.convert(coord, Dtype::U64);
-                let along = b.binary(BinaryOp::Mul, coord, stride);
-                b.add(sum, along)
-            });
-            let bytes = b.with(BinaryOp::Mul, elements, element_bytes);
-            first = b.add(first, bytes);
-        }
+        // Terms are added in the order in which they become known, so that loops redo only their own.
+        let (element_bytes, one) = (access.order.element_bytes as u64, b.int(Dtype::U64, 1));
+        let indices = thread_coords(b, layout)
+            .into_iter()
+            .zip(&strides)
+            .chain(origins.into_iter().zip(&strides))
+            .chain([(offset[0], &one)]);
+        let term = |(index, &stride)| {
+            let (index, step) =
+                (b.convert(index, Dtype::U64), b.with(BinaryOp::Mul, stride, element_bytes));
+            b.binary(BinaryOp::Mul, index, step)
+        };
+        let mut terms: Vec<_> = indices.map(term).collect();
+        terms.sort_by_key(|&term| b.depth(term));
+        let first =
+            terms.into_iter().fold(tensor_address(b, access.tensor), |sum, term| b.add(sum, term));
         let mut strides: SmallVec<[_; MAX_RANK]> = strides.into_iter().enumerate().collect();
         strides.sort_by_key(|&(_, stride)| b.constant_of(stride).is_some());
         GlobalCursor { bounds, first, strides, element_bytes }

@@ -90,6 +90,11 @@ impl Builder {
         self.regs[reg.index()].definition.as_ref().map(|(kind, operands)| (*kind, &operands[..]))
     }
 
+    /// How many loops and branches enclose the definition of `reg`.
+    pub fn depth(&self, reg: Reg) -> usize {
+        self.regs[reg.index()].depth
+    }
+
     /// Whether `reg` is defined outside every loop of the kernel, and so has one value throughout.
     pub fn is_invariant(&self, reg: Reg) -> bool {
         !self.scopes[..=self.regs[reg.index()].depth].iter().any(|scope| scope.hoists)

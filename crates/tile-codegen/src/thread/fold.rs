@@ -134,6 +134,16 @@ impl Builder {
             (And | Or | Min | Max, _) if x == y => Some(x),
             (Min | Max, _) if left.max() <= right.min() => Some(if op == Min { x } else { y }),
             (Min | Max, _) if right.max() <= left.min() => Some(if op == Min { y } else { x }),
+            (Shr, Some(count))
+                if left.max() < self.dtype(x).int_range().1 >> 1 && left.min() >= 0 =>
+            {
+                let (Kind::Binary(Mul), &[base, factor]) = self.definition(x)? else { return None };
+                let factor = self
+                    .facts(factor)
+                    .value()
+                    .filter(|factor| i128::from(factor.trailing_zeros()) >= count)?;
+                Some(self.with(Mul, base, factor >> count))
+            }
             (Div, _) => power.map(|power| self.with(Shr, x, power.ilog2())),
             (Rem, _) => power.map(|power| self.with(And, x, power - 1)),
             (Add, Some(_)) => {
