@@ -175,7 +175,7 @@ impl TensorClass {
         let in_vectors = |count: u64| 1 << count.trailing_zeros().min(vector_log2);
 
         let mut extent_multiples = whole_tiles(extents, tiles);
-        if let Some(axis) = unit_axis.filter(|&axis| extent_multiples[axis] != tiles[axis]) {
+        if let Some(axis) = unit_axis.filter(|&axis| extent_multiples[axis] == 1) {
             extent_multiples[axis] = in_vectors(extents[axis] as u64).into();
         }
         TensorClass {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tile_cpu::Program;
 use tile_ir::{
-    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamKind, Span, Window,
+    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamId, ParamKind, Span,
+    Value, Window,
 };
 
 use super::order::Order;
@@ -187,13 +188,23 @@ fn tile_multiples(kernel: &Kernel, bindings: &[Binding], arguments: usize) -> Ve
         };
         let extents = Window::of(&op.operands).extents;
         for (&extent, &tile) in extents.iter().rev().zip(shape.iter().rev()) {
-            if let Some(OpKind::Extent(tensor, axis)) = kernel.producer(extent).map(|op| op.kind) {
+            if let Some((tensor, axis)) = whole_axis(kernel, extent) {
                 let multiple = &mut multiples[bindings[tensor.index()].argument][axis];
                 *multiple = least_common_multiple(*multiple, tile as u32).unwrap_or(*multiple);
             }
         }
     });
     multiples
+}
+
+/// The parameter's axis whose extent this is, unless a view has made it 0 instead.
+fn whole_axis(kernel: &Kernel, extent: Value) -> Option<(ParamId, usize)> {
+    let op = kernel.producer(extent)?;
+    match op.kind {
+        OpKind::Extent(tensor, axis) => Some((tensor, axis)),
+        OpKind::Select => whole_axis(kernel, op.operands[1]),
+        _ => None,
+    }
 }
 
 fn least_common_multiple(a: u32, b: u32) -> Option<u32> {
