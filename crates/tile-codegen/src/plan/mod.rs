@@ -107,14 +107,9 @@ impl<'a> Plan<'a> {
                 // Without an exchange, a thread may have to hold far more than its share.
                 let natural = self.natural_layout(operand);
                 let source = result.slice_source(shape, lanes);
-                source
-                    .filter(|source| {
-                        RegisterMap::new(source).len()
-                            <= 2 * RegisterMap::new(&natural)
-                                .len()
-                                .max(RegisterMap::new(result).len())
-                    })
-                    .unwrap_or(natural)
+                let held = |layout: &Layout| RegisterMap::new(layout).len();
+                let most = held(result).max(2 * held(&natural));
+                source.filter(|source| held(source) <= most).unwrap_or(natural)
             }
             OpKind::Reduce(..) | OpKind::Take | OpKind::Histogram(_) => {
                 self.natural_layout(operand)
