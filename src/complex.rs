@@ -99,6 +99,29 @@ impl<T: Number> Tile<Complex<T>> {
 }
 
 impl<T: Float> Tile<Complex<T>> {
+    /// The magnitude, with no overflow on the way.
+    pub fn norm(self) -> Tile<T> {
+        self.re.hypot(self.im)
+    }
+
+    /// The angle from the positive real axis, from -π to π.
+    pub fn arg(self) -> Tile<T> {
+        self.im.atan2(self.re)
+    }
+
+    /// `e` to the power of each lane.
+    pub fn exp(self) -> Self {
+        let (magnitude, (sin, cos)) = (self.re.exp(), self.im.sin_cos());
+        // A real lane stays real even if it overflows.
+        let im = select::<T>(self.im.compare(CompareOp::Eq, T::ZERO), self.im, magnitude * sin);
+        complex(magnitude * cos, im)
+    }
+
+    /// The principal natural logarithm.
+    pub fn ln(self) -> Self {
+        complex(self.norm().ln(), self.arg())
+    }
+
     /// `1 / self`.
     pub fn inv(self) -> Self {
         self.conj() / self.norm_sqr()

@@ -55,7 +55,7 @@ pub use map::MapTiles;
 pub use memory::{Atomics, KernelTensor, Ordering};
 pub use num_complex::Complex;
 pub use product::{MatrixElement, mma, mma_tf32};
-pub use random::{philox, rand, rand_bits};
+pub use random::{philox, rand, rand_bits, randn};
 pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
@@ -78,8 +78,8 @@ pub mod prelude {
         Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
         Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,
         arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma,
-        mma_tf32, num_blocks, philox, rand, rand_bits, scalar, select, stack, table, tile_fn,
-        tile_kernel, warm_up, zeros,
+        mma_tf32, num_blocks, philox, rand, rand_bits, randn, scalar, select, stack, table,
+        tile_fn, tile_kernel, warm_up, zeros,
     };
 }
 

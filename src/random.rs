@@ -50,6 +50,24 @@ pub fn rand<T: Float>(
     uniform(high, low)
 }
 
+/// Normal values with mean 0 and variance 1. Positions are as in [`rand_bits`].
+pub fn randn<T: Float>(
+    seed: impl IntoTile<u64>,
+    offset: impl IntoTile<usize>,
+    shape: impl IntoShape,
+) -> Tile<T> {
+    let [high, low, angle_high, angle_low] = rand_bits(seed, offset, shape);
+    let constant = <T::Acc>::from_f64;
+    // Box and Muller's method. Setting the last bit keeps the logarithm finite.
+    let above_zero = if size_of::<T::Acc>() == size_of::<u32>() {
+        (high | 1).cast::<T::Acc>() * constant(2_f64.powi(-32))
+    } else {
+        (whole(high, low) | 1).cast::<T::Acc>() * constant(2_f64.powi(-64))
+    };
+    let angle = uniform::<T::Acc>(angle_high, angle_low) * constant(std::f64::consts::TAU);
+    ((above_zero.ln() * constant(-2.0)).sqrt() * angle.cos()).cast()
+}
+
 /// As many of the leading bits as `T` holds exactly, after the point.
 fn uniform<T: Float>(high: Tile<u32>, low: Tile<u32>) -> Tile<T> {
     let step = T::EPSILON.to_f64() / 2.0;
@@ -57,9 +75,13 @@ fn uniform<T: Float>(high: Tile<u32>, low: Tile<u32>) -> Tile<T> {
     let count: Tile<T::Acc> = if digits <= u32::BITS {
         (high >> (u32::BITS - digits)).cast()
     } else {
-        (((high.cast::<u64>() << 32) | low.cast::<u64>()) >> (u64::BITS - digits)).cast()
+        (whole(high, low) >> (u64::BITS - digits)).cast()
     };
     (count * <T::Acc>::from_f64(step)).cast()
+}
+
+fn whole(high: Tile<u32>, low: Tile<u32>) -> Tile<u64> {
+    (high.cast::<u64>() << 32) | low.cast::<u64>()
 }
 
 /// The low word, then the high one.

@@ -34,3 +34,4 @@ mod t28_sorts;
 mod t29_products;
 mod t30_random;
 mod t31_floats;
+mod t32_mistakes;

@@ -163,7 +163,7 @@ macro_rules! formulas {
 
 formulas! {
     z w r
-    z + w, z - w, z * w, z / w, -z, z.conj(), z.inv(),
+    z + w, z - w, z * w, z / w, -z, z.conj(), z.inv(), z.exp(), z.ln(), Complex::new(z.norm(), z.arg()),
     z + r, z - r, z * r, z / r,
     r + z, r - z, r * z, r / z,
     z * 0.5, 2.0 - z, z * Complex::new(0.0, 1.0), Complex::new(3.0, 1.0) / z,

@@ -10,17 +10,17 @@ use crate::harness::{Array, Guarded, Outcome, Value, in_several_orders, on_each_
 #[tile_kernel]
 fn combine_numbers<T: Number>(x: &Tensor<T, 1>, out: &mut Tensor<T, 2>) {
     let (x, j) = (x.load([block_id(0)], [12]), arange(12) % 6);
-    let _ = out.atomic_add([0, j], x);
-    let _ = out.atomic_min([1, j], x);
-    let _ = out.atomic_max([2, j], x);
+    out.atomic_add([0, j], x);
+    out.atomic_min([1, j], x);
+    out.atomic_max([2, j], x);
 }
 
 #[tile_kernel]
 fn combine_bits<T: Bitwise>(x: &Tensor<T, 1>, out: &mut Tensor<T, 2>) {
     let (x, j) = (x.load([block_id(0)], [12]), arange(12) % 6);
-    let _ = out.atomic_and([0, j], x);
-    let _ = out.atomic_or([1, j], x);
-    let _ = out.atomic_xor([2, j], x);
+    out.atomic_and([0, j], x);
+    out.atomic_or([1, j], x);
+    out.atomic_xor([2, j], x);
 }
 
 fn check_updates<T: Value>(
@@ -147,8 +147,8 @@ fn lanes_take_turns() -> Outcome {
 
 #[tile_kernel]
 fn masked_and_signed(halves: &mut Tensor<f16, 1>, cell: &mut Tensor<f32, 1>) {
-    let _ = halves.atomic([arange(4)]).mask(arange(4) % 2 == 0).fetch_add(1.0);
-    let _ = cell.atomic_max([0], -0.0);
+    halves.atomic([arange(4)]).mask(arange(4) % 2 == 0).fetch_add(1.0);
+    cell.atomic_max([0], -0.0);
 }
 
 #[test]

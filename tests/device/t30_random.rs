@@ -95,3 +95,29 @@ fn uniform_draws_have_the_right_moments_and_use_every_bit() {
     check_uniform::<f32>();
     check_uniform::<f64>();
 }
+
+#[tile_kernel]
+fn fill_normal(a: &mut Tensor<f32, 1>, seed: u64, #[constant] n: usize) {
+    let i = block_id(0);
+    a.store([i], randn::<f32>(seed, i * n, [n]));
+}
+
+#[tile_kernel]
+fn fill_normal_f64(a: &mut Tensor<f64, 1>, seed: u64, #[constant] n: usize) {
+    a.store([block_id(0)], randn::<f64>(seed, block_id(0) * n, [n]));
+}
+
+#[test]
+fn normal_draws_have_the_right_moments() {
+    let singles = stream(|out, n| launch!(fill_normal(out, 7, n), grid = [DRAWS.div_ceil(n)]));
+    let doubles = stream(|out, n| launch!(fill_normal_f64(out, 8, n), grid = [DRAWS.div_ceil(n)]));
+    for draws in [singles, doubles] {
+        for (power, mean, variance) in
+            [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)]
+        {
+            assert_mean(draws.iter().map(|x| x.powi(power)), mean, variance);
+        }
+        assert_mean(draws.iter().map(|x| f64::from(x.abs() > 1.96)), 0.05, 0.05 * 0.95);
+        assert_mean(draws.windows(2).map(|pair| pair[0] * pair[1]), 0.0, 1.0);
+    }
+}

@@ -85,8 +85,7 @@ fn method_slots(name: &str) -> &'static [Slot] {
         "store" | "store_at" | "gather" | "gather_or" | "scatter" => &[Slot::Index, Slot::Element],
         "gather_where" | "scatter_where" => &[Slot::Plain, Slot::Index, Slot::Element],
         _ if name.starts_with("atomic") => &[Slot::Index, Slot::Element, Slot::Element],
-        "fetch_add" | "fetch_min" | "fetch_max" | "fetch_and" | "fetch_or" | "fetch_xor"
-        | "swap" | "compare_exchange" => &[Slot::Element, Slot::Element],
+        _ if is_update(name) => &[Slot::Element, Slot::Element],
         "slice" | "slice_mut" => &[Slot::Ranges],
         "shift" => &[Slot::Plain, Slot::Plain, Slot::Element],
         "fold_axis" | "scan_axis" | "rscan_axis" => &[Slot::Plain, Slot::Element, Slot::Closure],
@@ -269,4 +268,15 @@ pub fn makes_cell(call: &ExprCall) -> bool {
     let Expr::Path(function) = bare(&call.func) else { return false };
     let owner = function.path.segments.iter().nth_back(1).map(|it| it.ident.to_string());
     owner.is_some_and(|owner| CELLS.contains(&owner.as_str()) || owner.starts_with("Atomic"))
+}
+
+fn is_update(name: &str) -> bool {
+    name.starts_with("atomic_")
+        || name.starts_with("fetch_")
+        || matches!(name, "swap" | "compare_exchange")
+}
+
+/// Whether `expr` does something besides giving a tile, which may therefore go unused.
+pub(super) fn is_atomic_update(expr: &Expr) -> bool {
+    matches!(bare(expr), Expr::MethodCall(call) if is_update(&call.method.to_string()))
 }

@@ -160,7 +160,8 @@ impl<'a> Rewriter<'a> {
             return self.attributed(expr, finish);
         }
         let value = self.attributed(expr, &Self::expr);
-        quote!(#value;)
+        let discard = calls::is_atomic_update(expr).then(|| quote!(let _ =));
+        quote!(#discard #value;)
     }
 
     /// A statement's attributes stay in front of whatever it becomes.
