@@ -1,6 +1,6 @@
 //! Kernels run on devices, and compared with plain Rust.
 //!
-//! Each test runs on the CPU and on a simulated sm_80, or on the one device that `TILE_DEVICE`
+//! Each test runs on the CPU and on a simulated sm_80 and sm_90a, or on the one device that `TILE_DEVICE`
 //! names. Modules are numbered simplest first, so that on new hardware the first failure in name
 //! order is the easiest to understand.
 
@@ -22,6 +22,7 @@ mod t12_matmul;
 mod t13_attention;
 mod t14_large;
 mod t15_errors;
+mod t16_features;
 mod t20_compounds;
 mod t21_conversions;
 mod t22_integers;

@@ -9,19 +9,19 @@ use crate::harness::{
 };
 
 #[derive(Clone, Copy, Debug)]
-struct Case {
+pub struct Case {
     /// `m`, `k` and `n`.
-    sizes: [usize; 3],
-    placements: [Placement; 3],
-    schedule: Schedule,
+    pub sizes: [usize; 3],
+    pub placements: [Placement; 3],
+    pub schedule: Schedule,
 }
 
 impl Case {
-    fn of(sizes: [usize; 3]) -> Case {
+    pub fn of(sizes: [usize; 3]) -> Case {
         Case { sizes, placements: [Dense; 3], schedule: Schedule::default() }
     }
 
-    fn check<T: Value + Float, const BM: usize, const BN: usize, const BK: usize>(
+    pub fn check<T: Value + Float, const BM: usize, const BN: usize, const BK: usize>(
         self,
         device: &Device,
     ) -> Outcome {

@@ -27,10 +27,13 @@ fn on_devices(seeds: u64, test: &dyn Fn(&Device) -> Outcome) -> Outcome {
         return test(&Device::best()?);
     }
     test(&Device::cpu())?;
-    (0..seeds).try_for_each(|seed| {
-        println!("on the simulator, with seed {seed}");
-        test(&Device::simulated(Target::Sm80, seed)?)
-    })
+    for target in [Target::Sm80, Target::Sm90a] {
+        for seed in 0..seeds {
+            println!("on a simulated {target}, with seed {seed}");
+            test(&Device::simulated(target, seed)?)?;
+        }
+    }
+    Ok(())
 }
 
 /// The default schedule, and others with few and many warps.

@@ -1,5 +1,6 @@
 //! Starts products by `wgmma`, which reads B, and perhaps A, from shared memory through descriptors.
 
+use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, Dtype, MAX_RANK, Op};
 
 use super::flights::Flight;
@@ -38,7 +39,9 @@ impl Described {
             ((image.flip + image.step + varying.1 as u32) >> 4) + (leading << 16),
         );
         let swizzle = 1 + (128 / self.panels.width).ilog2();
-        let high = b.int(Dtype::U32, field(self.panels.pattern_bytes()) | swizzle << 30);
+        // The assembler would set a constant half again for each instruction.
+        let zero = b.input(Kind::HiddenZero, Dtype::U32, IntFacts::of_type(Dtype::U32));
+        let high = b.with(BinaryOp::Add, zero, field(self.panels.pattern_bytes()) | swizzle << 30);
         b.pure(Kind::Join, &[low, high])
     }
 }

@@ -32,6 +32,7 @@ impl Printer<'_> {
             Kind::ThreadId => self.read_special(inst.results[0], "%tid.x"),
             Kind::BlockId => self.read_special(inst.results[0], "%ctaid.x"),
             Kind::BlockCount => self.read_special(inst.results[0], "%nctaid.x"),
+            Kind::HiddenZero => self.read_special(inst.results[0], "%ctaid.z"),
             Kind::SpreadId => self.read_special(inst.results[0], "%ctaid.y"),
             Kind::SharedAddress(buffer) => {
                 let address = self.names.of(inst.results[0]);

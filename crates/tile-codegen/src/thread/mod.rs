@@ -129,6 +129,8 @@ pub(crate) enum Kind {
     BlockCount,
     /// The block's place among those that a tile is spread over.
     SpreadId,
+    /// Zero, which the assembler does not know.
+    HiddenZero,
     SharedAddress(BufferId),
     TableAddress(TableId),
     /// `[x]`. A count of bits is a `u32`.

@@ -160,6 +160,13 @@ impl Splitting<'_> {
             (OpKind::LanesBelow(lanes), &[count]) if truth => {
                 return self.full_until(scope, count, lanes as u64);
             }
+            (OpKind::Compare(CompareOp::Ne), &[count, zero])
+                if truth
+                    && old.dtype(zero) == Dtype::U64
+                    && self.facts[zero].value() == Some(0) =>
+            {
+                return self.full_until(scope, count, 1);
+            }
             (OpKind::Compare(CompareOp::Lt), &[x, y])
             | (OpKind::Compare(CompareOp::Gt), &[y, x]) => (x, 1, y),
             (OpKind::Compare(CompareOp::Le), &[x, y])
