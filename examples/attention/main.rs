@@ -23,7 +23,7 @@ fn main() -> Result<(), tile_kernel::Error> {
     let (q, k, v, mut out) = (tensor(0)?, tensor(1)?, tensor(2)?, Tensor::zeros(&device, shape)?);
     let scale = (DEPTH as f32).sqrt().recip();
     let grid = [length.div_ceil(QUERIES), heads];
-    launch!(attention::<QUERIES, KEYS, DEPTH>(&q, &k, &v, &mut out, scale), grid)?;
+    launch!(attention::<QUERIES, KEYS, DEPTH>(&q, &k, &v, &mut out, scale, true), grid)?;
 
     let found = out.to_vec()?;
     let pairs = (0..heads * length).step_by(37).flat_map(|row| {
@@ -33,7 +33,7 @@ fn main() -> Result<(), tile_kernel::Error> {
     report::check(pairs, 1e-3, 2e-3);
 
     report::rate(&device, Work::Flops(2 * heads * length * length * DEPTH), || {
-        launch!(attention::<QUERIES, KEYS, DEPTH>(&q, &k, &v, &mut out, scale), grid)
+        launch!(attention::<QUERIES, KEYS, DEPTH>(&q, &k, &v, &mut out, scale, true), grid)
     })
 }
 

@@ -1,5 +1,7 @@
 //! The examples' kernels.
 
+#[path = "../../examples/attention/kernel.rs"]
+mod attention;
 #[path = "../../examples/layer_norm/kernel.rs"]
 mod layer_norm;
 #[path = "../../examples/matmul/kernel.rs"]
@@ -11,6 +13,7 @@ mod transpose;
 #[path = "../../examples/vector_add/kernel.rs"]
 mod vector_add;
 
+pub use attention::attention;
 pub use layer_norm::layer_norm;
 pub use matmul::matmul;
 pub use softmax::softmax;

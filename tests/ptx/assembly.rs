@@ -8,9 +8,7 @@ use tile_kernel::prelude::*;
 
 use crate::sass;
 use crate::text::größe_倍;
-use crate::workload::Workload::{
-    self, LayerNorm, Matmul, MatmulTransposed, Softmax, Transpose, VectorAdd,
-};
+use crate::workload::Workload::{self, *};
 
 /// Runs `test`, which may write the file that it is given and those beside it.
 fn with_tools(test: impl FnOnce(&Path) -> io::Result<()>) {
@@ -79,18 +77,76 @@ fn matmul_of_odd_sizes_assembles_for_every_target() {
     assembles_cleanly(&[Matmul([201, 133, 255])]);
 }
 
-/// The limits are Triton 3.6's for the same tile on sm_80, with four warps.
 #[test]
-fn the_matmul_loop_is_no_longer_than_tritons() {
+fn attention_and_the_scans_assemble_for_every_target() {
+    assembles_cleanly(&[
+        DeepAttention(true, 1000),
+        PrefixSum([8, 4000]),
+        Histogram(4000),
+        MatrixVector([512, 128]),
+    ]);
+}
+
+/// Asserts that each workload's main loop has at most `limit` instructions for so many products.
+fn loops_are_within(target: Target, cases: &[(Workload, usize, usize)]) {
     with_tools(|cubin| {
-        for (sizes, limit) in [(ALIGNED, 278), (MASKED, 356)] {
-            for workload in [Matmul(sizes), MatmulTransposed(sizes)] {
-                sass::assemble(workload.compile(Target::Sm80).text(), "sm_80", cubin)?;
-                let opcodes = sass::main_loop(cubin)?;
-                let (all, products) = (opcodes.len(), sass::count_mma(&opcodes));
-                println!("{workload:?}: {all} instructions for {products} HMMA");
-                assert!(products > 0 && 128 * all <= limit * products, "{workload:?}: {opcodes:?}");
-            }
+        for &(workload, limit, per) in cases {
+            let built = sass::assemble(workload.compile(target).text(), target.name(), cubin)?;
+            assert!(built.spill_bytes == 0 && built.warnings.is_empty(), "{workload:?}: {built:?}");
+            let opcodes = sass::main_loop(cubin)?;
+            let (all, products) = (opcodes.len(), sass::count_mma(&opcodes));
+            println!("{workload:?}: {all} instructions for {products} products");
+            assert!(products > 0 && per * all <= limit * products, "{workload:?}: {opcodes:?}");
+        }
+        Ok(())
+    });
+}
+
+/// The limits are Triton 3.6's for the same tiles and warps.
+#[test]
+fn loops_on_ampere_are_no_longer_than_tritons() {
+    let matmuls = [Matmul, MatmulTransposed]
+        .map(|order| [(order(ALIGNED), 278, 128), (order(MASKED), 356, 128)]);
+    loops_are_within(Target::Sm80, matmuls.as_flattened());
+    let attentions = [1024, 1000].map(|length| {
+        [(Attention(true, length), 644, 128), (DeepAttention(true, length), 515, 128)]
+    });
+    loops_are_within(Target::Sm80, attentions.as_flattened());
+}
+
+/// The limit is that of a loop scheduled by hand in Triton's Gluon.
+#[test]
+fn the_matmul_loop_on_hopper_is_no_longer_than_gluons() {
+    loops_are_within(
+        Target::Sm90a,
+        &[(WideMatmul([512; 3]), 52, 4), (WideMatmul([328; 3]), 52, 4)],
+    );
+}
+
+/// cuTile's has 440. This pins ours, which also takes turns and holds its softmax under a product.
+#[test]
+fn the_attention_loop_on_hopper_does_not_grow() {
+    loops_are_within(
+        Target::Sm90a,
+        &[(WideAttention(true, 1000), 460, 16), (WideAttention(false, 1024), 460, 16)],
+    );
+}
+
+/// The limits are Triton 3.6's, for rows that are whole vectors but not whole tiles.
+#[test]
+fn streaming_kernels_are_no_longer_than_tritons() {
+    with_tools(|cubin| {
+        let shape = [8, 4000];
+        for (workload, limit) in [
+            (RoughSoftmax(shape), 290),
+            (RoughLayerNorm(shape), 245),
+            (PrefixSum(shape), 185),
+            (Histogram(4000), 132),
+        ] {
+            sass::assemble(workload.compile(Target::Sm90a).text(), "sm_90a", cubin)?;
+            let length = sass::length(cubin)?;
+            println!("{workload:?}: {length} instructions");
+            assert!(length <= limit, "{workload:?} has {length}");
         }
         Ok(())
     });

@@ -1,6 +1,8 @@
 //! What the examples move through global and shared memory, and how often they wait.
 
-use crate::workload::Workload::{self, Matmul, MatmulTransposed, Softmax, Transpose, VectorAdd};
+use tile_kernel::{Feature, Features, Target};
+
+use crate::workload::Workload::{self, *};
 
 #[test]
 fn the_matmul_loop_has_no_bank_conflicts_and_one_barrier() {
@@ -43,5 +45,43 @@ fn transpose_moves_what_it_must_with_no_bank_conflicts() {
     for shape @ [rows, cols] in [[128, 192], [200, 104]] {
         assert_moves(Transpose(shape), rows * cols, rows * cols);
         assert_eq!(Transpose(shape).count().total().bank_conflicts, 0);
+    }
+}
+
+#[test]
+fn a_long_row_is_read_once_on_hopper() {
+    let counts = Softmax([1, 65_536]).count_on(Target::Sm90a).total();
+    assert_eq!([counts.sectors_loaded, counts.sectors_stored], [65_536 * 4 / 32; 2]);
+}
+
+#[test]
+fn a_matrix_vector_product_reads_its_matrix_once() {
+    let [k, n] = [1024, 128];
+    for target in [Target::Sm80, Target::Sm90a] {
+        let ratio = (32 * MatrixVector([k, n]).count_on(target).total().sectors_loaded) as f64
+            / (2 * k * n) as f64;
+        assert!((1.0..=1.05).contains(&ratio), "{target} moves {ratio:.3} times");
+    }
+}
+
+#[test]
+fn plain_kernels_get_hoppers_features() {
+    use Feature::{Alternate, Edges, Multicast, Overlap, Persistent, Spread, Tma, TmaStore, Wgmma};
+    for (workload, features) in [
+        (WideMatmul([512; 3]), &[Wgmma, Tma, TmaStore, Persistent, Multicast, Overlap][..]),
+        (WideMatmul([328; 3]), &[Wgmma, Tma, TmaStore, Persistent, Overlap]),
+        (WideMatmul([201, 133, 255]), &[Wgmma]),
+        (WideAttention(true, 1000), &[Edges, Wgmma, Tma, TmaStore, Overlap, Alternate]),
+        (
+            WideAttention(false, 1000),
+            &[Edges, Wgmma, Tma, TmaStore, Persistent, Multicast, Overlap, Alternate],
+        ),
+        (Softmax([8, 131_072]), &[Spread]),
+    ] {
+        assert_eq!(
+            workload.compile(Target::Sm90a).features(),
+            Features::from_iter(features.iter().copied()),
+            "{workload:?}"
+        );
     }
 }

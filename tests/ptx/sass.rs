@@ -58,6 +58,14 @@ pub fn main_loop(cubin: &Path) -> io::Result<Vec<String>> {
     Ok(Vec::new())
 }
 
+/// How many instructions the file `cubin` has, without the padding after its last.
+pub fn length(cubin: &Path) -> io::Result<usize> {
+    let listing = run(Command::new("nvdisasm").arg("--print-code").arg(cubin))?;
+    let opcodes: Vec<_> = listing.lines().filter_map(|line| opcode(line.trim())).collect();
+    // The last that is no `NOP` is a branch to itself.
+    Ok(opcodes.iter().rposition(|&opcode| opcode != "NOP").unwrap_or(0))
+}
+
 /// How many of `opcodes` run on tensor cores.
 pub fn count_mma(opcodes: &[String]) -> usize {
     let stems = opcodes.iter().filter_map(|opcode| opcode.split('.').next());
