@@ -71,6 +71,6 @@ impl Estimate {
 
 fn sweep_cycles(sweep: &Sweep) -> usize {
     let calls: usize = sweep.calls.iter().map(|call| call.cycles).sum();
-    let chunks = sweep.extents.iter().product::<usize>().div_ceil(LANES);
+    let chunks = sweep.lanes.div_ceil(LANES);
     chunks * (calls + usize::from(sweep.reduction.is_some()))
 }

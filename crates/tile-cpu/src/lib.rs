@@ -7,6 +7,7 @@
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("tile-cpu needs a 64-bit, little-endian target");
 
+mod analysis;
 mod estimate;
 mod kernels;
 mod launch;
@@ -60,7 +61,9 @@ impl Program {
 
     /// Like [`Program::new`], with a choice of instruction set.
     pub fn with_level(kernel: &Lowered, level: SimdLevel) -> Result<Program, Diagnostics> {
-        let plan = planner::plan(kernel)?;
+        #[cfg(unoptimised)]
+        advise_optimising();
+        let plan = planner::plan(kernel, level.0)?;
         Ok(Program { estimate: Estimate::of(&plan.body), plan, level })
     }
 
@@ -80,4 +83,17 @@ impl Program {
         // SAFETY: the caller's promise.
         unsafe { launch::run(self, grid, arguments) }
     }
+}
+
+#[cfg(unoptimised)]
+fn advise_optimising() {
+    use std::io::Write;
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        _ = writeln!(
+            std::io::stderr(),
+            "note: tile-cpu was built unoptimised, so kernels run far slower. Add this to Cargo.toml:\n\
+             [profile.dev.package.tile-cpu]\nopt-level = 3\ndebug-assertions = false"
+        );
+    });
 }

@@ -4,9 +4,9 @@
 //! whether a tile is in a tensor or in scratch memory can be decided as each block runs.
 
 use smallvec::SmallVec;
-use tile_ir::{MAX_RANK, ParamId};
+use tile_ir::{MAX_RANK, ParamId, ReduceOp};
 
-use crate::kernels::{FoldFn, Link, ProductFn, Routine, ScalarFn, StripFn};
+use crate::kernels::{Action, FoldFn, Link, ProductFn, Routine, ScalarFn, StripFn};
 
 /// The most elements of a strip. A sweep's live strips should fit the first-level cache.
 pub const STRIP: usize = 1024;
@@ -45,6 +45,8 @@ pub enum Input {
     /// A scalar's bits under this mask.
     Scalar(ParamId, u64),
     Address(ParamId),
+    /// Whether the tensor is too large to stay in any cache.
+    IsHuge(ParamId),
     Extent(ParamId, usize),
     Stride(ParamId, usize),
     NumBlocks(usize),
@@ -118,6 +120,8 @@ pub struct Access {
     pub tensor: Reg,
     pub offset: Reg,
     pub axes: Vec<Axis>,
+    /// What a load gives for lanes out of bounds.
+    pub fill: Reg,
     /// Bytes of one element.
     pub size: usize,
     /// Bytes of the whole tile.
@@ -130,11 +134,17 @@ pub struct Access {
     pub first: Reg,
     /// Its number among the kernel's accesses.
     pub stream: usize,
+    /// For a store that may pass the caches by: whether it should, and what receives whether it can.
+    pub streams: Option<[Reg; 2]>,
 }
 
+/// Lane `p` is in bounds if `start <= p` and `origin + p < extent`.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
     pub lanes: usize,
+    /// How many of them matter.
+    pub reach: Reg,
+    pub start: Reg,
     pub origin: Reg,
     pub extent: Reg,
     /// In elements.
@@ -147,10 +157,18 @@ pub struct Axis {
 #[derive(Debug)]
 pub struct Sweep {
     /// Two or more. Strips are cut from the last two.
-    pub extents: Vec<usize>,
+    pub extents: SmallVec<[Reg; 4]>,
+    /// The most that they can make.
+    pub lanes: usize,
     pub ports: Vec<Port>,
     pub calls: Vec<Call>,
     pub reduction: Option<Reduction>,
+    /// All of it, for rows whose lanes are adjacent. That needs no strips.
+    pub chain: Option<Chain>,
+    /// Whether all that it does is copy its first port to its second.
+    pub copies: bool,
+    /// Whether what goes to its last port should pass the caches by.
+    pub streams: Option<Reg>,
 }
 
 /// A tile that a sweep reads or writes.
@@ -182,7 +200,11 @@ pub struct Call {
     pub operands: [Reg; 4],
     /// For each chunk, roughly.
     pub cycles: usize,
-    /// A quicker way, on strips that suit it, to do this call and some after it.
+    /// Its place in a chain, if it can have one.
+    pub action: Option<Action>,
+    /// The last call to read its result, or more if that is kept.
+    pub needed_until: usize,
+    /// A quicker way to do this call and some after it.
     pub chain: Option<Box<Chain>>,
 }
 
@@ -190,6 +212,8 @@ pub struct Call {
 #[derive(Debug)]
 pub struct Chain {
     pub links: Vec<Link>,
+    /// What it reduces each row by, into the last port.
+    pub folds: Option<ReduceOp>,
     /// How many calls it stands for.
     pub calls: usize,
     /// For each chunk, roughly.
@@ -221,6 +245,8 @@ pub struct Mma {
     pub batch: Vec<usize>,
     /// `m`, `n` and `k`.
     pub extents: [usize; 3],
+    /// How much of each matters.
+    pub reach: [Reg; 3],
     pub size: usize,
     pub scratch: Reg,
 }

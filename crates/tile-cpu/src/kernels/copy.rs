@@ -10,7 +10,7 @@ use super::{LANES, LINE, Operand, Plane, read, vectorised, write};
 ///
 /// # Safety
 /// Both planes have that many, and they do not overlap.
-pub unsafe fn copy(to: Plane, from: Plane, rows: usize, cols: usize, size: usize) {
+pub unsafe fn copy(arch: Arch, to: Plane, from: Plane, rows: usize, cols: usize, size: usize) {
     let down = rows > 1 && (cols == 1 || to.row.unsigned_abs() < to.col.unsigned_abs());
     let (to, from, rows, cols) = if down && to.row != 0 {
         (to.transposed(), from.transposed(), cols, rows)
@@ -18,10 +18,10 @@ pub unsafe fn copy(to: Plane, from: Plane, rows: usize, cols: usize, size: usize
         (to, from, rows, cols)
     };
     // SAFETY: the caller's promise.
-    by_size!(size, T => unsafe { copy_rows::<T>(to, from, rows, cols) });
+    by_size!(size, T => unsafe { copy_rows::<T>(arch, to, from, rows, cols) });
 }
 
-unsafe fn copy_rows<T: Element>(to: Plane, from: Plane, rows: usize, cols: usize) {
+unsafe fn copy_rows<T: Element>(arch: Arch, to: Plane, from: Plane, rows: usize, cols: usize) {
     let unit = size_of::<T>() as isize;
     // SAFETY: every arm moves the caller's elements; constant strides let LLVM vectorise.
     unsafe {
@@ -30,15 +30,38 @@ unsafe fn copy_rows<T: Element>(to: Plane, from: Plane, rows: usize, cols: usize
                 to.at(row, 0).copy_from_nonoverlapping(from.at(row, 0), cols * size_of::<T>());
             }
         } else if to.col == unit && from.col == -unit {
-            each::<T>(Plane { col: unit, ..to }, Plane { col: -unit, ..from }, rows, cols);
+            stepping::<T, -1>(arch, to, from, rows, cols);
+        } else if to.col == unit && from.col == 2 * unit {
+            stepping::<T, 2>(arch, to, from, rows, cols);
         } else if to.col == unit && from.row == unit {
-            let (done_rows, done_cols) = transpose::<T>(to, from, rows, cols);
+            let (done_rows, done_cols) = transpose::<T>(arch, to, from, rows, cols);
             each::<T>(to.from(0, done_cols), from.from(0, done_cols), done_rows, cols - done_cols);
             each::<T>(to.from(done_rows, 0), from.from(done_rows, 0), rows - done_rows, cols);
         } else {
             each::<T>(to, from, rows, cols);
         }
     }
+}
+
+/// Copies to adjacent lanes from ones that are `STEP` elements apart.
+unsafe fn stepping<T: Copy, const STEP: isize>(
+    arch: Arch,
+    to: Plane,
+    from: Plane,
+    rows: usize,
+    cols: usize,
+) {
+    vectorised(
+        arch,
+        #[inline(always)]
+        move || {
+            let unit = size_of::<T>() as isize;
+            // SAFETY: the caller's promise.
+            unsafe {
+                each::<T>(Plane { col: unit, ..to }, Plane { col: STEP * unit, ..from }, rows, cols)
+            };
+        },
+    );
 }
 
 #[inline(always)]

@@ -86,6 +86,10 @@ fn action(kind: OpKind) -> Option<Action> {
         OpKind::Binary(BinaryOp::Mul) => Action::Mul,
         OpKind::Binary(BinaryOp::Div) => Action::Div,
         OpKind::Unary(UnaryOp::Neg) => Action::Neg,
+        OpKind::Binary(BinaryOp::Min) => Action::Min,
+        OpKind::Binary(BinaryOp::Max) => Action::Max,
+        OpKind::Unary(UnaryOp::Abs) => Action::Abs,
+        OpKind::Unary(_) => Action::Call,
         OpKind::Math(function) => return maths::action(function),
         _ => return None,
     })
@@ -93,7 +97,17 @@ fn action(kind: OpKind) -> Option<Action> {
 
 /// Copies elements of `size` bytes.
 pub fn identity(size: usize) -> Kernel {
-    by_size!(size, T => kernel!(simd |x: T| -> T { x }))
+    let kernel = by_size!(size, T => kernel!(simd |x: T| -> T { x }));
+    Kernel { action: (size == 4).then_some(Action::Load), ..kernel }
+}
+
+/// The high or low half of the product of a `u32` and a `u64` that would fit one.
+pub fn half_product(high: bool) -> Kernel {
+    if high {
+        kernel!(simd |x: u32, y: u64| -> u32 { (u64::from(x).wrapping_mul(y & 0xffff_ffff) >> 32) as u32 })
+    } else {
+        kernel!(simd |x: u32, y: u64| -> u32 { x.wrapping_mul(y as u32) })
+    }
 }
 
 fn select(size: usize) -> Kernel {

@@ -1,7 +1,7 @@
 //! Moves lanes to and from places that other lanes name.
 
 use super::elementwise::{by_size, with_type};
-use super::{Routine, read, vectorised, write};
+use super::{Plane, Routine, copy, read, vectorised, write};
 
 /// What a lane that is masked out reads, so that no lane needs a branch.
 static ZERO: u64 = 0;
@@ -12,6 +12,31 @@ pub fn gather(lanes: usize, size: usize) -> Routine {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
         unsafe {
             pick::<T>(context.arch, result, tensor, offsets, lanes, |lane, _| *mask.add(lane) != 0);
+        }
+    }))
+}
+
+/// `[result, tensor, first, step, start, end, fill, mask, offsets]`, of which the third to the seventh
+/// are numbers. Lanes `start..end` of a row under the mask are at its offset plus `first + lane * step`.
+pub fn gather_rows(rows: usize, cols: usize, size: usize) -> Routine {
+    by_size!(size, T => Routine::new(rows * cols * size / 16, move |context, addresses| {
+        let [result, tensor, first, step, start, end, fill, mask, offsets] = addresses;
+        let (step, start, end) = (step as isize, start as usize, end as usize);
+        for row in 0..rows {
+            // SAFETY: the tiles have this row, and the lanes that pass are in the tensor.
+            unsafe {
+                let to = std::slice::from_raw_parts_mut(result.cast::<T>().add(row * cols), cols);
+                let passing = if *mask.add(row) != 0 && start < end { start..end } else { 0..0 };
+                to[..passing.start].fill(fill as usize as T);
+                to[passing.end..].fill(fill as usize as T);
+                let offset = read::<isize>(offsets.add(8 * row)).wrapping_add(first as isize);
+                let address = tensor.cast::<T>().wrapping_offset(offset).cast();
+                let from = Plane { address, row: 0, col: step.wrapping_mul(size as isize) };
+                let to = Plane::dense(to.as_mut_ptr().cast(), cols, size);
+                if !passing.is_empty() {
+                    copy(context.arch, to.from(0, start), from.from(0, start), 1, passing.len(), size);
+                }
+            }
         }
     }))
 }

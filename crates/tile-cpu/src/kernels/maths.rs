@@ -79,14 +79,11 @@ pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
     }
 }
 
-/// Its link in a chain. Each costs much code, so only the commonest functions have one.
+/// Its link in a chain. Each costs much code, so all but the commonest function are called.
 pub(super) fn action(function: MathFn) -> Option<Action> {
-    Some(match function {
-        MathFn::Exp | MathFn::ExpApprox => Action::Exp,
-        MathFn::Exp2 | MathFn::Exp2Approx => Action::Exp2,
-        MathFn::Ln | MathFn::LnApprox => Action::Ln,
-        MathFn::Tanh | MathFn::TanhApprox => Action::Tanh,
-        MathFn::DivApprox => Action::Div,
-        _ => return None,
-    })
+    match function {
+        MathFn::Exp | MathFn::ExpApprox => Some(Action::Exp),
+        MathFn::DivApprox => Some(Action::Div),
+        _ => (function.arity() == 1).then_some(Action::Call),
+    }
 }

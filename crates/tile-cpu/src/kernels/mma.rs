@@ -17,12 +17,21 @@ const ROWS: usize = 6;
 const VECTORS: usize = 4;
 const PANEL_BYTES: usize = DEPTH * VECTORS * LINE;
 
+/// With no more rows or columns than this, packing costs more than it saves.
+const THIN: usize = 4;
+
 /// The room that a [`Product`] needs for a panel, and for a block at the ragged edge of `c`.
 pub const MMA_SCRATCH_BYTES: usize = PANEL_BYTES + ROWS * LINE;
+
+/// The room for both factors with their elements of `size` bytes packed into words, and one more row.
+pub fn packed_bytes([m, n, k]: [usize; 3], size: usize) -> usize {
+    (m + n) * (k * size).next_multiple_of(4) + 4 * n
+}
 
 /// An `m` by `k` matrix, a `k` by `n` one, and a dense `m` by `n` accumulator, all of one type.
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
+    pub arch: Arch,
     pub a: Plane,
     pub b: Plane,
     pub c: Plane,
@@ -33,7 +42,7 @@ pub struct Product<'a> {
     pub prefetcher: &'a Prefetcher,
 }
 
-pub type ProductFn = unsafe fn(Arch, &Product);
+pub type ProductFn = unsafe fn(&Product);
 
 /// The routine for an accumulator's type.
 pub fn product(dtype: Dtype) -> ProductFn {
@@ -45,15 +54,26 @@ pub fn product(dtype: Dtype) -> ProductFn {
     }
 }
 
-trait Ring: Pod {
+pub(super) trait Ring: Pod {
     type Vector<S: Simd>: Pod;
 
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
     fn mul_add<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
 }
 
+trait Number: Ring {
+    fn plus(self, other: Self) -> Self;
+}
+
 macro_rules! rings {
-    ($($T:ty: $Vector:ident $splat:ident |$simd:ident, $x:ident, $y:ident, $z:ident| $sum:expr;)*) => {$(
+    ($($T:ty: $Vector:ident $splat:ident $plus:path, |$simd:ident, $x:ident, $y:ident, $z:ident| $sum:expr;)*) => {$(
+        impl Number for $T {
+            #[inline(always)]
+            fn plus(self, other: $T) -> $T {
+                $plus(self, other)
+            }
+        }
+
         impl Ring for $T {
             type Vector<S: Simd> = S::$Vector;
 
@@ -71,34 +91,49 @@ macro_rules! rings {
 }
 
 rings! {
-    f32: f32s splat_f32s |simd, x, y, z| simd.mul_add_e_f32s(x, y, z);
-    f64: f64s splat_f64s |simd, x, y, z| simd.mul_add_e_f64s(x, y, z);
-    u32: u32s splat_u32s |simd, x, y, z| simd.add_u32s(simd.mul_u32s(x, y), z);
-    u64: u64s splat_u64s |simd, x, y, z| simd.add_u64s(simd.mul_u64s(x, y), z);
+    f32: f32s splat_f32s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f32s(x, y, z);
+    f64: f64s splat_f64s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f64s(x, y, z);
+    u32: u32s splat_u32s u32::wrapping_add, |simd, x, y, z| simd.add_u32s(simd.mul_u32s(x, y), z);
+    u64: u64s splat_u64s u64::wrapping_add, |simd, x, y, z| simd.add_u64s(simd.mul_u64s(x, y), z);
 }
 
-unsafe fn multiply<T: Ring>(arch: Arch, product: &Product) {
+unsafe fn multiply<T: Number>(product: &Product) {
     struct Job<'a, T>(&'a Product<'a>, std::marker::PhantomData<T>);
 
-    impl<T: Ring> WithSimd for Job<'_, T> {
+    impl<T: Number> WithSimd for Job<'_, T> {
         type Output = ();
 
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) {
+            let Product { a, b, c, m, n, .. } = *self.0;
+            let unit = size_of::<T>() as isize;
             // SAFETY: only `multiply` makes a job, from its caller's valid product.
-            unsafe { by_panels::<T, S>(simd, self.0) }
+            unsafe {
+                if m.min(n) <= THIN && a.col == unit && b.row == unit {
+                    by_dots::<T, S>(simd, self.0);
+                } else {
+                    // A column of results is also a row, which suits an `a` that runs down.
+                    let (a, b, c) =
+                        (b.transposed(), a.transposed(), Plane { row: unit * m as isize, ..c });
+                    let flipped = Product { a, b, c, m: 1, n: m, ..*self.0 };
+                    let flips = n == 1 && self.0.c.row == unit && b.col == unit;
+                    by_panels::<T, S>(simd, if flips { &flipped } else { self.0 });
+                }
+            }
         }
     }
-    arch.dispatch(Job::<T>(product, std::marker::PhantomData));
+    product.arch.dispatch(Job::<T>(product, std::marker::PhantomData));
 }
 
 #[inline(always)]
-unsafe fn by_panels<T: Ring, S: Simd>(simd: S, whole: &Product) {
+pub(super) unsafe fn by_panels<T: Ring, S: Simd>(simd: S, whole: &Product) {
     let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
     for depth in (0..whole.k).step_by(DEPTH) {
         let mut col = 0;
         while col < whole.n {
-            let left = whole.n - col;
+            // Columns past `n` do not matter, so whole vectors are used wherever `c` has room.
+            let (left, room) = (whole.n - col, whole.c.row as usize / size_of::<T>() - col);
+            let vectors = left.div_ceil(lanes).min(room / lanes);
             let part = |vectors: usize| Product {
                 a: whole.a.from(0, depth),
                 b: whole.b.from(depth, col),
@@ -109,24 +144,28 @@ unsafe fn by_panels<T: Ring, S: Simd>(simd: S, whole: &Product) {
             };
             // SAFETY: each part lies within the whole.
             col += unsafe {
-                if const { S::REGISTER_COUNT >= 32 } && left >= VECTORS * lanes {
-                    panel::<T, S, VECTORS>(simd, part(VECTORS))
-                } else if left >= 2 * lanes {
-                    panel::<T, S, 2>(simd, part(2))
+                if const { S::REGISTER_COUNT >= 32 } && vectors >= VECTORS {
+                    panel::<T, S, VECTORS>(simd, part(VECTORS), false)
+                } else if vectors >= 2 {
+                    panel::<T, S, 2>(simd, part(2), false)
                 } else {
-                    panel::<T, S, 1>(simd, part(1))
+                    panel::<T, S, 1>(simd, part(1), vectors == 0)
                 }
             };
         }
     }
 }
 
-/// Does a product that is `WIDTH` vectors wide, or less than one, and returns its columns.
+/// Does a product that is up to `WIDTH` vectors wide, and returns its columns. If it is `ragged`,
+/// `c` has no room for a whole vector.
 #[inline(always)]
-unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(simd: S, part: Product) -> usize {
+unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(
+    simd: S,
+    part: Product,
+    ragged: bool,
+) -> usize {
     let Product { a, c, m, n, k, scratch, .. } = part;
     let (size, width) = (size_of::<T>(), size_of::<[T::Vector<S>; WIDTH]>() / size_of::<T>());
-    let ragged = WIDTH == 1 && n < width;
     let edge = Plane::dense(scratch.wrapping_add(PANEL_BYTES), width, size);
     // SAFETY: the caller's product has these rows and columns, and scratch for a panel and an edge.
     unsafe {
@@ -135,23 +174,25 @@ unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(simd: S, part: Product) ->
         while row < m {
             // Blocks of under four rows cannot keep the multipliers busy, so 8 is 4 + 4.
             let rows = match m - row {
-                1..4 => 1,
-                4 | 5 | 8 | 9 => 4,
+                1 => 1,
+                2 | 3 => 2,
+                4 | 5 | 8 => 4,
                 _ => ROWS,
             };
             let (a, c) = (a.from(row, 0), c.from(row, 0));
             let sums = if ragged { edge } else { c };
             if ragged {
-                copy(edge, c, rows, n, size);
+                copy(part.arch, edge, c, rows, n, size);
             }
             part.prefetcher.during(rows * WIDTH * k / 2);
             match rows {
                 1 => block::<T, S, 1, WIDTH>(simd, a, b, sums, k),
+                2 => block::<T, S, 2, WIDTH>(simd, a, b, sums, k),
                 4 => block::<T, S, 4, WIDTH>(simd, a, b, sums, k),
                 _ => block::<T, S, ROWS, WIDTH>(simd, a, b, sums, k),
             }
             if ragged {
-                copy(c, edge, rows, n, size);
+                copy(part.arch, c, edge, rows, n, size);
             }
             row += rows;
         }
@@ -169,9 +210,9 @@ unsafe fn packed<T: Ring, S: Simd, const WIDTH: usize>(part: &Product) -> Plane 
     unsafe {
         if n * size < row_bytes {
             scratch.write_bytes(0, k * row_bytes);
-            copy(panel, b, k, n, size);
+            copy(part.arch, panel, b, k, n, size);
         } else if b.col != panel.col {
-            copy(panel, b, k, n, size);
+            copy(part.arch, panel, b, k, n, size);
         } else if m <= ROWS || b.row == panel.row {
             return b;
         } else {
@@ -211,4 +252,62 @@ unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize>(
             write(c.at(row, 0), sums);
         }
     }
+}
+
+/// For a thin product in which both factors run along `k`: each result is a dot product, and four
+/// of them share each vector of the thin factor.
+#[inline(always)]
+unsafe fn by_dots<T: Number, S: Simd>(simd: S, whole: &Product) {
+    let Product { a, b, c, m, n, k, prefetcher, .. } = *whole;
+    let (many, few, c) =
+        if n <= m { (a, b.transposed(), c) } else { (b.transposed(), a, c.transposed()) };
+    let (lanes, long) = (size_of::<T::Vector<S>>() / size_of::<T>(), m.max(n));
+    for first in (0..long).step_by(4) {
+        prefetcher.during(4 * k / lanes);
+        // A last group repeats its last row.
+        let rows = [0, 1, 2, 3].map(|row| many.from((first + row).min(long - 1), 0));
+        for col in 0..m.min(n) {
+            let mut sums: [T::Vector<S>; 4] = bytemuck::Zeroable::zeroed();
+            // SAFETY: the factors have these rows, of `k` adjacent elements, and `c` each result.
+            unsafe {
+                for at in (0..k - k % lanes).step_by(lanes) {
+                    let y = read(few.at(col, 0).wrapping_add(at * size_of::<T>()));
+                    for (sum, row) in sums.iter_mut().zip(rows) {
+                        *sum = T::mul_add(
+                            simd,
+                            [read(row.address.wrapping_add(at * size_of::<T>())), y, *sum],
+                        );
+                    }
+                }
+                for (index, mut sum) in sums.into_iter().enumerate().take(long - first) {
+                    if k % lanes != 0 {
+                        let mut ends: [T::Vector<S>; 2] = bytemuck::Zeroable::zeroed();
+                        for (end, row) in ends.iter_mut().zip([rows[index], few.from(col, 0)]) {
+                            let end = std::ptr::from_mut(end).cast::<u8>();
+                            end.copy_from_nonoverlapping(
+                                row.at(0, k - k % lanes),
+                                k % lanes * size_of::<T>(),
+                            );
+                        }
+                        sum = T::mul_add(simd, [ends[0], ends[1], sum]);
+                    }
+                    let total = c.at(first + index, col);
+                    write(total, read::<T>(total).plus(across::<T, S>(sum)));
+                }
+            }
+        }
+    }
+}
+
+/// The sum of a vector's lanes, by halves.
+#[inline(always)]
+fn across<T: Number, S: Simd>(vector: T::Vector<S>) -> T {
+    let mut vector = [vector];
+    let lanes: &mut [T] = bytemuck::cast_slice_mut(&mut vector);
+    for half in [8, 4, 2, 1] {
+        for lane in 0..if half < lanes.len() { half } else { 0 } {
+            lanes[lane] = lanes[lane].plus(lanes[lane + half]);
+        }
+    }
+    lanes[0]
 }

@@ -8,6 +8,8 @@ mod atomic;
 mod cast;
 mod chain;
 mod copy;
+#[cfg(target_arch = "x86_64")]
+mod dot;
 mod elementwise;
 mod fold;
 mod indexed;
@@ -15,22 +17,32 @@ mod lanewise;
 mod maths;
 mod mma;
 mod prefetch;
+mod prefix;
 mod routine;
 mod sort;
 mod transpose;
 
 pub use atomic::atomic;
 pub use cast::{cast, to_tf32};
-pub use chain::{Action, ChainCall, Link, run_chain};
+pub use chain::{Action, ChainCall, Link, run_chain, runs_chains};
 pub use copy::{copy, fill, splat_rows};
-pub use elementwise::{binary, identity, recipe};
+#[cfg(target_arch = "x86_64")]
+pub use dot::dot_product;
+pub use elementwise::{binary, half_product, identity, recipe};
 pub use fold::{FoldFn, Folding, fold};
-pub use indexed::{gather, histogram, scatter, take};
+pub use indexed::{gather, gather_rows, histogram, scatter, take};
 pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
-pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, product};
+pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, packed_bytes, product};
 pub use prefetch::{Prefetcher, Rows};
+pub use prefix::prefix_sums;
 pub use routine::{Context, Routine};
 pub use sort::{network_lanes, sort_keys, sort_words};
+
+/// No other processor's dot products are used.
+#[cfg(not(target_arch = "x86_64"))]
+pub fn dot_product(_: pulp::Arch, _: tile_ir::Dtype) -> Option<ProductFn> {
+    None
+}
 
 /// Elementwise work is done on this many lanes at once: a *chunk*.
 pub const LANES: usize = 16;
@@ -102,6 +114,32 @@ pub unsafe fn read_bits(address: *const u8, size: usize) -> u64 {
 unsafe fn write<T: Copy>(address: *mut u8, value: T) {
     // SAFETY: the caller has room for a `T` there.
     unsafe { (*address.cast::<Unaligned<T>>()).0 = value }
+}
+
+/// Writes an aligned vector past the caches, if the processor can. [`finish_streams`] must follow.
+#[inline(always)]
+unsafe fn stream<V: Copy>(address: *mut V, vector: V) {
+    // SAFETY: the caller has room there, and holds a vector of this size, so has its instructions.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        use std::{arch::x86_64 as x86, mem::transmute_copy};
+        match size_of::<V>() {
+            #[cfg(target_arch = "x86_64")]
+            64 => x86::_mm512_stream_ps(address.cast(), transmute_copy(&vector)),
+            #[cfg(target_arch = "x86_64")]
+            32 => x86::_mm256_stream_ps(address.cast(), transmute_copy(&vector)),
+            _ => write(address.cast(), vector),
+        }
+    }
+}
+
+/// Orders what this thread has streamed before whatever it does next.
+pub fn finish_streams() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
 }
 
 /// Runs `body` compiled for `arch`. Only code that is inlined into it gets that benefit.

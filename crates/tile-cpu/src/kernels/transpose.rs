@@ -1,4 +1,5 @@
-//! Transposes square blocks in 16-byte registers, which every processor that we run on has.
+//! Transposes square blocks in 16-byte registers, which every processor that we run on has, or
+//! 4-byte elements in AVX-512's.
 //!
 //! Interleaving row `i` with row `i + n/2` rotates the bits of each element's position by one, so
 //! `log2 n` rounds of that exchange the row's bits with the column's.
@@ -7,6 +8,8 @@
 use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
+
+use pulp::Arch;
 
 use super::{Plane, read, write};
 
@@ -55,12 +58,46 @@ elements! {
 /// # Safety
 /// Both planes have that many elements, adjacent along the rows of `to` and the columns of `from`.
 pub(super) unsafe fn transpose<T: Element>(
+    arch: Arch,
     to: Plane,
     from: Plane,
     rows: usize,
     cols: usize,
 ) -> (usize, usize) {
-    let side = size_of::<Row>() / size_of::<T>();
+    // SAFETY: the caller's promise, and `arch` vouches for its instructions.
+    unsafe {
+        match arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(_) if size_of::<T>() == 4 && (rows | cols).is_multiple_of(16) => {
+                by_lines(to, from, rows, cols)
+            }
+            _ => by_blocks(to, from, rows, cols, size_of::<Row>() / size_of::<T>(), |to, from| {
+                block::<T, _>(to, from, T::interleave)
+            }),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+unsafe fn by_lines(to: Plane, from: Plane, rows: usize, cols: usize) -> (usize, usize) {
+    let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    let interleave =
+        |x, y| [_mm512_permutex2var_epi32(x, low, y), _mm512_permutex2var_epi32(x, high, y)];
+    // SAFETY: the caller's promise.
+    by_blocks(to, from, rows, cols, 16, |to, from| unsafe { block::<u32, _>(to, from, interleave) })
+}
+
+#[inline(always)]
+fn by_blocks(
+    to: Plane,
+    from: Plane,
+    rows: usize,
+    cols: usize,
+    side: usize,
+    block: impl Fn(Plane, Plane),
+) -> (usize, usize) {
     let (down, along) = (rows / side, cols / side);
     // Lines far apart crowd into few cache sets, so finish with each of those while it is there.
     let from_is_sparser = from.col.unsigned_abs() > to.row.unsigned_abs();
@@ -69,17 +106,16 @@ pub(super) unsafe fn transpose<T: Element>(
         for j in 0..inner {
             let (row, col) = if from_is_sparser { (j, i) } else { (i, j) };
             let (row, col) = (row * side, col * side);
-            // SAFETY: the block lies within the caller's planes.
-            unsafe { block::<T>(to.from(row, col), from.from(row, col)) };
+            block(to.from(row, col), from.from(row, col));
         }
     }
     (down * side, along * side)
 }
 
 #[inline(always)]
-unsafe fn block<T: Element>(to: Plane, from: Plane) {
-    let side = size_of::<Row>() / size_of::<T>();
-    let mut rows = [[0; 16]; 16];
+unsafe fn block<T, R: bytemuck::Pod>(to: Plane, from: Plane, interleave: impl Fn(R, R) -> [R; 2]) {
+    let side = size_of::<R>() / size_of::<T>();
+    let mut rows = [R::zeroed(); 16];
     for (col, row) in rows[..side].iter_mut().enumerate() {
         // SAFETY: the caller's block has this column.
         *row = unsafe { read(from.at(0, col)) };
@@ -87,7 +123,7 @@ unsafe fn block<T: Element>(to: Plane, from: Plane) {
     for _ in 0..side.ilog2() {
         let before = rows;
         for i in 0..side / 2 {
-            [rows[2 * i], rows[2 * i + 1]] = T::interleave(before[i], before[i + side / 2]);
+            [rows[2 * i], rows[2 * i + 1]] = interleave(before[i], before[i + side / 2]);
         }
     }
     for (index, &row) in rows[..side].iter().enumerate() {

@@ -111,7 +111,7 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn routine(&self, routine: &Routine, operands: &[Reg]) {
-        let addresses: SmallVec<[_; 8]> = operands.iter().map(|&at| self.address(at)).collect();
+        let addresses: SmallVec<[_; 12]> = operands.iter().map(|&at| self.address(at)).collect();
         // SAFETY: the planner gave the routine what it asks for.
         unsafe { routine.run(Context { arch: self.arch, alone: self.alone }, &addresses) };
     }
@@ -125,7 +125,11 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn mma(&self, mma: &Mma) {
-        let ([m, n, k], batch) = (mma.extents, &mma.batch);
+        let ([m, n, k], batch) = (mma.reach.map(|count| self.get(count) as usize), &mma.batch);
+        let [rows, cols, _] = mma.extents;
+        if m == 0 || n == 0 || k == 0 {
+            return;
+        }
         for index in 0..batch.iter().product() {
             let matrix = |view: &View| {
                 let stride = |axis: usize| self.stride(view.strides[axis]);
@@ -135,10 +139,20 @@ impl<'a> Machine<'a> {
                 Plane { address, row: stride(batch.len()), col: stride(batch.len() + 1) }
             };
             let (a, b, scratch) = (matrix(&mma.a), matrix(&mma.b), self.address(mma.scratch));
-            let c = Plane::dense(self.address(mma.c), n, mma.size).from(index * m, 0);
-            let product = Product { a, b, c, m, n, k, scratch, prefetcher: &self.prefetcher };
+            let c = Plane::dense(self.address(mma.c), cols, mma.size).from(index * rows, 0);
+            let product = Product {
+                arch: self.arch,
+                a,
+                b,
+                c,
+                m,
+                n,
+                k,
+                scratch,
+                prefetcher: &self.prefetcher,
+            };
             // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
-            unsafe { (mma.routine)(self.arch, &product) };
+            unsafe { (mma.routine)(&product) };
         }
     }
 
@@ -173,8 +187,18 @@ impl<'a> Machine<'a> {
 
 /// Whether it is unlikely to be in the second-level cache already.
 fn is_large(argument: &Argument) -> bool {
-    let Argument::Tensor { extents, .. } = argument else { return false };
-    extents.iter().copied().fold(1, u64::saturating_mul) > 1 << 17
+    elements(argument) > 1 << 17
+}
+
+fn elements(argument: &Argument) -> u64 {
+    let Argument::Tensor { extents, .. } = argument else { return 1 };
+    extents.iter().copied().fold(1, u64::saturating_mul)
+}
+
+impl Drop for Machine<'_> {
+    fn drop(&mut self) {
+        kernels::finish_streams();
+    }
 }
 
 fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
@@ -188,6 +212,7 @@ fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
             Argument::Tensor { .. } => panic!("a scalar parameter was given a tensor"),
         },
         Input::Address(param) => tensor(param).0 as u64,
+        Input::IsHuge(param) => (elements(&arguments[param.index()]) >= 1 << 22).into(),
         Input::Extent(param, axis) => tensor(param).1[axis],
         Input::Stride(param, axis) => tensor(param).2[axis] as u64,
         Input::NumBlocks(axis) => grid[axis],

@@ -3,12 +3,20 @@
 //! A strip is some rows of whole chunks. Kernels use a tile's own memory if its lanes are adjacent
 //! there. Other strides, and the ragged ends of rows, pass through the port's staging buffer.
 
+use tile_ir::MAX_RANK;
+
 use super::{Machine, plane_offset};
 use crate::kernels::{self, ChainCall, Folding, LANES, Operand, Plane};
 use crate::plan::{Chain, Port, Reduction, Role, STRIP, Sweep};
 
 /// The width of strips when a tile is being transposed, so that both sides use whole cache lines.
 const TRANSPOSING_WIDTH: usize = 32;
+
+/// Shorter rows would have too many parts of lines, which cannot be streamed.
+pub(super) const STREAMED_ROW: usize = 256;
+
+/// Shorter rows leave too much of a chain's batch empty, if there are several to make a strip of.
+const CHAINED_ROW: usize = 48;
 
 /// Where a sweep has got to in one of its tiles.
 #[repr(C)]
@@ -41,13 +49,69 @@ struct Strip {
 impl Machine<'_> {
     #[inline(never)]
     pub(super) fn sweep(&self, sweep: &Sweep) {
-        if let [1, cols] = *sweep.extents
-            && cols % LANES == 0
-            && sweep.ports.iter().all(|port| self.is_plain_row(port))
+        if let [rows, cols] = *sweep.extents
+            && let (1, cols) = (self.get(rows), self.get(cols) as usize)
         {
-            return self.plain_row(sweep, cols);
+            let plane = |port: &Port| Plane {
+                address: self.address(port.address),
+                row: 0,
+                col: self.stride(port.strides[1]),
+            };
+            if self.as_one_chain(sweep, 1, cols, plane) {
+                return;
+            }
+            if cols % LANES == 0 && sweep.ports.iter().all(|port| self.is_plain_row(port)) {
+                return self.plain_row(sweep, cols);
+            }
         }
         self.any_layout(sweep);
+    }
+
+    /// Does a plane of the sweep by its chain, if it has one and the strides suit. Says if it did.
+    #[inline(always)]
+    fn as_one_chain(
+        &self,
+        sweep: &Sweep,
+        rows: usize,
+        cols: usize,
+        plane_of: impl Fn(&Port) -> Plane,
+    ) -> bool {
+        let Some(chain) = sweep.chain.as_ref().filter(|_| kernels::runs_chains(self.arch)) else {
+            return false;
+        };
+        let (mut totals, mut streamed) = (None, None);
+        for port in &sweep.ports {
+            let plane = plane_of(port);
+            let suits = match (port.role, chain.folds) {
+                (Role::Read, _) => plane.col == 4 || plane.col == 0,
+                (Role::Accumulate, Some(op)) => totals.insert((op, plane)).1.col == 0,
+                _ => plane.col == 4,
+            };
+            if !suits {
+                return false;
+            }
+            let skip = plane.row.wrapping_sub(plane.col.wrapping_mul(cols as isize));
+            let operand = Operand { address: plane.address, step: plane.col, skip };
+            // SAFETY: the port's registers hold a cursor, which starts with an operand.
+            unsafe { *self.place(port.cursor) = operand };
+            streamed = Some(port.cursor.0);
+        }
+        let streams = cols >= STREAMED_ROW && sweep.streams.is_some_and(|flag| self.get(flag) != 0);
+        let call = ChainCall {
+            totals,
+            streamed: streamed.filter(|_| streams),
+            ..self.chain_call(chain, rows, cols)
+        };
+        // SAFETY: the ports' operands cover the plane, and the others a batch.
+        unsafe { kernels::run_chain(self.arch, &call) };
+        true
+    }
+
+    #[inline(always)]
+    fn chain_call<'a>(&'a self, chain: &'a Chain, rows: usize, cols: usize) -> ChainCall<'a> {
+        let (links, cycles) = (&*chain.links, chain.cycles);
+        let (table, prefetcher) = (self.registers, &self.prefetcher);
+        ChainCall { links, table, rows, cols, prefetcher, cycles, streamed: None, totals: None }
     }
 
     #[inline(always)]
@@ -78,8 +142,16 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn any_layout(&self, sweep: &Sweep) {
-        let walk = self.walk(sweep);
-        let outer = &sweep.extents[..walk.outer];
+        let mut extents = [1; MAX_RANK];
+        extents
+            .iter_mut()
+            .zip(&sweep.extents)
+            .for_each(|(extent, &at)| *extent = self.get(at) as usize);
+        if extents.contains(&0) {
+            return;
+        }
+        let walk = self.walk(sweep, &extents[..sweep.extents.len()]);
+        let outer = &extents[..walk.outer];
         for index in 0..outer.iter().product() {
             let mut widest = STRIP;
             for port in &sweep.ports {
@@ -98,13 +170,48 @@ impl Machine<'_> {
                 // SAFETY: the port's registers hold a cursor.
                 unsafe { (*self.place::<Cursor>(port.cursor)).plane = plane };
             }
-            self.plane(sweep, walk.rows, walk.cols, widest);
+            // SAFETY: the port's registers hold a cursor.
+            let plane = |port: &Port| unsafe { (*self.place::<Cursor>(port.cursor)).plane };
+            let Walk { rows, cols, .. } = walk;
+            if let (true, TRANSPOSING_WIDTH, [from, to]) = (sweep.copies, widest, &sweep.ports[..])
+                && plane(from).col != plane(to).col
+            {
+                // SAFETY: both have these lanes. Only a window that is stored back as it was
+                // loaded overlaps itself, and then the strides agree.
+                unsafe { self.copy_across(plane(to), plane(from), rows, cols, to.size) };
+            } else if !((cols >= CHAINED_ROW || rows == 1)
+                && self.as_one_chain(sweep, rows, cols, plane))
+            {
+                self.plane(sweep, rows, cols, widest);
+            }
+        }
+    }
+
+    /// Copies in squares, so that both sides use whole cache lines and prefetching keeps up.
+    unsafe fn copy_across(&self, to: Plane, from: Plane, rows: usize, cols: usize, size: usize) {
+        const SIDE: usize = TRANSPOSING_WIDTH;
+        for row in (0..rows).step_by(SIDE) {
+            for col in (0..cols).step_by(SIDE) {
+                let (height, width) = (SIDE.min(rows - row), SIDE.min(cols - col));
+                self.prefetcher.during(height * width / LANES);
+                // SAFETY: the square is within the caller's planes.
+                unsafe {
+                    kernels::copy(
+                        self.arch,
+                        to.from(row, col),
+                        from.from(row, col),
+                        height,
+                        width,
+                        size,
+                    )
+                };
+            }
         }
     }
 
     #[inline(always)]
-    fn walk(&self, sweep: &Sweep) -> Walk {
-        let (extents, ports) = (&*sweep.extents, &sweep.ports);
+    fn walk(&self, sweep: &Sweep, extents: &[usize]) -> Walk {
+        let ports = &sweep.ports;
         let stride = |port: &Port, axis: usize| self.stride(port.strides[axis]);
         let (mut row_axis, col_axis) = (extents.len() - 2, extents.len() - 1);
         let (mut rows, mut cols) = (extents[row_axis], extents[col_axis]);
@@ -189,8 +296,9 @@ impl Machine<'_> {
             let mut next = 0;
             while let Some(call) = sweep.calls.get(next) {
                 if let Some(chain) = &call.chain
-                    && self.chain(chain, strip.rows, chunks)
+                    && (strip.cols >= CHAINED_ROW && kernels::runs_chains(self.arch))
                 {
+                    kernels::run_chain(self.arch, &self.chain_call(chain, strip.rows, strip.cols));
                     next += chain.calls;
                     continue;
                 }
@@ -206,16 +314,6 @@ impl Machine<'_> {
         }
     }
 
-    /// Runs the chain if it suits the strip, and says whether it did.
-    #[inline(always)]
-    unsafe fn chain(&self, chain: &Chain, rows: usize, chunks: usize) -> bool {
-        let (links, cycles) = (&*chain.links, chain.cycles);
-        let (table, prefetcher) = (self.registers, &self.prefetcher);
-        let call = ChainCall { links, table, rows, chunks, prefetcher, cycles };
-        // SAFETY: the chain names the operands of its calls, which cover the strip.
-        unsafe { kernels::run_chain(self.arch, &call) }
-    }
-
     /// Gives kernels a stand-in for `part` in the port's staging buffer.
     #[inline(always)]
     unsafe fn stage(&self, port: &Port, part: Plane, strip: Strip) -> Operand {
@@ -227,7 +325,7 @@ impl Machine<'_> {
                     return kernels::splat_rows(self.arch, staged.address, part, rows, port.size);
                 }
                 Role::Write => {}
-                _ => kernels::copy(staged, part, rows, strip.cols, port.size),
+                _ => kernels::copy(self.arch, staged, part, rows, strip.cols, port.size),
             }
         }
         operand(staged, strip.cols.div_ceil(LANES))
@@ -239,7 +337,7 @@ impl Machine<'_> {
             let part = (*self.place::<Cursor>(port.cursor)).plane.from(strip.row, strip.col);
             if port.role != Role::Read && !is_direct(port, part, strip) {
                 let (staged, rows) = self.staged(port, part, strip);
-                kernels::copy(part, staged, rows, strip.cols, port.size);
+                kernels::copy(self.arch, part, staged, rows, strip.cols, port.size);
             }
         }
     }

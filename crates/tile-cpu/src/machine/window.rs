@@ -3,6 +3,7 @@
 
 use tile_ir::MAX_RANK;
 
+use super::sweep::STREAMED_ROW;
 use super::{Machine, plane_offset};
 use crate::kernels::{self, LINE, Plane, Rows};
 use crate::plan::{Access, Axis};
@@ -31,7 +32,8 @@ impl Machine<'_> {
             (true, self.get(access.offset).wrapping_mul(access.size as _));
         for axis in &access.axes {
             let (origin, stride) = (self.get(axis.origin), self.tensor_stride(access, axis) as u64);
-            inside &= self.get(axis.extent).saturating_sub(origin) >= axis.lanes as u64;
+            inside &= self.get(axis.extent).saturating_sub(origin) >= self.get(axis.reach);
+            inside &= self.get(axis.start) == 0;
             offset = offset.wrapping_add(origin.wrapping_mul(stride));
             self.set(axis.view_stride, stride);
         }
@@ -39,7 +41,14 @@ impl Machine<'_> {
         self.set(access.view, first);
         let previous = self.get(access.first);
         self.set(access.first, first);
-        if self.prefetcher.is_on() && first != previous && previous != 0 {
+        let streams = access.streams.is_some_and(|[wanted, possible]| {
+            let streams = inside && self.get(wanted) != 0;
+            self.set(possible, streams.into());
+            streams
+                && access.axes.last().is_some_and(|axis| axis.lanes >= STREAMED_ROW)
+                && access.size == 4
+        });
+        if self.prefetcher.is_on() && !streams && first != previous && previous != 0 {
             self.expect(access, first.wrapping_add(first.wrapping_sub(previous)) as usize);
         }
         if !inside {
@@ -81,14 +90,25 @@ impl Machine<'_> {
         self.stride(axis.stride).wrapping_mul(access.size as isize)
     }
 
-    /// Zeroes the buffer from its first lane that is out of bounds.
+    /// Fills the buffer from its first lane that is out of bounds.
     fn clear_padding(&self, access: &Access) {
-        let clipped = access.axes.iter().filter(|axis| self.lanes_inside(axis) < axis.lanes);
-        let starts =
-            clipped.map(|axis| self.lanes_inside(axis) * self.get(axis.view_stride) as usize);
-        let start = starts.fold(access.bytes, usize::min);
-        // SAFETY: the buffer holds the whole tile.
-        unsafe { self.address(access.buffer).add(start).write_bytes(0, access.bytes - start) };
+        let first_outside = |axis: &Axis| match self.lanes_inside(axis) {
+            _ if self.get(axis.start) != 0 => 0,
+            inside if inside as u64 >= self.get(axis.reach) => access.bytes,
+            inside => inside * self.get(axis.view_stride) as usize,
+        };
+        let first = access.axes.iter().map(first_outside).fold(access.bytes, usize::min) / LINE;
+        let (lines, fill) = (access.bytes.div_ceil(LINE) - first, self.get(access.fill));
+        // SAFETY: the buffer holds the whole tile, in whole lines.
+        unsafe {
+            kernels::fill(
+                self.arch,
+                self.address(access.buffer).add(first * LINE),
+                lines,
+                fill,
+                access.size,
+            )
+        };
     }
 
     /// Copies the lanes in bounds between the tensor and the buffer.
@@ -96,11 +116,15 @@ impl Machine<'_> {
     fn copy_clipped<const TO_TENSOR: bool>(&self, access: &Access) {
         let (mut extents, mut in_tensor, mut in_buffer) =
             ([1; MAX_RANK], [0; MAX_RANK], [0; MAX_RANK]);
+        let (mut tensor, mut buffer) = (self.address(access.first), self.address(access.buffer));
         let rank = access.axes.len().max(2);
         for (index, axis) in (rank - access.axes.len()..).zip(&access.axes) {
-            extents[index] = self.lanes_inside(axis);
+            let start = self.get(axis.start) as usize;
+            extents[index] = self.lanes_inside(axis).saturating_sub(start);
             in_tensor[index] = self.tensor_stride(access, axis);
             in_buffer[index] = self.stride(axis.view_stride);
+            tensor = tensor.wrapping_offset(in_tensor[index].wrapping_mul(start as isize));
+            buffer = buffer.wrapping_offset(in_buffer[index].wrapping_mul(start as isize));
         }
         let outer = rank - 2;
         let (rows, cols) = (extents[outer], extents[outer + 1]);
@@ -113,11 +137,11 @@ impl Machine<'_> {
                 let address = address.wrapping_offset(plane_offset(index, axes));
                 Plane { address, row: strides[outer], col: strides[outer + 1] }
             };
-            let tensor = plane(self.address(access.first), &in_tensor);
-            let buffer = plane(self.address(access.buffer), &in_buffer);
+            let tensor = plane(tensor, &in_tensor);
+            let buffer = plane(buffer, &in_buffer);
             let (to, from) = if TO_TENSOR { (tensor, buffer) } else { (buffer, tensor) };
             // SAFETY: these lanes are in the window's bounds, and the buffer holds the whole tile.
-            unsafe { kernels::copy(to, from, rows, cols, access.size) };
+            unsafe { kernels::copy(self.arch, to, from, rows, cols, access.size) };
         }
     }
 }

@@ -75,6 +75,7 @@ impl<'k> Planner<'k> {
         let (mut used, mut written): (Vec<Value>, _) = (yields(op).copied().collect(), Vec::new());
         for &region in &op.regions {
             kernel.walk(region, &mut |inner| {
+                let Some(inner) = self.analysis.actual(inner) else { return };
                 used.extend(inner.operands.iter().chain(yields(inner)));
                 if let effect @ (Effect::Writes(_) | Effect::Synchronises(_)) = inner.kind.effect()
                 {
@@ -87,7 +88,7 @@ impl<'k> Planner<'k> {
         used.retain(|&value| !matches!(self.places[value], Place::Nowhere) && seen.insert(value));
         for &value in &used {
             self.uses[value] += 1;
-            if self.full[value].is_none() {
+            if !self.analysis.forms.is_padding_mask(value) {
                 self.force(value);
             }
         }

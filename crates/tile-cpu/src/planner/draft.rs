@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 use tile_ir::Shape;
 
-use super::chain::find_chains;
+use super::chain::{find_chains, whole_chain};
 use super::frame::Frame;
-use super::layout::long_axes;
+use super::scalars::PerAxis;
+use crate::analysis::long_axes;
 use crate::kernels::{self, Kernel};
 use crate::plan::{Call, Port, Reg, Role, Step, Sweep, View};
 
@@ -28,10 +29,14 @@ struct Pending {
 /// A sweep whose calls have no temporary strips yet.
 pub struct Draft {
     shape: Shape,
+    /// How many lanes of each axis to work on; all, if this is empty.
+    pub reach: PerAxis,
     /// The tile's axes in the sweep's order. `None` stands for an axis of one lane.
     axes: SmallVec<[Option<usize>; 4]>,
     ports: Vec<Port>,
     calls: Vec<Pending>,
+    /// Whether a call only copies.
+    copies: bool,
 }
 
 impl Draft {
@@ -46,7 +51,19 @@ impl Draft {
         while axes.len() < 2 {
             axes.insert(0, None);
         }
-        Draft { shape, axes, ports: Vec::new(), calls: Vec::new() }
+        Draft {
+            shape,
+            reach: PerAxis::new(),
+            axes,
+            ports: Vec::new(),
+            calls: Vec::new(),
+            copies: false,
+        }
+    }
+
+    /// Whether its rows run along this axis of the tile.
+    pub fn runs_along(&self, axis: usize) -> bool {
+        self.axes.last() == Some(&Some(axis))
     }
 
     /// Adds a port, and returns its operand.
@@ -68,7 +85,8 @@ impl Draft {
     pub fn emit(self, frame: &mut Frame) {
         let last = Node::Result(self.calls.len() - 1);
         let (sweep, _) = self.finish(frame, last);
-        frame.emit(Step::Sweep(Box::new(sweep)));
+        let chain = whole_chain(&sweep, None, false);
+        frame.emit(Step::Sweep(Box::new(Sweep { chain, ..sweep })));
     }
 
     pub fn chain(&mut self, kernels: &[Kernel], inputs: [Node; 3]) -> Node {
@@ -101,6 +119,7 @@ impl Draft {
 
     fn write_copy(&mut self, frame: &mut Frame, node: Node, view: &View, size: usize) {
         let port = Some(self.port(frame, view, size, Role::Write));
+        self.copies = true;
         self.calls.push(Pending { kernel: kernels::identity(size), inputs: [node; 3], port });
     }
 
@@ -136,14 +155,37 @@ impl Draft {
             });
             let [x, y, z] = inputs.map(|node| operand(&calls, node));
             let operands = [result, x, y, z];
-            calls.push(Call { kernel: kernel.strip, operands, cycles: kernel.cycles, chain: None });
+            let Kernel { strip: kernel, cycles, action, .. } = kernel;
+            calls.push(Call {
+                kernel,
+                operands,
+                cycles,
+                action,
+                needed_until: last_reader[index],
+                chain: None,
+            });
         }
 
-        let extents =
-            self.axes.iter().map(|axis| axis.map_or(1, |axis| self.shape[axis])).collect();
-        let actions: Vec<_> = self.calls.iter().map(|call| call.kernel.action).collect();
-        find_chains(&mut calls, &actions, &last_reader);
+        let extent = |axis: &Option<usize>| {
+            let lanes = frame.constant(axis.map_or(1, |axis| self.shape[axis]) as u64);
+            axis.and_then(|axis| self.reach.get(axis).copied()).unwrap_or(lanes)
+        };
+        let (extents, lanes) = (self.axes.iter().map(extent).collect(), self.shape.elements());
+        find_chains(&mut calls);
+        let copies = self.copies && calls.len() == 1 && self.ports.len() == 2;
         let kept = operand(&calls, kept);
-        (Sweep { extents, ports: self.ports, calls, reduction: None }, kept)
+        (
+            Sweep {
+                extents,
+                lanes,
+                ports: self.ports,
+                calls,
+                reduction: None,
+                chain: None,
+                copies,
+                streams: None,
+            },
+            kept,
+        )
     }
 }

@@ -102,14 +102,11 @@ impl Frame {
     /// Computes an elementwise op on scalars, in the prologue if they are uniform.
     pub fn compute(&mut self, kind: OpKind, dtype: Dtype, operands: &[Reg]) -> Reg {
         let recipe = kernels::recipe(kind, dtype);
-        let uniform = operands.iter().all(|&operand| self.is_uniform(operand));
-        let mut operands = recipe.arrange(operands);
-        for kernel in recipe.kernels {
-            let to = self.register(0, uniform);
-            self.emit_where(uniform, Step::Scalar { function: kernel.scalar, to, operands });
-            operands = [to; 3];
-        }
-        operands[0]
+        let operands = recipe.arrange(operands);
+        recipe
+            .kernels
+            .iter()
+            .fold(operands, |operands, kernel| [self.call(kernel.scalar, operands); 3])[0]
     }
 
     fn emit_where(&mut self, uniform: bool, step: Step) {
@@ -123,7 +120,24 @@ impl Frame {
 
     /// `x op y` for two `u64`s.
     pub fn integer(&mut self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
-        self.compute(OpKind::Binary(op), Dtype::U64, &[x, y])
+        let [zero, one] = [0, 1].map(|bits| self.constant(bits));
+        match op {
+            BinaryOp::Add | BinaryOp::Sub if y == zero => x,
+            BinaryOp::Mul | BinaryOp::Shl if x == zero => x,
+            BinaryOp::Mul if y == one => x,
+            BinaryOp::Add if x == zero => y,
+            BinaryOp::Mul if x == one || y == zero => y,
+            BinaryOp::Max if x == y => x,
+            _ => self.compute(OpKind::Binary(op), Dtype::U64, &[x, y]),
+        }
+    }
+
+    /// `function` of three scalars, in the prologue if they are uniform.
+    pub fn call(&mut self, function: ScalarFn, operands: [Reg; 3]) -> Reg {
+        let uniform = operands.iter().all(|&operand| self.is_uniform(operand));
+        let to = self.register(0, uniform);
+        self.emit_where(uniform, Step::Scalar { function, to, operands });
+        to
     }
 
     /// The part of `view` that starts at this lane of `axis`.

@@ -5,7 +5,7 @@
 //! usually full: those are left deferred, because the sweeps that use them seldom compute them.
 
 use rustc_hash::FxHashMap;
-use tile_ir::{Dtype, Op, OpKind, ReduceOp, Value};
+use tile_ir::{Dtype, Op, ReduceOp, Value};
 
 use super::Planner;
 use super::frame::Buffer;
@@ -19,8 +19,10 @@ pub enum Sink {
     Write(View, Dtype),
     /// Writes what this kernel makes of it.
     Apply(View, Kernel),
-    /// Combines it into totals.
-    Reduce(View, ReduceOp),
+    /// Combines it into totals along this axis.
+    Reduce(View, ReduceOp, usize),
+    /// Writes it to a tensor, past the caches if the register says so.
+    Store(View, Option<Reg>),
 }
 
 /// The deferred work behind a value.
@@ -49,7 +51,11 @@ impl<'k> Planner<'k> {
             if !fusion.reads.contains_key(&value) {
                 if let Place::Deferred(op) = self.places[value] {
                     fusion.ops.push(op);
-                    pending.extend(op.operands.iter().map(|&x| (x, self.full[value].is_none())));
+                    pending.extend(
+                        op.operands
+                            .iter()
+                            .map(|&x| (x, !self.analysis.forms.is_padding_mask(value))),
+                    );
                 } else {
                     fusion.leaves.push(value);
                 }
@@ -109,15 +115,15 @@ impl<'k> Planner<'k> {
     pub(super) fn sweep(&mut self, fusion: &Fusion<'k>, sink: &Sink) {
         let results = fusion.ops.iter().map(|op| op.result());
         let saved: Vec<(Value, Buffer)> = results
-            .filter(|&value| self.full[value].is_none() && fusion.reads(value) < self.uses[value])
+            .filter(|&value| {
+                !self.analysis.forms.is_padding_mask(value)
+                    && fusion.reads(value) < self.uses[value]
+            })
             .map(|value| (value, self.frame.buffer_for(self.kernel.type_of(value))))
             .collect();
 
-        let mut masks: Vec<Reg> =
-            fusion.ops.iter().filter_map(|op| self.mask_is_full(op)).collect();
-        masks.sort_unstable_by_key(|mask| mask.0);
-        masks.dedup();
-        let all_full = masks.into_iter().reduce(|x, y| self.frame.both(x, y));
+        let reach = self.reach(fusion.root);
+        let all_full = self.masks_are_full(&fusion.ops, &reach);
         let start = self.frame.position();
         self.emit_sweep(fusion, &saved, sink, false);
         if let Some(condition) = all_full {
@@ -130,10 +136,5 @@ impl<'k> Planner<'k> {
         for (value, buffer) in saved {
             self.relocate(value, Place::Buffer(buffer));
         }
-    }
-
-    /// If `op` is a select, the register that says that it takes its first arm in every lane.
-    pub(super) fn mask_is_full(&self, op: &Op) -> Option<Reg> {
-        self.full[op.operands[0]].filter(|_| op.kind == OpKind::Select)
     }
 }

@@ -6,6 +6,7 @@ use tile_ir::{AtomicOp, Dtype, Op, OpKind, Ordering, ParamId, TableId, Value};
 use super::Planner;
 use super::frame::Buffer;
 use super::values::Place;
+use crate::analysis::{Idiom, Placement};
 use crate::kernels::{self, Routine};
 use crate::plan::{Input, Reg, Step};
 
@@ -25,7 +26,51 @@ impl<'k> Planner<'k> {
         tiles.iter().for_each(|&tile| self.release(tile));
     }
 
-    pub(super) fn gather_lanes(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
+    pub(super) fn gather(&mut self, op: &Op, tensor: ParamId, idiom: Option<&Idiom>) -> Place<'k> {
+        match idiom {
+            Some(Idiom::Window(placement)) => {
+                let site = self.placed_site(placement);
+                self.load(op.result(), tensor, site)
+            }
+            Some(Idiom::Rows(placement)) => self.gather_rows(op, tensor, placement),
+            _ if self.kernel.shape(op.result()).elements() == 1 => self.gather_one(op, tensor),
+            _ => self.gather_lanes(op, tensor),
+        }
+    }
+
+    fn gather_one(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
+        let [mask, offset] = [0, 1].map(|at| self.register(op.operands[at]));
+        let size = self.frame.constant(self.kernel.dtype(op.result()).size() as u64);
+        let (tensor, zero) =
+            (self.frame.input(Input::Address(tensor)), self.frame.table(vec![0; 8]));
+        let element = self.frame.call(
+            |tensor, offset, size| tensor.wrapping_add(offset.wrapping_mul(size)),
+            [tensor, offset, size],
+        );
+        Place::Table(self.frame.compute(OpKind::Select, Dtype::U64, &[mask, element, zero]))
+    }
+
+    fn gather_rows(&mut self, op: &Op, tensor: ParamId, placement: &Placement) -> Place<'k> {
+        let ty = self.kernel.type_of(op.result());
+        let (last, (first, steps)) = (ty.shape.rank() - 1, self.linear(placement.offsets));
+        let (starts, ends) = self.passing(&placement.tests, &ty.shape);
+        let fill = placement
+            .fill
+            .map(|fill| self.register(fill))
+            .unwrap_or_else(|| self.frame.constant(0));
+        let (result, tensor) =
+            (self.frame.buffer_for(ty), self.frame.input(Input::Address(tensor)));
+        let routine = kernels::gather_rows(
+            ty.shape.elements() / ty.shape[last],
+            ty.shape[last],
+            ty.dtype.size(),
+        );
+        let scalars = [result.address, tensor, first, steps[last], starts[last], ends[last], fill];
+        self.routine(routine, &scalars, &op.operands);
+        Place::Buffer(result)
+    }
+
+    fn gather_lanes(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
         let ty = self.kernel.type_of(op.result());
         let (result, tensor) =
             (self.frame.buffer_for(ty), self.frame.input(Input::Address(tensor)));
@@ -35,7 +80,7 @@ impl<'k> Planner<'k> {
     }
 
     pub(super) fn scatter_lanes(&mut self, op: &Op, tensor: ParamId) {
-        self.copy_out_loads(tensor, |_, _| false);
+        self.prepare_for(op.kind.effect());
         let (ty, tensor) =
             (self.kernel.type_of(op.operands[2]), self.frame.input(Input::Address(tensor)));
         self.routine(

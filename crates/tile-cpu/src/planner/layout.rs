@@ -1,16 +1,12 @@
 //! Broadcasts, permutations, slices and reshapes. All are just other strides, but for a reshape
 //! that merges or splits axes and a slice that reaches outside its tile.
 
-use tile_ir::{BinaryOp, Lanes, Op, OpKind, Shape, Type, Value};
+use tile_ir::{BinaryOp, Lanes, Op, OpKind, Type, Value};
 
 use super::Planner;
 use super::values::Place;
+use crate::analysis::{keeps_axes, long_axes, source_axis};
 use crate::plan::View;
-
-/// The axes of more than one lane.
-pub fn long_axes(shape: Shape) -> impl DoubleEndedIterator<Item = usize> {
-    (0..shape.rank()).filter(move |&axis| shape[axis] > 1)
-}
 
 impl<'k> Planner<'k> {
     pub(super) fn rearrange(&mut self, op: &'k Op) -> Place<'k> {
@@ -18,13 +14,9 @@ impl<'k> Planner<'k> {
         if let Some(register) = self.in_register(operand) {
             return Place::Register(register);
         }
-        self.full[op.result()] = self.full[operand];
         self.force(operand);
-        let extents = |shape: Shape| long_axes(shape).map(move |axis| shape[axis]);
         match op.kind {
-            OpKind::Reshape(shape) if !extents(shape).eq(extents(self.kernel.shape(operand))) => {
-                Place::Buffer(self.take(operand))
-            }
+            OpKind::Reshape(_) if !keeps_axes(self.kernel, op) => Place::Buffer(self.take(operand)),
             _ => Place::Rearranged(op),
         }
     }
@@ -71,19 +63,9 @@ impl<'k> Planner<'k> {
         let View { address, strides } = self.view(op.operands[0]);
         let zero = self.frame.constant(0);
         let axes = 0..self.kernel.shape(op.result()).rank();
-        let stride = |axis| self.source_axis(op, axis).map_or(zero, |source| strides[source]);
+        let stride =
+            |axis| source_axis(self.kernel, op, axis).map_or(zero, |source| strides[source]);
         View { address, strides: axes.map(stride).collect() }
-    }
-
-    /// The operand's axis of more than one lane that becomes `axis` of the result, if there is one.
-    fn source_axis(&self, op: &Op, axis: usize) -> Option<usize> {
-        let from = self.kernel.shape(op.operands[0]);
-        let source = match op.kind {
-            OpKind::Permute(order) => order.source(axis),
-            OpKind::Reshape(to) => long_axes(from).nth(long_axes(to).position(|at| at == axis)?)?,
-            _ => axis,
-        };
-        (from[source] > 1).then_some(source)
     }
 
     /// The axis along which the lanes of `value` are most likely to be adjacent in memory.
@@ -91,6 +73,6 @@ impl<'k> Planner<'k> {
         let mut axes = long_axes(self.kernel.shape(value));
         let Place::Rearranged(op) = self.places[value] else { return axes.next_back() };
         let inner = self.inner_axis(op.operands[0])?;
-        axes.find(|&axis| self.source_axis(op, axis) == Some(inner))
+        axes.find(|&axis| source_axis(self.kernel, op, axis) == Some(inner))
     }
 }

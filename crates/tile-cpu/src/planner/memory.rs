@@ -1,107 +1,170 @@
-//! Loads and stores, and the order between them.
+//! Loads and stores, the gathers and scatters that are like them, and the order between them all.
 //!
 //! A loaded tile stays a view of its tensor. So before anything is stored to that tensor, each such
 //! tile that is still needed is copied out.
 
-use tile_ir::{Effect, Op, ParamId, Type, Value, Window};
+use smallvec::smallvec;
+use tile_ir::{Effect, Op, OpKind, ParamId, Type, Value, Window};
 
 use super::Planner;
 use super::fusion::Sink;
+use super::scalars::PerAxis;
 use super::values::Place;
+use crate::analysis::Placement;
 use crate::plan::{Access, Axis, Input, Reg, Step, View};
 
+/// The registers that place a tile in a tensor: see [`Axis`].
+#[derive(PartialEq)]
+pub struct Site {
+    offset: Reg,
+    origins: PerAxis,
+    extents: PerAxis,
+    strides: PerAxis,
+    starts: PerAxis,
+    fill: Reg,
+}
+
+impl Site {
+    fn registers(&self) -> impl Iterator<Item = &Reg> {
+        [&self.origins, &self.extents, &self.strides, &self.starts]
+            .into_iter()
+            .flatten()
+            .chain([&self.offset, &self.fill])
+    }
+}
+
 impl<'k> Planner<'k> {
-    pub(super) fn load(&mut self, op: &'k Op, tensor: ParamId) -> Place<'k> {
-        let ty = self.kernel.type_of(op.result());
-        let is_uniform = |&value| self.frame.is_uniform(self.register(value));
+    /// Where a load or a store goes.
+    pub(super) fn window_site(&mut self, op: &Op) -> Site {
+        let (window, zero) = (Window::of(&op.operands), self.frame.constant(0));
+        let [origins, extents, strides] = [window.origins, window.extents, window.strides]
+            .map(|values| values.iter().map(|&value| self.register(value)).collect());
+        let starts = smallvec![zero; window.origins.len()];
+        Site { offset: self.register(window.offset), origins, extents, strides, starts, fill: zero }
+    }
+
+    pub(super) fn placed_site(&mut self, placement: &Placement) -> Site {
+        let (shape, zero) = (self.kernel.shape(placement.offsets), self.frame.constant(0));
+        let (offset, strides) = self.linear(placement.offsets);
+        let (starts, extents) = self.passing(&placement.tests, &shape);
+        let fill = placement.fill.map_or(zero, |fill| self.register(fill));
+        Site { offset, origins: smallvec![zero; shape.rank()], extents, strides, starts, fill }
+    }
+
+    pub(super) fn load(&mut self, result: Value, tensor: ParamId, site: Site) -> Place<'k> {
+        let (ty, mut reach) = (self.kernel.type_of(result), self.reach(result));
         let same_in_every_block = !self.kernel[tensor].is_writable()
             && self.borrowed.is_empty()
-            && op.operands.iter().all(is_uniform);
+            && site.registers().all(|&register| self.frame.is_uniform(register));
         if same_in_every_block {
+            for (count, &lanes) in reach.iter_mut().zip(ty.shape.iter()) {
+                if !self.frame.is_uniform(*count) {
+                    *count = self.frame.constant(lanes as u64);
+                }
+            }
             let buffer = self.frame.permanent(ty.shape.elements() * ty.dtype.size());
-            let (access, view) = self.access(tensor, &op.operands, ty, buffer);
+            let (access, view) = self.access(tensor, &site, ty, &reach, buffer);
             self.frame.emit_once(Step::Load(access));
             return Place::Loaded(view, None);
         }
         let buffer = self.frame.buffer_for(ty);
-        let (access, view) = self.access(tensor, &op.operands, ty, buffer.address);
+        let (access, view) = self.access(tensor, &site, ty, &reach, buffer.address);
         self.frame.emit(Step::Load(access));
         if self.kernel[tensor].is_writable() {
-            self.loads.push(op);
+            self.loads.push((result, tensor, site));
         }
         Place::Loaded(view, Some(buffer))
     }
 
-    pub(super) fn store(&mut self, op: &Op, tensor: ParamId) {
-        let (&value, window) = op.operands.split_last().expect("a store has a value");
+    pub(super) fn store(&mut self, op: &Op, tensor: ParamId, site: Site) {
+        let value = *op.operands.last().expect("a store has a value");
         // A sweep reads each lane before it writes that lane, so it can update a window in place.
+        // A scatter's lanes may share elements.
         let fusion = self.fuse(value);
-        self.copy_out_loads(tensor, |planner, load| {
-            let register = |&value| planner.register(value);
-            load.operands.iter().map(register).eq(window.iter().map(register))
-                && fusion.reads(load.result()) == planner.uses[load.result()]
+        self.copy_out_loads(tensor, |planner, loaded, from| {
+            op.kind == OpKind::Store(tensor)
+                && *from == site
+                && fusion.reads(loaded) == planner.uses[loaded]
         });
-        let ty = self.kernel.type_of(value);
+        let (ty, reach) = (self.kernel.type_of(value), self.reach(value));
         let buffer = self.frame.buffer_for(ty);
-        let (access, view) = self.access(tensor, window, ty, buffer.address);
+        let (mut access, view) = self.access(tensor, &site, ty, &reach, buffer.address);
+        let streams = self
+            .is_only_stored_to(tensor)
+            .then(|| [self.frame.input(Input::IsHuge(tensor)), self.frame.variable()]);
+        access.streams = streams;
         self.frame.emit(Step::BeginStore(access.clone()));
-        self.consume(value, Sink::Write(view, ty.dtype));
+        self.consume(value, Sink::Store(view, streams.map(|[_, now]| now)));
         self.frame.emit(Step::EndStore(access));
         self.frame.free(buffer);
+    }
+
+    /// Whether no block can see what is stored to it.
+    fn is_only_stored_to(&mut self, tensor: ParamId) -> bool {
+        *self.only_stored_to.entry(tensor).or_insert_with(|| {
+            let mut only = true;
+            self.kernel.walk(tile_ir::Kernel::BODY, &mut |op| {
+                only &= op.kind.effect() != Effect::Reads(tensor)
+                    && !matches!(op.kind, OpKind::Atomic(..));
+            });
+            only
+        })
     }
 
     /// Copies out the views that an op with this effect could change, or lets other blocks change.
     pub(super) fn prepare_for(&mut self, effect: Effect) {
         for (tensor, _) in self.kernel.params() {
             if effect == Effect::Writes(tensor) || matches!(effect, Effect::Synchronises(_)) {
-                self.copy_out_loads(tensor, |_, _| false);
+                self.copy_out_loads(tensor, |_, _, _| false);
             }
         }
     }
 
-    /// Copies out every live view of `tensor` but those whose loads are `harmless`.
-    pub(super) fn copy_out_loads(
-        &mut self,
-        tensor: ParamId,
-        harmless: impl Fn(&Self, &Op) -> bool,
-    ) {
-        self.loads.retain(|load| matches!(self.places[load.result()], Place::Loaded(..)));
-        for load in self.loads.clone() {
-            if load.kind.effect() == Effect::Reads(tensor) && !harmless(self, load) {
-                let copy = self.duplicate(load.result());
-                self.relocate(load.result(), Place::Buffer(copy));
-            }
+    /// Copies out every live view of `tensor` but those that are `harmless`.
+    fn copy_out_loads(&mut self, tensor: ParamId, harmless: impl Fn(&Self, Value, &Site) -> bool) {
+        self.loads.retain(|&(value, ..)| matches!(self.places[value], Place::Loaded(..)));
+        let at_risk = self
+            .loads
+            .iter()
+            .filter(|(value, from, site)| *from == tensor && !harmless(self, *value, site));
+        for value in at_risk.map(|load| load.0).collect::<Vec<_>>() {
+            let copy = self.duplicate(value);
+            self.relocate(value, Place::Buffer(copy));
         }
     }
 
     fn access(
         &mut self,
         tensor: ParamId,
-        window: &[Value],
+        site: &Site,
         ty: Type,
+        reach: &[Reg],
         buffer: Reg,
     ) -> (Box<Access>, View) {
-        let window = Window::of(window);
         let view = View {
             address: self.frame.variable(),
             strides: ty.shape.iter().map(|_| self.frame.variable()).collect(),
         };
         let axis = |axis: usize| Axis {
             lanes: ty.shape[axis],
-            origin: self.register(window.origins[axis]),
-            extent: self.register(window.extents[axis]),
-            stride: self.register(window.strides[axis]),
+            reach: reach[axis],
+            start: site.starts[axis],
+            origin: site.origins[axis],
+            extent: site.extents[axis],
+            stride: site.strides[axis],
             view_stride: view.strides[axis],
         };
         let axes = (0..ty.shape.rank()).map(axis).collect();
         let access = Access {
             tensor: self.frame.input(Input::Address(tensor)),
-            offset: self.register(window.offset),
+            offset: site.offset,
             axes,
+            fill: site.fill,
             size: ty.dtype.size(),
             bytes: ty.shape.elements() * ty.dtype.size(),
             first: self.frame.variable(),
             stream: self.accesses,
+            streams: None,
             buffer,
             view: view.address,
         };

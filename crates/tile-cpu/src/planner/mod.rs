@@ -14,35 +14,41 @@ mod lanes;
 mod layout;
 mod memory;
 mod product;
+mod scalars;
 mod scan;
 mod sort;
 mod sweep;
 mod values;
 
+use pulp::Arch;
 use rustc_hash::FxHashMap;
-use tile_ir::facts::{self, IntFacts};
 use tile_ir::{
-    BinaryOp, CompareOp, Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake, Op, OpKind,
-    ReduceOp, RegionId, Scalar, Span, ValueMap,
+    CompareOp, Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake, Op, OpKind, ParamId,
+    ReduceOp, RegionId, Scalar, Span, Value, ValueMap,
 };
 
+use crate::analysis::{Analysis, Class, Idiom};
 use crate::plan::{Input, Plan, Reg, Step};
 use frame::Frame;
 use fusion::Sink;
+use memory::Site;
 use values::Place;
 
 /// The most memory that one thread may need for a kernel's tiles.
 pub const MAX_SCRATCH_BYTES: usize = 1 << 31;
 
 /// Compiles `kernel`.
-pub fn plan(kernel: &Lowered) -> Result<Plan, Diagnostics> {
+pub fn plan(kernel: &Lowered, arch: Arch) -> Result<Plan, Diagnostics> {
+    let analysis = &Analysis::of(kernel);
     let mut planner = Planner {
         kernel,
-        bounds: facts::analyse(kernel),
+        analysis,
+        arch,
         frame: Frame::new(),
         places: kernel.value_map(Place::Nowhere),
-        uses: values::count_uses(kernel),
-        full: kernel.value_map(None),
+        uses: analysis.uses.clone(),
+        counts: FxHashMap::default(),
+        only_stored_to: FxHashMap::default(),
         loads: Vec::new(),
         accesses: 0,
         borrowed: Vec::new(),
@@ -62,15 +68,17 @@ pub fn plan(kernel: &Lowered) -> Result<Plan, Diagnostics> {
 
 struct Planner<'k> {
     kernel: &'k Kernel,
-    bounds: ValueMap<IntFacts>,
+    analysis: &'k Analysis<'k>,
+    arch: Arch,
     frame: Frame,
     places: ValueMap<Place<'k>>,
     /// How many operands and yields have yet to read each value.
     uses: ValueMap<u32>,
-    /// For masks made from `LanesBelow` and scalars, a register that is true if every lane is.
-    full: ValueMap<Option<Reg>>,
+    /// How many lanes of each class matter.
+    counts: FxHashMap<Class, Reg>,
+    only_stored_to: FxHashMap<ParamId, bool>,
     /// The loads that may still be views of a writable tensor.
-    loads: Vec<&'k Op>,
+    loads: Vec<(Value, ParamId, Site)>,
     /// How many loads and stores there have been.
     accesses: usize,
     /// For each open region, the deferred masks from outside it that it uses.
@@ -91,10 +99,24 @@ impl<'k> Planner<'k> {
         }
     }
 
-    fn op(&mut self, op: &'k Op) {
+    fn op(&mut self, original: &'k Op) {
+        let Some(op) = self.analysis.actual(original) else { return };
+        if op.results.first().is_some_and(|&result| self.in_register(result).is_some()) {
+            // It was needed early.
+            return;
+        }
+        op.results.iter().for_each(|&result| _ = self.reach(result));
+        let idiom = self.analysis.idioms.at(original);
         let mut input = |input| Place::Register(self.frame.input(input));
         let place = match op.kind {
-            OpKind::Store(tensor) => return self.store(op, tensor),
+            OpKind::Store(tensor) => {
+                let site = self.window_site(op);
+                return self.store(op, tensor, site);
+            }
+            OpKind::Scatter(tensor) if let Some(Idiom::Window(placement)) = idiom => {
+                let site = self.placed_site(placement);
+                return self.store(op, tensor, site);
+            }
             OpKind::If => return self.branch(op),
             OpKind::For => return self.counted_loop(op),
             OpKind::Loop => return self.open_loop(op),
@@ -118,10 +140,14 @@ impl<'k> Planner<'k> {
             OpKind::Table(table) => self.table(table),
             OpKind::Take => self.take_lanes(op),
             OpKind::Histogram(bins) => self.histogram(op, bins),
-            OpKind::Gather(tensor) => self.gather_lanes(op, tensor),
+            OpKind::Gather(tensor) => self.gather(op, tensor, idiom),
             OpKind::Atomic(tensor, update, ordering) => self.atomic(op, tensor, update, ordering),
             OpKind::Mma(precision) => self.mma(op, precision),
-            OpKind::Load(tensor, _) => self.load(op, tensor),
+            OpKind::Load(tensor, _) => {
+                let site = self.window_site(op);
+                self.load(op.result(), tensor, site)
+            }
+            _ if idiom.is_some() => Place::Deferred(op),
             _ => self.elementwise(op),
         };
         self.define(op.result(), place);
@@ -137,11 +163,6 @@ impl<'k> Planner<'k> {
                 self.kernel.dtype(last),
                 &registers,
             ));
-        }
-        if let OpKind::Binary(BinaryOp::And) = op.kind
-            && let (Some(x), Some(y)) = (self.full[op.operands[0]], self.full[last])
-        {
-            self.full[op.result()] = Some(self.frame.both(x, y));
         }
         Place::Deferred(op)
     }
@@ -159,14 +180,15 @@ impl<'k> Planner<'k> {
     fn lanes_below(&mut self, op: &Op, lanes: usize) -> Place<'k> {
         let (count, all) = (self.register(op.operands[0]), self.frame.constant(lanes as u64));
         let frame = &mut self.frame;
-        let full = frame.compute(OpKind::Compare(CompareOp::Ge), Dtype::U64, &[count, all]);
         if lanes == 1 {
-            return Place::Register(full);
+            return Place::Register(frame.compute(
+                OpKind::Compare(CompareOp::Ge),
+                Dtype::U64,
+                &[count, all],
+            ));
         }
-        self.full[op.result()] = Some(full);
         let zeros = *self.tables.entry(op.kind).or_insert_with(|| frame.ones_then_zeros(lanes));
-        let count = frame.compute(OpKind::Binary(BinaryOp::Min), Dtype::U64, &[count, all]);
-        Place::Table(frame.compute(OpKind::Binary(BinaryOp::Sub), Dtype::U64, &[zeros, count]))
+        Place::Table(frame.call(|zeros, count, all| zeros - count.min(all), [zeros, count, all]))
     }
 
     fn reduce(&mut self, op: &Op, reduce: ReduceOp, axis: usize) -> Place<'k> {
@@ -176,7 +198,7 @@ impl<'k> Planner<'k> {
         self.frame.fill(totals.address, ty, identity);
         let mut view = self.frame.dense(totals.address, ty);
         view.strides[axis] = self.frame.constant(0);
-        self.consume(source, Sink::Reduce(view, reduce));
+        self.consume(source, Sink::Reduce(view, reduce, axis));
         Place::Buffer(totals)
     }
 }

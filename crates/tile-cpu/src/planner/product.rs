@@ -13,17 +13,25 @@ impl<'k> Planner<'k> {
     pub(super) fn mma(&mut self, op: &Op, precision: Precision) -> Place<'k> {
         let (a, b, acc) = (op.operands[0], op.operands[1], op.operands[2]);
         let dtype = self.kernel.dtype(acc);
-        let [(a_view, a_copy), (b_view, b_copy)] = [a, b].map(|x| self.factor(x, dtype, precision));
-        let (c, scratch) = (self.take(acc), self.frame.buffer(MMA_SCRATCH_BYTES));
         let (left, right) = (self.kernel.shape(a), self.kernel.shape(b));
-        let last = left.rank() - 1;
+        let (last, narrow) = (left.rank() - 1, self.kernel.dtype(a));
+        let extents = [left[last - 1], right[last], left[last]];
+        // A lone column would waste most of every vector.
+        let dots = kernels::dot_product(self.arch, narrow).filter(|_| extents[1] > 1);
+        let factors = if dots.is_some() { narrow } else { dtype };
+        let [(a_view, a_copy), (b_view, b_copy)] =
+            [a, b].map(|x| self.factor(x, factors, precision));
+        let packed = dots.map_or(0, |_| kernels::packed_bytes(extents, narrow.size()));
+        let (c, scratch) = (self.take(acc), self.frame.buffer(MMA_SCRATCH_BYTES + packed));
+        let (outer, inner) = (self.reach(op.result()), self.reach(a));
         self.frame.emit(Step::Mma(Box::new(Mma {
-            routine: kernels::product(dtype),
+            routine: dots.unwrap_or_else(|| kernels::product(dtype)),
             a: a_view,
             b: b_view,
             c: c.address,
+            reach: [outer[last - 1], outer[last], inner[last]],
             batch: left[..last - 1].to_vec(),
-            extents: [left[last - 1], right[last], left[last]],
+            extents,
             size: dtype.size(),
             scratch: scratch.address,
         })));

@@ -12,7 +12,7 @@ use crate::plan::{Reg, View};
 
 impl Planner<'_> {
     pub(super) fn sort(&mut self, op: &Op, axis: usize) {
-        let width = |&key: &Value| u128::BITS - self.bounds[key].max().leading_zeros();
+        let width = |&key: &Value| u128::BITS - self.analysis.bounds[key].max().leading_zeros();
         let widths: Vec<u32> = op.operands.iter().map(|key| width(key).max(1)).collect();
         match widths.iter().sum() {
             ..=32_u32 => self.sort_packed(op, axis, &widths, Dtype::U32),

@@ -1,12 +1,14 @@
 //! Turns a [`Fusion`] into a [`Sweep`].
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tile_ir::{Type, Value};
+use tile_ir::{Dtype, Type, Value};
 
 use super::Planner;
+use super::chain::whole_chain;
 use super::draft::{Draft, Node};
 use super::frame::Buffer;
 use super::fusion::{Fusion, Sink};
+use crate::analysis::Idiom;
 use crate::kernels;
 use crate::plan::{Reduction, Role, Step, Sweep, View};
 
@@ -20,8 +22,10 @@ impl<'k> Planner<'k> {
         full: bool,
     ) {
         let ty = self.kernel.type_of(fusion.root);
+        let reach = self.reach(fusion.root);
         let inner_axes = fusion.leaves.iter().filter_map(|&leaf| self.inner_axis(leaf));
         let mut draft = Draft::new(ty.shape, inner_axes);
+        draft.reach = reach;
         let wanted = saved.iter().map(|&(value, _)| value).chain([fusion.root]).collect();
         let nodes = self.compute_nodes(&mut draft, fusion, wanted, full);
 
@@ -31,7 +35,12 @@ impl<'k> Planner<'k> {
             draft.write(&mut self.frame, nodes[&value], &view, ty.dtype.size());
         }
         let root = nodes[&fusion.root];
+        let (mut folds, mut along_rows) = (None, false);
         let sweep = match *sink {
+            Sink::Store(ref view, streams) => {
+                draft.write_last(&mut self.frame, root, view, ty.dtype.size());
+                Sweep { streams, ..draft.finish(&mut self.frame, root).0 }
+            }
             Sink::Write(ref view, dtype) => {
                 let converted = draft.chain(&kernels::cast(ty.dtype, dtype), [root; 3]);
                 draft.write_last(&mut self.frame, converted, view, dtype.size());
@@ -42,7 +51,9 @@ impl<'k> Planner<'k> {
                 draft.write_last(&mut self.frame, result, view, kernel.size);
                 draft.finish(&mut self.frame, result).0
             }
-            Sink::Reduce(ref view, op) => {
+            Sink::Reduce(ref view, op, axis) => {
+                (folds, along_rows) =
+                    ((ty.dtype == Dtype::F32).then_some(op), draft.runs_along(axis));
                 let totals = draft.port(&mut self.frame, view, ty.dtype.size(), Role::Accumulate);
                 let (sweep, source) = draft.finish(&mut self.frame, root);
                 let kernel = kernels::binary(op.combiner(), ty.dtype);
@@ -53,7 +64,8 @@ impl<'k> Planner<'k> {
                 Sweep { reduction: Some(reduction), ..sweep }
             }
         };
-        self.frame.emit(Step::Sweep(Box::new(sweep)));
+        let chain = whole_chain(&sweep, folds, along_rows);
+        self.frame.emit(Step::Sweep(Box::new(Sweep { chain, ..sweep })));
     }
 
     /// Emits a sweep that copies a tile.
@@ -75,7 +87,7 @@ impl<'k> Planner<'k> {
         let mut ops = Vec::new();
         for &op in fusion.ops.iter().rev() {
             if wanted.contains(&op.result()) {
-                let skipped = full && self.mask_is_full(op).is_some();
+                let skipped = full && self.selects_on_padding(op);
                 wanted.extend(if skipped { &op.operands[1..2] } else { &op.operands });
                 ops.push((op, skipped));
             }
@@ -96,6 +108,13 @@ impl<'k> Planner<'k> {
         for (op, skipped) in ops.into_iter().rev() {
             let node = if skipped {
                 nodes[&op.operands[1]]
+            } else if let Some(&Idiom::Product { high }) =
+                self.kernel.producer(op.result()).and_then(|op| self.analysis.idioms.at(op))
+            {
+                draft.chain(
+                    &[kernels::half_product(high)],
+                    [0, 1, 1].map(|at| nodes[&op.operands[at]]),
+                )
             } else {
                 let last = op.operands[op.operands.len() - 1];
                 let recipe = kernels::recipe(op.kind, self.kernel.dtype(last));

@@ -1,6 +1,6 @@
 //! Where each value is, and when its memory can be used for something else.
 
-use tile_ir::{Dtype, Kernel, Op, Value, ValueMap};
+use tile_ir::{Op, Value};
 
 use super::Planner;
 use super::frame::Buffer;
@@ -25,15 +25,6 @@ pub enum Place<'k> {
     Loaded(View, Option<Buffer>),
 }
 
-pub fn count_uses(kernel: &Kernel) -> ValueMap<u32> {
-    let mut uses = kernel.value_map(0);
-    kernel.walk(Kernel::BODY, &mut |op| {
-        let yields = op.regions.iter().flat_map(|&region| &kernel[region].yields);
-        op.operands.iter().chain(yields).for_each(|&value| uses[value] += 1);
-    });
-    uses
-}
-
 impl<'k> Planner<'k> {
     pub(super) fn define(&mut self, value: Value, place: Place<'k>) {
         let ty = self.kernel.type_of(value);
@@ -43,10 +34,7 @@ impl<'k> Planner<'k> {
             self.frame.emit(Step::Read { to, address, size: ty.dtype.size() });
             self.relocate(value, Place::Register(to));
         }
-        if let (Dtype::Bool, Some(register)) = (ty.dtype, self.in_register(value)) {
-            self.full[value] = Some(register);
-        }
-        if self.uses[value] == 0 {
+        if self.uses[value] == 0 && self.in_register(value).is_none() {
             self.relocate(value, Place::Nowhere);
         }
     }

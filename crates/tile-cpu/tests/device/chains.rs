@@ -8,7 +8,8 @@ use crate::harness::{Case, Layout, shape};
 
 fn check(seed: u64) {
     let (mut case, mut random) = (Case::new(), Rng::with_seed(seed));
-    let tile = random.choice([[1, 256], [3, 128], [2, 64], [1, 1170]]).unwrap();
+    let tile =
+        random.choice([[1, 256], [3, 128], [2, 64], [1, 1170], [5, 333], [2, 49], [1, 7]]).unwrap();
     let layout = random.choice([Layout::Dense, Layout::Padded, Layout::Reversed]).unwrap();
     let (tensor, origins) = (case.tensor(Dtype::F32, &tile, layout), case.origins(&[0, 0]));
     let mut values = vec![case.splat(Scalar::from_f64(Dtype::F32, 0.3), &tile)];
@@ -24,18 +25,27 @@ fn check(seed: u64) {
             [(); 2].map(|()| values[if random.bool() { last } else { random.usize(..=last) }]);
         let arithmetic = [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div];
         values.push(match random.u8(..10) {
-            0 => case.op(OpKind::Unary(UnaryOp::Neg), &[x]),
+            0 => case.op(
+                OpKind::Unary(random.choice([UnaryOp::Neg, UnaryOp::Abs, UnaryOp::Floor]).unwrap()),
+                &[x],
+            ),
             1 | 2 => {
                 let function = *random.choice(MathFn::ALL).unwrap();
                 case.op(OpKind::Math(function), &[x, y][..function.arity()])
             }
-            3 => case.builder.binary(BinaryOp::Max, x, y),
+            3 => case.builder.binary(random.choice([BinaryOp::Min, BinaryOp::Max]).unwrap(), x, y),
             _ => case.builder.binary(random.choice(arithmetic).unwrap(), x, y),
         });
     }
     let (last, other) = (values[values.len() - 1], *random.choice(&values).unwrap());
     if random.bool() {
-        let greatest = case.op(OpKind::Reduce(ReduceOp::Max, 1), &[last]);
+        let greatest = case.op(
+            OpKind::Reduce(
+                random.choice([ReduceOp::Min, ReduceOp::Max]).unwrap(),
+                random.usize(..2),
+            ),
+            &[last],
+        );
         case.output(greatest);
     } else {
         case.store(tensor, &origins, last);

@@ -4,6 +4,7 @@ mod allocation;
 mod chains;
 mod elementwise;
 mod harness;
+mod idioms;
 mod lanes;
 mod launch;
 mod mma;

@@ -65,3 +65,42 @@ fn batches_and_tf32() {
     }
     case.check([1; 3], "batch");
 }
+
+#[test]
+fn thin_products_and_dot_instructions_in_every_layout() {
+    let layouts = [Layout::Dense, Layout::ColumnMajor, Layout::Spread];
+    for layouts in layouts.into_iter().flat_map(|a| layouts.map(|b| [a, b])) {
+        for extents in [[37, 1, 45], [1, 37, 32], [3, 6, 19], [7, 35, 6]] {
+            for dtype in [Dtype::F32, Dtype::I64, Dtype::BF16, Dtype::I8, Dtype::U8] {
+                check(dtype, extents, layouts);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_loop_over_tiles_that_overhang_every_edge() {
+    for (dtype, [m, n, k]) in [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::I8]
+        .into_iter()
+        .zip([[11, 83, 21], [3, 49, 9]].into_iter().cycle())
+    {
+        let (mut case, sum) = (Case::new(), dtype.accumulator().unwrap());
+        let [a, b, c] = [(dtype, [m, k]), (dtype, [k, n]), (sum, [m, n])]
+            .map(|(dtype, extents)| case.tensor(dtype, &extents, Layout::Padded));
+        let (origins, bounds) = (case.block_origins(&[8, 64]), case.origins(&[0, 4, 8]));
+        let zeros = case.splat(Scalar::from_int(sum, 0), &[8, 64]);
+        let types = [bounds[0], zeros].map(|x| case.builder.kernel().type_of(x));
+        let state = case.builder.open_region(&types);
+        let depth = case.builder.binary(tile_ir::BinaryOp::Mul, state[0], bounds[2]);
+        let (a, b) = (
+            case.load(a, &[origins[0], depth], &[8, 8]),
+            case.load(b, &[depth, origins[1]], &[8, 64]),
+        );
+        let next = case.op(OpKind::Mma(tile_ir::Precision::Full), &[a, b, state[1]]);
+        let body = case.builder.close_region(&[next]);
+        let product =
+            case.builder.op(OpKind::For, &[bounds[0], bounds[1], zeros], &[body]).result();
+        case.store(c, &origins, product);
+        case.check([3, 2, 1], dtype);
+    }
+}

@@ -1,0 +1,144 @@
+//! Groups of ops that have a quicker way than one at a time. The last of each is replaced by an op
+//! with fewer operands, which leaves the rest unused.
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use tile_ir::facts::IntFacts;
+use tile_ir::{BinaryOp, Dtype, Kernel, Op, OpKind, Value, ValueMap};
+
+use super::forms::{Forms, Test, Tests};
+
+pub enum Idiom {
+    /// A gather or a scatter that moves a box, as a load or a store does.
+    Window(Placement),
+    /// A gather of part of a row for each of its operands' lanes, which are a mask and offsets.
+    Rows(Placement),
+    /// Half of the product of a `u32` and a `u64` that would fit one.
+    Product { high: bool },
+}
+
+pub struct Placement {
+    /// Linear.
+    pub offsets: Value,
+    pub tests: Tests,
+    /// A uniform value for the lanes that fail, if they are not to be zero.
+    pub fill: Option<Value>,
+}
+
+/// Ops are told apart by their addresses.
+pub struct Idioms(FxHashMap<*const Op, (Op, Idiom)>);
+
+type Found = (OpKind, SmallVec<[Value; 4]>, Idiom);
+
+impl Idioms {
+    pub fn of(kernel: &Kernel, forms: &Forms, bounds: &ValueMap<IntFacts>) -> Idioms {
+        let (finder, mut idioms) = (Finder { kernel, forms, bounds }, FxHashMap::default());
+        kernel.walk(Kernel::BODY, &mut |op| {
+            if let Some((kind, operands, idiom)) = finder.find(op) {
+                idioms.insert(std::ptr::from_ref(op), (Op { kind, operands, ..op.clone() }, idiom));
+            }
+        });
+        Idioms(idioms)
+    }
+
+    /// The idiom that ends at one of the kernel's own ops.
+    pub fn at(&self, op: &Op) -> Option<&Idiom> {
+        self.0.get(&std::ptr::from_ref(op)).map(|(_, idiom)| idiom)
+    }
+
+    pub fn replacement<'a>(&'a self, op: &'a Op) -> &'a Op {
+        self.0.get(&std::ptr::from_ref(op)).map_or(op, |(replacement, _)| replacement)
+    }
+}
+
+struct Finder<'a> {
+    kernel: &'a Kernel,
+    forms: &'a Forms,
+    bounds: &'a ValueMap<IntFacts>,
+}
+
+impl Finder<'_> {
+    fn find(&self, op: &Op) -> Option<Found> {
+        if op.results.first().is_some_and(|&result| self.forms.is_uniform(result)) {
+            return None;
+        }
+        match (op.kind, &op.operands[..]) {
+            (OpKind::Gather(_), _) => self.gather(op, None),
+            (OpKind::Select, &[mask, read, fill]) if self.forms.is_uniform(fill) => {
+                // Moving the gather to here is safe only if nothing can have been stored meanwhile.
+                let is_fixed = |op: &&Op| matches!(op.kind, OpKind::Gather(tensor) if !self.kernel[tensor].is_writable());
+                let gather = self.kernel.producer(read).filter(is_fixed)?;
+                (gather.operands[0] == mask).then(|| self.gather(gather, Some(fill)))?
+            }
+            (OpKind::Scatter(_), &[mask, offsets, values])
+                if !self.kernel.shape(mask).is_empty() =>
+            {
+                Some((
+                    op.kind,
+                    smallvec![values],
+                    Idiom::Window(self.placement(mask, offsets, None)?),
+                ))
+            }
+            (OpKind::Cast(Dtype::U32), &[wide]) if self.kernel.dtype(wide) == Dtype::U64 => {
+                self.product(op, wide)
+            }
+            _ => None,
+        }
+    }
+
+    fn placement(&self, mask: Value, offsets: Value, fill: Option<Value>) -> Option<Placement> {
+        let tests = self.forms.tests(mask)?;
+        self.forms.is_linear(offsets).then_some(Placement { offsets, tests, fill })
+    }
+
+    fn gather(&self, op: &Op, fill: Option<Value>) -> Option<Found> {
+        if let Some(placement) = self.placement(op.operands[0], op.operands[1], fill) {
+            return Some((op.kind, smallvec![], Idiom::Window(placement)));
+        }
+        let (row_mask, mask) = self.by_row(BinaryOp::And, op.operands[0])?;
+        let (row_offsets, offsets) = self.by_row(BinaryOp::Add, op.operands[1])?;
+        let (placement, last) =
+            (self.placement(mask, offsets, fill)?, self.kernel.shape(mask).rank() - 1);
+        let is_along_rows = |test: &Test| match *test {
+            Test::Uniform(_) => true,
+            Test::Below { axis, .. } | Test::Inside { axis, .. } => axis == last,
+        };
+        let repeated = self.made_by(OpKind::Broadcast(self.kernel.shape(offsets)), offsets);
+        let is_one_row = repeated.is_some_and(|[row]| {
+            self.kernel.shape(row).elements() == self.kernel.shape(offsets)[last]
+                && self.kernel.shape(row).last() > Some(&1)
+        });
+        (is_one_row && placement.tests.iter().all(is_along_rows))
+            .then(|| (op.kind, smallvec![row_mask, row_offsets], Idiom::Rows(placement)))
+    }
+
+    /// If `value` joins a repeated column with something else, that column and the other.
+    fn by_row(&self, join: BinaryOp, value: Value) -> Option<(Value, Value)> {
+        let ([x, y], shape) =
+            (self.made_by(OpKind::Binary(join), value)?, self.kernel.shape(value));
+        [(x, y), (y, x)].into_iter().find_map(|(repeated, other)| {
+            let [column] = self.made_by(OpKind::Broadcast(shape), repeated)?;
+            (self.kernel.shape(column) == shape.with_extent(shape.rank() - 1, 1))
+                .then_some((column, other))
+        })
+    }
+
+    fn product(&self, op: &Op, wide: Value) -> Option<Found> {
+        let shifted = self.made_by(OpKind::Binary(BinaryOp::Shr), wide);
+        let high = shifted.filter(|&[_, by]| self.bounds[by].value() == Some(32));
+        let [x, y] =
+            self.made_by(OpKind::Binary(BinaryOp::Mul), high.map_or(wide, |[product, _]| product))?;
+        [(x, y), (y, x)].into_iter().find_map(|(widened, other)| {
+            let [narrow] = self.made_by(OpKind::Cast(Dtype::U64), widened)?;
+            let fits = self.kernel.dtype(narrow) == Dtype::U32
+                && self.bounds[other].max() <= u32::MAX.into();
+            fits.then(|| {
+                (op.kind, smallvec![narrow, other], Idiom::Product { high: high.is_some() })
+            })
+        })
+    }
+
+    fn made_by<const N: usize>(&self, kind: OpKind, value: Value) -> Option<[Value; N]> {
+        self.kernel.producer(value).filter(|op| op.kind == kind)?.operands[..].try_into().ok()
+    }
+}

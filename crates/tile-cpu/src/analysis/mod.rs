@@ -1,0 +1,56 @@
+//! What the planner needs to know of a kernel before it starts.
+
+mod forms;
+mod idioms;
+mod reach;
+
+pub use forms::{Forms, Test, keeps_axes, long_axes, source_axis};
+pub use idioms::{Idiom, Idioms, Placement};
+pub use reach::{Class, Limit, Reach};
+use tile_ir::facts::{self, IntFacts};
+use tile_ir::{Effect, Kernel, Op, RegionId, ValueMap};
+
+pub struct Analysis<'k> {
+    kernel: &'k Kernel,
+    pub bounds: ValueMap<IntFacts>,
+    pub forms: Forms,
+    pub idioms: Idioms,
+    pub reach: Reach,
+    /// How many operands and yields read each value, once idioms have replaced their ops.
+    pub uses: ValueMap<u32>,
+}
+
+impl<'k> Analysis<'k> {
+    pub fn of(kernel: &'k Kernel) -> Analysis<'k> {
+        let bounds = facts::analyse(kernel);
+        let forms = Forms::of(kernel, &bounds);
+        let idioms = Idioms::of(kernel, &forms, &bounds);
+        let (reach, uses) = (Reach::default(), kernel.value_map(0));
+        let mut analysis = Analysis { kernel, bounds, forms, idioms, reach, uses };
+        let mut uses = kernel.value_map(0);
+        analysis.count_uses(Kernel::BODY, &mut uses);
+        analysis.uses = uses;
+        analysis.reach = Reach::of(&analysis);
+        analysis
+    }
+
+    /// What is to be done for `op`, unless it makes a tile that nothing needs.
+    pub fn actual<'a>(&'a self, op: &'a Op) -> Option<&'a Op> {
+        self.actual_given(op, &self.uses)
+    }
+
+    fn actual_given<'a>(&'a self, op: &'a Op, uses: &ValueMap<u32>) -> Option<&'a Op> {
+        let is_needed = |&result| uses[result] != 0 || self.forms.is_uniform(result);
+        let is_optional = matches!(op.kind.effect(), Effect::Pure | Effect::Reads(_));
+        (!is_optional || op.results.iter().any(is_needed)).then(|| self.idioms.replacement(op))
+    }
+
+    fn count_uses(&self, region: RegionId, uses: &mut ValueMap<u32>) {
+        self.kernel[region].yields.iter().for_each(|&value| uses[value] += 1);
+        for op in self.kernel.ops(region).rev() {
+            let Some(op) = self.actual_given(op, uses) else { continue };
+            op.operands.iter().for_each(|&value| uses[value] += 1);
+            op.regions.iter().for_each(|&inner| self.count_uses(inner, uses));
+        }
+    }
+}

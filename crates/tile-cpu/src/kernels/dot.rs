@@ -1,0 +1,149 @@
+//! Products of `bf16` and of bytes, by the AVX-512 instructions that multiply the two or four
+//! elements of each 32-bit lane and add them all to that lane.
+//!
+//! Both factors are packed so that a word holds neighbours along `k`. Then they multiply as any
+//! matrices of words do.
+
+use std::arch::x86_64::{_mm512_dpbf16_ps, _mm512_dpbusd_epi32};
+use std::mem::transmute_copy;
+
+use bytemuck::{Pod, Zeroable};
+use pulp::x86::V4;
+use pulp::{Arch, Simd};
+use tile_ir::Dtype;
+
+use super::mma::{Ring, by_panels};
+use super::{MMA_SCRATCH_BYTES, Plane, Product, ProductFn, copy, read, write};
+
+/// The routine for factors of this type, if `arch` and the processor have its instruction. Its
+/// scratch memory must have [`packed_bytes`](super::packed_bytes) more than usual.
+pub fn dot_product(arch: Arch, dtype: Dtype) -> Option<ProductFn> {
+    let routine: ProductFn = match dtype {
+        Dtype::BF16 if is_x86_feature_detected!("avx512bf16") => halves,
+        Dtype::I8 if is_x86_feature_detected!("avx512vnni") => bytes::<true>,
+        Dtype::U8 if is_x86_feature_detected!("avx512vnni") => bytes::<false>,
+        _ => return None,
+    };
+    matches!(arch, Arch::V4(_)).then_some(routine)
+}
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident $instruction:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Pod, Zeroable)]
+        #[repr(transparent)]
+        struct $name(u32);
+
+        impl Ring for $name {
+            type Vector<S: Simd> = S::u32s;
+
+            #[inline(always)]
+            fn splat<S: Simd>(self, simd: S) -> S::u32s {
+                simd.splat_u32s(self.0)
+            }
+
+            #[inline(always)]
+            fn mul_add<S: Simd>(_: S, [x, y, z]: [S::u32s; 3]) -> S::u32s {
+                const { assert!(size_of::<S::u32s>() == 64) };
+                // SAFETY: the sizes agree, and only this file's routines multiply these words.
+                unsafe { transmute_copy(&$instruction(transmute_copy(&z), transmute_copy(&x), transmute_copy(&y))) }
+            }
+        }
+    )*};
+}
+
+words! {
+    /// Two `bf16`, or the `f32` that sums their products.
+    Halves _mm512_dpbf16_ps,
+    /// Four unsigned bytes of the first factor, or signed ones of the second, or their sum.
+    Bytes _mm512_dpbusd_epi32,
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512cd,avx512bf16")]
+unsafe fn halves(product: &Product) {
+    // SAFETY: the caller's promise, and `dot_product` has checked the instructions.
+    unsafe { by_panels::<Halves, V4>(V4::new_unchecked(), &pack::<u16, 2>(product)) }
+}
+
+/// The instruction wants one factor of each kind. So one is moved by 128, and its sums mended.
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512cd,avx512vnni")]
+unsafe fn bytes<const SIGNED: bool>(product: &Product) {
+    const MOVED: u32 = 0x8080_8080;
+    // SAFETY: as above. The packed factors are aligned, and have room for a line of sums after them.
+    unsafe {
+        let packed @ Product { a, b, c, m, n, k, .. } = pack::<u8, 4>(product);
+        let words = |plane: Plane, row, len| {
+            std::slice::from_raw_parts_mut(plane.at(row, 0).cast::<u32>(), len)
+        };
+        let sum = |word: u32| {
+            let byte = |shift: u32| {
+                if SIGNED { (word >> shift) as i8 as u32 } else { word >> shift & 0xff }
+            };
+            byte(0).wrapping_add(byte(8)).wrapping_add(byte(16)).wrapping_add(byte(24)) << 7
+        };
+        if SIGNED {
+            let excess = words(b, k, n);
+            excess.fill(0);
+            for row in 0..k {
+                excess
+                    .iter_mut()
+                    .zip(words(b, row, n))
+                    .for_each(|(total, x)| *total = total.wrapping_add(sum(*x)));
+            }
+            for row in 0..m {
+                words(a, row, k).iter_mut().for_each(|word| *word ^= MOVED);
+                words(c, row, n)
+                    .iter_mut()
+                    .zip(&*excess)
+                    .for_each(|(total, x)| *total = total.wrapping_sub(*x));
+            }
+        } else {
+            (0..k).for_each(|row| words(b, row, n).iter_mut().for_each(|word| *word ^= MOVED));
+            for row in 0..m {
+                let lack =
+                    words(a, row, k).iter().fold(0_u32, |total, &x| total.wrapping_add(sum(x)));
+                words(c, row, n).iter_mut().for_each(|total| *total = total.wrapping_add(lack));
+            }
+        }
+        by_panels::<Bytes, V4>(V4::new_unchecked(), &packed);
+    }
+}
+
+/// The same product with factors of words, each of `N` elements, and zeros to fill the last.
+#[inline(always)]
+unsafe fn pack<'a, T: Pod + Into<u32>, const N: usize>(product: &Product<'a>) -> Product<'a> {
+    let Product { arch, a, b, m, n, k, scratch, .. } = *product;
+    let (size, depth) = (size_of::<T>(), k.div_ceil(N));
+    let right = Plane::dense(scratch.wrapping_add(MMA_SCRATCH_BYTES), n, 4);
+    let left = Plane::dense(right.at(depth + 1, 0), depth, 4);
+    // SAFETY: the factors have these extents, and the scratch has room for both.
+    unsafe {
+        if k % N != 0 {
+            (0..m).for_each(|row| write(left.at(row, depth - 1), 0_u32));
+            right.at(depth - 1, 0).write_bytes(0, 4 * n);
+        }
+        copy(arch, Plane { col: size as isize, ..left }, a, m, k, size);
+        let whole = k / N;
+        if b.row == size as isize {
+            copy(arch, right, Plane { row: 4, ..b }, whole, n, 4);
+        } else if b.col == size as isize {
+            for row in 0..whole {
+                for col in 0..n {
+                    let part = |at: usize| {
+                        read::<T>(b.at(row * N + at, 0).add(col * size)).into() << (8 * size * at)
+                    };
+                    write(
+                        right.at(row, 0).add(4 * col),
+                        (0..N).fold(0, |word, at| word | part(at)),
+                    );
+                }
+            }
+        }
+        let done = if [b.row, b.col].contains(&(size as isize)) { whole * N } else { 0 };
+        for row in done..k {
+            let to = Plane { address: right.at(row / N, 0).add(row % N * size), ..right };
+            copy(arch, to, b.from(row, 0), 1, n, size);
+        }
+    }
+    Product { a: left, b: right, k: depth, ..*product }
+}

@@ -1,0 +1,137 @@
+//! Patterns that the planner has a quicker way for: gathers of boxes and of rows, halves of
+//! products, rows that end before their tiles do, and stores past the caches.
+
+use tile_cpu::Program;
+use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, ParamId, ReduceOp, Scalar, Value};
+
+use crate::harness::{Case, Layout, run, shape};
+
+const TILE: [usize; 2] = [3, 20];
+
+/// `first` plus each lane's place along `axis`.
+fn indices(case: &mut Case, first: Value, axis: usize) -> Value {
+    let lanes = case.op(OpKind::Iota(TILE[axis]), &[]);
+    let first = case.builder.broadcast(first, shape(&[TILE[axis]]));
+    let indices = case.builder.binary(BinaryOp::Add, first, lanes);
+    case.op(OpKind::Reshape(shape(&TILE).keeping(|own| own == axis)), &[indices])
+}
+
+/// The mask and the offsets of a column and a row of indices.
+fn choose(case: &mut Case, tensor: ParamId, indices: [Value; 2]) -> [Value; 2] {
+    let [rows, cols] = [0, 1].map(|axis| {
+        let thin = case.builder.kernel().shape(indices[axis]);
+        let [extent, stride] = [OpKind::Extent, OpKind::Stride].map(|kind| {
+            let scalar = case.op(kind(tensor, axis), &[]);
+            case.builder.broadcast(scalar, thin)
+        });
+        let signed = case.op(OpKind::Cast(Dtype::I64), &[indices[axis]]);
+        let inside = case.op(OpKind::Compare(CompareOp::Lt), &[indices[axis], extent]);
+        let offsets = case.builder.binary(BinaryOp::Mul, signed, stride);
+        [inside, offsets].map(|x| case.builder.broadcast(x, shape(&TILE)))
+    });
+    [
+        case.builder.binary(BinaryOp::And, rows[0], cols[0]),
+        case.builder.binary(BinaryOp::Add, rows[1], cols[1]),
+    ]
+}
+
+#[test]
+fn boxes_and_rows_at_every_edge() {
+    let firsts = [0, 1, 4, 5, 24, 25, -1, -2, -19, -20, i64::MAX, i64::MIN];
+    for (layout, first) in Layout::WRITABLE
+        .into_iter()
+        .chain([Layout::Repeated])
+        .flat_map(|x| firsts.map(|first| (x, first)))
+    {
+        for other in [0, -1, 3] {
+            let mut case = Case::new();
+            let (source, target) = (
+                case.tensor(Dtype::F32, &[5, 25], layout),
+                case.tensor(Dtype::F32, &[5, 25], Layout::Padded),
+            );
+            let firsts = case.origins(&[other, first].map(i64::cast_unsigned));
+            let (fill, whole) = (
+                case.splat(Scalar::from_int(Dtype::F32, 70), &TILE),
+                [0, 1].map(|axis| indices(&mut case, firsts[axis], axis)),
+            );
+            let rows = case.input_of(&[3, 1], Layout::Dense, |at| {
+                Scalar::from_int(Dtype::U64, 6 - 2 * at as i128)
+            });
+            let swapped = [0, 1].map(|axis| indices(&mut case, firsts[1 - axis], axis));
+            for chosen in [whole, swapped, [rows, whole[1]]] {
+                let [mask, offsets] = choose(&mut case, source, chosen);
+                let read = case.op(OpKind::Gather(source), &[mask, offsets]);
+                let filled = case.op(OpKind::Select, &[mask, read, fill]);
+                case.output(read);
+                case.output(filled);
+                let [mask, offsets] = choose(&mut case, target, chosen);
+                let before = case.op(OpKind::Gather(target), &[mask, offsets]);
+                case.builder.op(OpKind::Scatter(target), &[mask, offsets, filled], &[]);
+                case.output(before);
+            }
+            case.check([1; 3], (layout, first, other));
+        }
+    }
+}
+
+#[test]
+fn both_halves_of_a_product() {
+    for factor in [0xD251_1F53, 0x1_D251_1F53] {
+        let mut case = Case::new();
+        let x = case.input(Dtype::U32, &[50], Layout::Dense);
+        let [factor, half] =
+            [factor, 32].map(|x| case.splat(Scalar::from_int(Dtype::U64, x), &[50]));
+        let wide = case.op(OpKind::Cast(Dtype::U64), &[x]);
+        let product = case.builder.binary(BinaryOp::Mul, factor, wide);
+        for half in [product, case.builder.binary(BinaryOp::Shr, product, half)] {
+            let narrow = case.op(OpKind::Cast(Dtype::U32), &[half]);
+            case.output(narrow);
+        }
+        case.check([1; 3], "product");
+    }
+}
+
+/// The row that is read, the lanes that are counted and the row that is written all end apart.
+#[test]
+fn rows_that_end_before_their_tile() {
+    for [read, counted, written] in
+        [[300; 3], [77, 77, 401], [401, 77, 5], [5, 401, 77], [0, 0, 9], [512, 600, 511]]
+    {
+        let mut case = Case::new();
+        let [x, y] = [read, written].map(|cols| case.tensor(Dtype::F32, &[3, cols], Layout::Dense));
+        let (origins, count) = (case.block_origins(&[2, 512]), case.builder.index(counted as u64));
+        let (rows, lanes) =
+            (case.load(x, &origins, &[2, 512]), case.op(OpKind::LanesBelow(512), &[count]));
+        let mask = case.builder.broadcast(lanes, shape(&[2, 512]));
+        let mut result = rows;
+        for op in [ReduceOp::Sum, ReduceOp::Min] {
+            let identity = case.splat(op.identity(Dtype::F32), &[2, 512]);
+            let kept = if op == ReduceOp::Sum {
+                result
+            } else {
+                case.op(OpKind::Select, &[mask, result, identity])
+            };
+            let totals = case.op(OpKind::Reduce(op, 1), &[kept]);
+            let totals = case.builder.broadcast(totals, shape(&[2, 512]));
+            result = case.builder.binary(BinaryOp::Sub, result, totals);
+        }
+        case.store(y, &origins, result);
+        case.check([2, 1, 1], [read, counted, written]);
+    }
+}
+
+#[test]
+fn a_result_too_large_for_the_caches() {
+    let (mut case, extents) = (Case::new(), [4099, 1025]);
+    let row =
+        case.input_of(&[1, 1025], Layout::Dense, |at| Scalar::from_int(Dtype::F32, at as i128));
+    let zero = Scalar::from_bits(Dtype::F32, 0);
+    let (y, origins) =
+        (case.tensor_of(&extents, Layout::Dense, |_| zero), case.block_origins(&[2, 1025]));
+    let rows = case.builder.broadcast(row, shape(&[2, 1025]));
+    case.store(y, &origins, rows);
+    let (kernel, mut tensors) = case.finish();
+    run(&Program::new(&kernel).unwrap(), [2050, 1, 1], &mut tensors);
+    let wanted = tensors[0].elements();
+    assert!(tensors[1].elements().chunks(1025).all(|row| row == wanted));
+}
