@@ -9,7 +9,7 @@ use super::Arithmetic;
 use super::pair::{Pair, Precise};
 use super::real::{Bits, Fit, Real, two_to};
 
-/// `(sin(r) - r) / r³`, in powers of `r²`.
+/// `(sin(r) - r) / r³`, in powers of `r²`, for `|r|` up to a little past `π/4`.
 const SIN: Fit = Fit {
     single: &[-0.00019473342, 0.008331838, -0.1666665],
     double: &[
@@ -22,7 +22,7 @@ const SIN: Fit = Fit {
     ],
 };
 
-/// `(cos(r) - 1) / r²`, in powers of `r²`.
+/// `(cos(r) - 1) / r²`, in powers of `r²`, for the same `r`.
 const COS: Fit = Fit {
     single: &[2.4392224e-5, -0.0013886951, 0.041666638, -0.5],
     double: &[
@@ -37,7 +37,7 @@ const COS: Fit = Fit {
 };
 
 /// Parts of `π/2`. All are positive, so that taking none of them keeps the sign of a zero.
-const SINGLE_RIGHT_ANGLE: [f64; 3] = [1.5707963, 7.5497894e-8, 5.390303e-15];
+const SINGLE_RIGHT_ANGLE: [f64; 3] = [1.570796251296997, 7.5497894e-8, 5.390303e-15];
 const DOUBLE_RIGHT_ANGLE: [f64; 3] = [FRAC_PI_2, 6.123233995736765e-17, 1.082856673921914e-32];
 
 /// `2/π` in base `2^24` and in base `2^53`, starting with the units.
@@ -90,6 +90,7 @@ struct Angle<A: Arithmetic> {
 
 #[inline(always)]
 pub(super) fn circular<A: Arithmetic>(ratio: Ratio, x: Real<A>) -> Real<A> {
+    // Further out, the last part of `π/2` is large enough to round `r` a second time.
     let huge = x.abs().above(two_to(if A::DOUBLE { 32 } else { 18 }));
     huge.rarely(|| Angle::of_huge(x).ratio(ratio), Angle::of(x).ratio(ratio))
 }

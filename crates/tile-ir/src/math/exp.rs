@@ -1,6 +1,6 @@
 //! `exp(x) = 2^n exp(r)`, where `n` is the whole number nearest `x / ln 2` and `r = x - n ln 2`.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{LN_2, LOG2_E};
 
 use super::Arithmetic;
 use super::pair::{Pair, Precise};
@@ -45,7 +45,7 @@ const TAIL: Fit = Fit {
 
 /// `(2^r - 1) / r` for `|r| <= ½`.
 const EXP2: Fit = Fit {
-    single: &[0.00015473222, 0.0013386466, 0.009617843, 0.0555037, 0.24022655, 0.6931472],
+    single: &[0.00015473222, 0.0013386466, 0.009617843, 0.0555037, 0.24022655, LN_2],
     double: &[
         4.438925764098283e-10,
         7.073235347955233e-9,
@@ -57,7 +57,7 @@ const EXP2: Fit = Fit {
         0.009618129107601589,
         0.05550410866482173,
         0.24022650695910108,
-        0.6931471805599453,
+        LN_2,
     ],
 };
 

@@ -9,43 +9,44 @@ use super::MathFn::{self, *};
 use crate::{Dtype, Scalar};
 use oracle::Wide;
 
-/// A function, the bounds that the manual states for `f32` and `f64`, and `std`'s version.
-type Row = (MathFn, f64, f64, fn(f64, f64) -> f64);
+/// A function, the bound that the manual states, and `std`'s version.
+type Row = (MathFn, f64, fn(f64, f64) -> f64);
 
-const ROWS: [Row; 26] =
-    [
-        (Exp, 2.0, 2.0, |x, _| x.exp()),
-        (Exp2, 2.0, 2.0, |x, _| x.exp2()),
-        (ExpM1, 4.0, 4.0, |x, _| x.exp_m1()),
-        (Sigmoid, 4.0, 4.0, |x, _| x.min(0.0).exp() / (1.0 + (-x.abs()).exp())),
-        (Ln, 2.0, 2.0, |x, _| x.ln()),
-        (Log2, 2.0, 2.0, |x, _| x.log2()),
-        (Log10, 2.0, 2.0, |x, _| x.log10()),
-        (Ln1p, 2.0, 2.0, |x, _| x.ln_1p()),
-        (Powf, 2.0, 2.0, f64::powf),
-        (Rsqrt, 2.0, 2.0, |x, _| x.sqrt().recip()),
-        (Cbrt, 2.0, 2.0, |x, _| x.cbrt()),
-        (Hypot, 2.0, 2.0, f64::hypot),
-        (Sin, 2.0, 2.0, |x, _| x.sin()),
-        (Cos, 2.0, 2.0, |x, _| x.cos()),
-        (Tan, 4.0, 4.0, |x, _| x.tan()),
-        (Asin, 4.0, 4.0, |x, _| x.asin()),
-        (Acos, 2.0, 2.0, |x, _| x.acos()),
-        (Atan, 2.0, 2.0, |x, _| x.atan()),
-        (Atan2, 4.0, 4.0, f64::atan2),
-        (Sinh, 2.0, 2.0, |x, _| x.sinh()),
-        (Cosh, 2.0, 2.0, |x, _| x.cosh()),
-        (Tanh, 2.0, 2.0, |x, _| x.tanh()),
-        // `std`'s overflow near the greatest `f64`.
-        (Asinh, 4.0, 4.0, |x, _| {
+const ROWS: [Row; 26] = [
+    (Exp, 1.0, |x, _| x.exp()),
+    (Exp2, 1.0, |x, _| x.exp2()),
+    (ExpM1, 2.0, |x, _| x.exp_m1()),
+    (Sigmoid, 3.0, |x, _| x.min(0.0).exp() / (1.0 + (-x.abs()).exp())),
+    (Ln, 1.5, |x, _| x.ln()),
+    (Log2, 1.5, |x, _| x.log2()),
+    (Log10, 1.5, |x, _| x.log10()),
+    (Ln1p, 2.0, |x, _| x.ln_1p()),
+    (Powf, 1.0, f64::powf),
+    (Rsqrt, 1.5, |x, _| x.sqrt().recip()),
+    (Cbrt, 0.6, |x, _| x.cbrt()),
+    (Hypot, 1.3, f64::hypot),
+    (Sin, 2.0, |x, _| x.sin()),
+    (Cos, 2.0, |x, _| x.cos()),
+    (Tan, 4.0, |x, _| x.tan()),
+    (Asin, 2.5, |x, _| x.asin()),
+    (Acos, 1.5, |x, _| x.acos()),
+    (Atan, 2.0, |x, _| x.atan()),
+    (Atan2, 2.0, f64::atan2),
+    (Sinh, 2.0, |x, _| x.sinh()),
+    (Cosh, 1.5, |x, _| x.cosh()),
+    (Tanh, 2.0, |x, _| x.tanh()),
+    // `std`'s overflow near the greatest `f64`.
+    (
+        Asinh,
+        2.5,
+        |x, _| {
             if x.abs() > 1e300 { (x / 2.0).asinh() + LN_2.copysign(x) } else { x.asinh() }
-        }),
-        (Acosh, 4.0, 4.0, |x, _| if x > 1e300 { (x / 2.0).acosh() + LN_2 } else { x.acosh() }),
-        (Atanh, 4.0, 4.0, |x, _| x.abs().atanh().copysign(x)),
-        (Erf, 2.0, 2.0, |x, _| {
-            if x == 0.0 || x.is_nan() { x } else { oracle::true_value(Erf, x, x, 0).0 }
-        }),
-    ];
+        },
+    ),
+    (Acosh, 2.5, |x, _| if x > 1e300 { (x / 2.0).acosh() + LN_2 } else { x.acosh() }),
+    (Atanh, 2.5, |x, _| x.abs().atanh().copysign(x)),
+    (Erf, 1.5, |x, _| if x == 0.0 || x.is_nan() { x } else { oracle::true_value(Erf, x, x, 0).0 }),
+];
 
 /// For a result with no ulp: no error if it is just right, or else an infinite one.
 fn exact(got: f64, wanted: f64) -> f64 {
@@ -58,7 +59,7 @@ fn binade(x: f64) -> f64 {
     f64::from_bits(x.to_bits() & f64::INFINITY.to_bits())
 }
 
-fn single_error(&(function, _, _, by_std): &Row, [x, y]: [f64; 2]) -> f64 {
+fn single_error(&(function, _, by_std): &Row, [x, y]: [f64; 2]) -> f64 {
     let (x, y) = (x as f32, y as f32);
     let got = f64::from(function.of_f32(x, y));
     // The oracle is too slow for dense sweeps, and `f64`'s own test vouches for this.
@@ -70,7 +71,7 @@ fn single_error(&(function, _, _, by_std): &Row, [x, y]: [f64; 2]) -> f64 {
     (got - wanted).abs() / (binade(wanted).max(f32::MIN_POSITIVE.into()) * f64::from(f32::EPSILON))
 }
 
-fn double_error(&(function, _, _, by_std): &Row, [x, y]: [f64; 2]) -> f64 {
+fn double_error(&(function, _, by_std): &Row, [x, y]: [f64; 2]) -> f64 {
     let (got, rough) = (function.of_f64(x, y), by_std(x, y));
     let special = !x.is_finite() || (function.arity() == 2 && (x == 0.0 || !y.is_finite()));
     if special || !rough.is_finite() || (rough == 0.0 && got.abs() != 5e-324) {
@@ -91,7 +92,7 @@ fn check(row: &Row, dtype: Dtype, inputs: impl Iterator<Item = [f64; 2]>) -> boo
         inputs.map(|x| (if single { single_error(row, x) } else { double_error(row, x) }.abs(), x));
     let (worst, x) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there are inputs");
     println!("{} of {dtype}: {worst:.3} ulp at {:?}", row.0.name(), &x[..row.0.arity()]);
-    worst <= if single { row.1 } else { row.2 }
+    worst <= row.1
 }
 
 /// Special values, where functions overflow or change their method, and their neighbours.
@@ -165,6 +166,15 @@ fn sampled_errors_are_within_the_stated_bounds() {
 #[ignore = "takes minutes in a release build"]
 fn densely_sampled_errors_are_within_the_stated_bounds() {
     check_all(101, 500_000);
+}
+
+#[test]
+#[ignore = "takes a minute in a release build"]
+fn every_f32_angle_with_a_short_reduction_is_within_the_bound() {
+    for row in ROWS.iter().filter(|row| matches!(row.0, Sin | Cos | Tan)) {
+        let angles = 0.5_f32.to_bits()..=262144_f32.to_bits();
+        assert!(check(row, Dtype::F32, angles.map(|bits| [f32::from_bits(bits).into(); 2])));
+    }
 }
 
 #[test]
