@@ -62,8 +62,9 @@ pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Buffers, Compiled, Completion, Constant, Device, Error, Event, Feature, Features, Graph, Loans,
-    Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2, raw,
+    Buffers, Compiled, Completion, Constant, Device, DiskCache, Error, Event, Feature, Features,
+    Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2,
+    interop, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};

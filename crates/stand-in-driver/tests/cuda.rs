@@ -3,6 +3,9 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../../../tests/runtime/events.rs"]
+mod events;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::any::TypeId;
 use std::cell::Cell;
@@ -10,8 +13,14 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
+use cudarc::driver::CudaContext;
 use tile_runtime::raw::{self, Function, Geometry};
-use tile_runtime::{Argument, Call, Device, Error, KernelCache, LaunchOptions, Target, Tensor};
+use tile_runtime::{
+    Argument, Call, Device, Error, Graph, KernelCache, LaunchOptions, Pinned, Queue, Target,
+    Tensor, View, ViewMut,
+};
+
+use crate::events::events_of;
 
 /// Runs `body` in a child with these variables, and with what `driver` makes of the stand-in's
 /// bytes as `libcuda.so`. The child starts in an empty folder.
@@ -222,6 +231,137 @@ child_tests! {
         assert_eq!(z.to_vec()?, [2.0; 7]);
     }
 
+    fn many_launches_allocate_nothing(Some, STAND_IN_FAILURE = "lost-launches") {
+        let device = Device::cuda(0)?;
+        let (x, mut z) = (ones(&device, 4)?, ones(&device, 4)?);
+        add(&x, &x, &mut z, 1)?;
+        let before = ALLOCATIONS.get();
+        (0..if cfg!(debug_assertions) { 50_000 } else { 1_000_000 }).try_for_each(|_| add(&x, &x, &mut z, 1))?;
+        assert_eq!(ALLOCATIONS.get(), before);
+    }
+
+    fn an_input_that_queues_share_costs_no_call_once_warm(Some) {
+        let device = Device::cuda(0)?;
+        let (x, queues) = (ones(&device, 4)?, [Queue::new(&device)?, Queue::new(&device)?]);
+        let mut outputs = [ones(&device, 4)?, ones(&device, 4)?];
+        let mut round = || {
+            let calls = counter("stand_in_calls");
+            for (queue, z) in queues.iter().zip(&mut outputs) {
+                queue.scope(|| add(&x, &x, z, 1)).unwrap();
+            }
+            counter("stand_in_calls") - calls
+        };
+        let [first, _, third] = [round(), round(), round()];
+        assert!(first > 2 && third == 2, "{first} and {third} calls");
+    }
+
+    fn queues_graphs_and_pinned_memory_give_back_what_they_take(Some) {
+        let device = Device::cuda(0)?;
+        let round = || {
+            let (queue, mut host) = (Queue::new(&device)?, Pinned::<f32>::zeros(&device, 4)?);
+            let buffers = (ones(&device, 4)?, ones(&device, 4)?);
+            let mut graph = Graph::record(&device, buffers, |(x, z)| add(x, x, z, 1))?;
+            queue.scope(|| graph.replay())?;
+            host.download(&graph.buffers().1)?;
+            pollster::block_on(Queue::default_of(&device).event()?.into_future())?;
+            assert_eq!(host.as_slice()?, [2.0; 4]);
+            Ok::<_, Error>(())
+        };
+        round()?;
+        let before = counter("stand_in_resources");
+        (0..200).try_for_each(|_| round())?;
+        // The thread that watches events may still hold the last one.
+        assert!(counter("stand_in_resources") <= before + 1);
+    }
+
+    fn a_replay_costs_the_same_calls_at_any_length(Some) {
+        let device = Device::cuda(0)?;
+        let mut graph = Graph::record(&device, (ones(&device, 4)?, ones(&device, 4)?), |(x, y)| {
+            (0..5).try_for_each(|_| add(x, x, y, 1).and_then(|()| add(y, y, x, 1)))
+        })?;
+        let (calls, allocations) = (counter("stand_in_calls"), ALLOCATIONS.get());
+        graph.replay()?;
+        assert_eq!((ALLOCATIONS.get(), counter("stand_in_calls")), (allocations, calls + 2));
+        assert_eq!(graph.buffers().0.to_vec()?, [1024.0; 4]);
+    }
+
+    fn a_copy_between_gpus_waits_for_both(Some) {
+        let (near, far) = (Device::cuda(0)?, Device::cuda(1)?);
+        let (x, mut y) = (ones(&near, 4)?, ones(&near, 4)?);
+        for _ in 0..20 {
+            add(&x, &x, &mut y, 1)?;
+            let moved = y.to_device(&far)?;
+            y.copy_from(&x)?;
+            near.synchronize()?;
+            assert_eq!(moved.to_vec()?, [2.0; 4]);
+        }
+    }
+
+    fn dropped_memory_is_found_again_when_there_is_no_other(Some, STAND_IN_FAILURE = "out-of-memory") {
+        let device = Device::cuda(0)?;
+        for queue in [Queue::new(&device)?, Queue::new(&device)?, Queue::default_of(&device)] {
+            queue.scope(|| Tensor::<u8, 1>::zeros(&device, [900_000]))?;
+        }
+    }
+
+    fn a_gpu_with_no_pool_frees_after_its_work(Some, STAND_IN_FAILURE = "no-pools") {
+        let device = Device::cuda(0)?;
+        let (x, mut z) = (ones(&device, 4)?, ones(&device, 4)?);
+        Queue::new(&device)?.scope(|| add(&x, &x, &mut z, 1))?;
+        drop(x);
+        device.trim()?;
+        assert_eq!(z.to_vec()?, [2.0; 4]);
+    }
+
+    fn a_fault_reaches_tasks_and_no_drop_panics(Some, STAND_IN_FAILURE = "launch-fault") {
+        let device = Device::cuda(0)?;
+        let (queue, mut host) = (Queue::new(&device)?, Pinned::<f32>::zeros(&device, 4)?);
+        let buffers = (ones(&device, 4)?, ones(&device, 4)?);
+        let mut graph = Graph::record(&device, buffers, |(x, z)| add(x, x, z, 1))?;
+        queue.scope(|| graph.replay().and_then(|()| host.download(&graph.buffers().1)))?;
+        assert_error!(pollster::block_on(queue.event()?.into_future()), Error::Fault { .. }, "cuda:0");
+        assert_error!(host.as_slice(), Error::Fault { .. }, "cuda:0");
+        assert!(graph.buffers().1.to_string().starts_with("<a kernel faulted"));
+    }
+
+    fn cudarc_and_kernels_take_turns_on_the_same_memory(Some) {
+        let (device, context) = (Device::cuda(0)?, CudaContext::new(0).unwrap());
+        let (input, mut output) = ([1.0_f32, 2.0, 3.0, 4.0], [0.0_f32; 4]);
+        let streams = [context.new_stream().unwrap(), context.default_stream()];
+        for (stream, shared) in streams.iter().flat_map(|stream| [true, false].map(|it| (stream, it))) {
+            let queue = if shared { Queue::from_cudarc(stream)? } else { Queue::new(&device)? };
+            queue.scope(|| {
+                let (x, mut y) = (stream.clone_htod(&input).unwrap(), stream.alloc_zeros(4).unwrap());
+                View::with_cuda_slice(&x, [4], |x| {
+                    ViewMut::with_cuda_slice(&mut y, [4], |mut y| {
+                        let mut sum = Tensor::zeros(&device, [4])?;
+                        add(&x, &x, &mut sum, 1).and_then(|()| y.copy_from(&sum))
+                    })
+                })?;
+                drop(x);
+                let (y, mut z) = (Tensor::from_cuda_slice(y, [4])?, Tensor::zeros(&device, [4])?);
+                add(&y, &y, &mut z, 1)?;
+                z.with_cuda_view_mut(stream, |mut z| stream.memset_zeros(&mut z.slice_mut(..1)))?.unwrap();
+                z.with_cuda_view(stream, |z| stream.memcpy_dtoh(&z, &mut output))?.unwrap();
+                Ok::<_, Error>(())
+            })?;
+            stream.synchronize().unwrap();
+            assert_eq!(std::mem::take(&mut output), [0.0, 8.0, 12.0, 16.0]);
+        }
+        assert_error!(Queue::from_cudarc(&context.per_thread_stream()), Error::Convert { .. }, "per-thread");
+        let short = Tensor::from_cuda_slice(streams[0].alloc_zeros::<u8>(3).unwrap(), [4]);
+        assert_error!(short, Error::DataLength { .. }, "has 3");
+        let elsewhere = ones(&Device::cuda(1)?, 1)?.with_cuda_view(&streams[0], |_| ());
+        assert_error!(elsewhere, Error::Convert { .. }, "the tensor is on cuda:1");
+    }
+
+    fn a_launch_on_a_gpu_fills_the_users_cache(Some) {
+        let x = ones(&Device::cuda(0)?, 4)?;
+        add(&x, &x, &mut ones(x.device(), 4)?, 1)?;
+        assert_eq!(fs::read_dir("cache/tile-kernel-1").unwrap().count(), 1);
+        assert_eq!(x.device().driver_version(), Some((13, 0)));
+    }
+
     fn a_grid_past_the_hardware_limit_goes_in_turns(Some) {
         let device = Device::cuda(0)?;
         let (x, mut z) = (ones(&device, 4)?, ones(&device, 4)?);
@@ -233,7 +373,7 @@ child_tests! {
 
     fn no_driver_means_the_cpu(|_| None, CUDA_VISIBLE_DEVICES = "") {
         assert_error!(Device::cuda(0), Error::DeviceUnavailable { .. }, "`cuda:0`");
-        assert_eq!(Device::best()?, Device::cpu());
+        assert!(events_of(|| Device::best().map(|best| assert_eq!(best, Device::cpu()))).is_empty());
     }
 
     fn a_device_that_was_asked_for_has_no_fallback(Some, STAND_IN_FAILURE = "no-device", TILE_DEVICE = "cuda") {
@@ -242,7 +382,8 @@ child_tests! {
 
     fn an_old_driver_is_named(Some, STAND_IN_FAILURE = "old-version") {
         assert_error!(Device::cuda(0), Error::DriverTooOld { .. }, "CUDA 11.8, but 12.0");
-        assert_eq!(Device::best()?, Device::cpu());
+        let events = events_of(|| Device::best().map(|best| assert_eq!(best, Device::cpu())));
+        assert!(events[0]["error"].contains("CUDA 11.8"));
     }
 
     fn an_old_gpu_is_named(Some, STAND_IN_FAILURE = "old-gpu") {

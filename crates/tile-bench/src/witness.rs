@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use tile_kernel::{Device, Target, Tensor};
-use tile_runtime::raw::{self, Function, Geometry};
-use tile_sim::witness::{Argument, Case, find_cases};
+use tile_runtime::raw::{self, Function, Geometry, MapArguments};
+use tile_sim::witness::{Argument, Case, TensorMap, find_cases};
 
 use crate::job::CANNOT_RUN;
 
@@ -34,15 +34,19 @@ pub fn run(folder: &Path) -> Result<ExitCode> {
     for (name, buffer) in &case.buffers {
         tensors.insert(name, Tensor::from_slice(&device, &buffer.initial, [buffer.initial.len()])?);
     }
-    let bytes = |argument: &Argument| match argument {
-        Argument::Scalar(scalar) => Some(scalar.to_le_bytes()),
-        Argument::Buffer { buffer } => Some(raw::address(&tensors[buffer]).to_le_bytes().into()),
-        Argument::Null => Some(vec![0; 8]),
-        Argument::TensorMap(_) => None,
-    };
-    let Some(params) = case.params.iter().map(bytes).collect::<Option<Vec<_>>>() else {
-        return Ok(skip("the runtime has no tensor maps"));
-    };
+    let address = |buffer: &String| raw::address(&tensors[buffer]);
+    let mut params: Vec<Vec<u8>> = Vec::new();
+    for argument in &case.params {
+        params.push(match argument {
+            Argument::Scalar(scalar) => scalar.to_le_bytes(),
+            Argument::Buffer { buffer } => address(buffer).to_le_bytes().into(),
+            Argument::Null => vec![0; 8],
+            Argument::TensorMap(map) => match plain_map(map, address(&map.buffer)) {
+                Some(arguments) => raw::encode_map(&device, &arguments)?.0.into(),
+                None => return Ok(skip("the runtime makes no tensor map like this case's")),
+            },
+        });
+    }
 
     let shared_bytes = case.dynamic_shared_bytes;
     let function = Function::load(&device, &case.ptx, &case.entry, shared_bytes)?;
@@ -54,6 +58,20 @@ pub fn run(folder: &Path) -> Result<ExitCode> {
         checked.map_err(|mismatch| anyhow!("buffer `{name}`: {mismatch}"))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The map as our own kernels would have it, if it is dense and reads zeros outside the tensor.
+fn plain_map(map: &TensorMap, address: u64) -> Option<MapArguments> {
+    let given = map.arguments(address)?;
+    let dense = given.interleave == 0 && given.element_strides.iter().all(|&step| step == 1);
+    let (rank, mut plain) = (given.global_dim.len(), MapArguments::default());
+    plain.extents.get_mut(..rank)?.copy_from_slice(given.global_dim);
+    plain.strides.iter_mut().skip(1).zip(given.global_strides).for_each(|(to, &from)| *to = from);
+    plain.lanes.iter_mut().zip(given.box_dim).for_each(|(to, &from)| *to = from);
+    let bits = map.data_type.trim_start_matches(char::is_alphabetic).parse::<usize>().ok()?;
+    let swizzle_bytes = if given.swizzle == 0 { 0 } else { 16 << given.swizzle };
+    let plain = MapArguments { address, element_bytes: bits / 8, rank, swizzle_bytes, ..plain };
+    (dense && given.oob_fill == 0).then_some(plain)
 }
 
 fn skip(reason: &str) -> ExitCode {

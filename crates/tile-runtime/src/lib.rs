@@ -10,6 +10,7 @@ mod element;
 mod error;
 mod fp8;
 mod gpu;
+pub mod interop;
 mod launch;
 mod queue;
 pub mod raw;

@@ -88,7 +88,8 @@ impl Function {
         Ok(Function { device: device.clone(), entry })
     }
 
-    /// Queues one hardware launch on this thread's queue.
+    /// Queues one hardware launch on this thread's queue. An entry with `.reqnctapercluster` runs in
+    /// clusters of that shape.
     ///
     /// # Safety
     /// `params` has the bytes of each of the entry's parameters, in order. With them the kernel

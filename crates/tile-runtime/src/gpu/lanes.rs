@@ -57,7 +57,7 @@ impl Gpu {
         let own = Lane { index: index as u8, stream: slots[index].own };
         let lane = foreign.as_ref().map_or(own, |&(stream, _)| Lane { stream, ..own });
         if lane != own {
-            self.wait(lane, &self.mark(own, false)?)?;
+            self.join(lane, own)?;
         }
         slots[index] = Slot { foreign, ..Slot::leased(own.stream) };
         Ok(lane)
@@ -67,7 +67,7 @@ impl Gpu {
     pub fn release(&self, lane: Lane) -> Result<(), Error> {
         let slot = &mut lock(&self.lanes)[usize::from(lane.index)];
         if slot.foreign.is_some() {
-            self.wait(Lane { stream: slot.own, ..lane }, &self.mark(lane, false)?)?;
+            self.join(Lane { stream: slot.own, ..lane }, lane)?;
         }
         (slot.foreign, slot.leased) = (None, false);
         Ok(())

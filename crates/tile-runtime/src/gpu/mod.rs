@@ -253,6 +253,11 @@ impl Gpu {
         }
     }
 
+    /// Holds back later work on `lane` until all that is now on `other` is done.
+    pub fn join(&self, lane: Lane, other: Lane) -> Result<(), Error> {
+        self.wait(lane, &self.mark(other, false)?)
+    }
+
     pub fn is_reached(&self, marker: &Marker) -> Result<bool, Error> {
         // SAFETY: a marker owns its event.
         self.check(unsafe { marker.driver.is_reached(marker.handle) })

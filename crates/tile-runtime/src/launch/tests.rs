@@ -6,7 +6,7 @@ use half::f16;
 use tile_ir::facts::{IntFacts, LaunchFacts};
 
 use super::signature::{GridClass, Signature};
-use super::variants::{MAX_VARIANTS, Variants};
+use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Traced};
 use crate::{Device, Element, ElementType, Tensor, View};
 
@@ -174,7 +174,7 @@ fn check_random_launches<T: Element>() {
     for round in 0..3000 {
         let (view, grid) = random_launch(&mut rng, &matrices[round % 3]);
         let own = signature(&traced, &view, grid);
-        let compile = |signature: &Signature, _: Option<&Signature>| {
+        let compile = |signature: &Signature, _: Cause<'_>| {
             compiled.set(compiled.get() + 1);
             Ok(signature.clone())
         };

@@ -10,7 +10,7 @@ use tile_ir::{
 
 use super::order::Order;
 use super::signature::{GridClass, Signature};
-use super::variants::Variants;
+use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Compiled};
 use crate::trie::Trie;
 use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target};
@@ -114,7 +114,7 @@ impl Traced {
     pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
-        self.cpu.get(&signature, |new, latest| self.order(new, latest).for_cpu().map(Arc::new))
+        self.cpu.get(&signature, |new, cause| self.order(new, cause).for_cpu().map(Arc::new))
     }
 
     /// `disk` is asked for a cache only if the variant is new to this process.
@@ -131,18 +131,18 @@ impl Traced {
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
         let make =
-            |new: &_, latest: Option<&_>| self.order(new, latest).for_gpu(target, schedule, disk());
+            |new: &_, cause: Cause<'_>| self.order(new, cause).for_gpu(target, schedule, disk());
         variants.get(&signature, make)
     }
 
     #[cold]
-    fn order(&self, signature: &Signature, latest: Option<&Signature>) -> Order {
+    fn order(&self, signature: &Signature, cause: Cause<'_>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
-        let reason = match latest {
-            None => "first use of these generics, constants, target and schedule".into(),
-            Some(_) if *signature == signature.general() => "the general variant is needed".into(),
-            Some(latest) => {
+        let reason = match cause {
+            Cause::First => "first use of these generics, constants, target and schedule".into(),
+            Cause::Full => format!("there are {MAX_VARIANTS} variants, so this is the general one"),
+            Cause::After(latest) => {
                 format!("changed: {}", signature.differences(latest, |at| self.name_of(at)))
             }
         };

@@ -8,6 +8,15 @@ use crate::{Error, lock};
 
 pub(super) const MAX_VARIANTS: usize = 32;
 
+/// Why a variant is being made.
+pub(super) enum Cause<'a> {
+    First,
+    /// The signature differs from all earlier ones, of which this is the latest.
+    After(&'a Signature),
+    /// There is no room for another special one.
+    Full,
+}
+
 pub(super) struct Variants<T> {
     /// Filled from the front.
     special: [OnceLock<Box<(Signature, T)>>; MAX_VARIANTS],
@@ -23,12 +32,11 @@ impl<T> Variants<T> {
     }
 
     /// A variant that covers `signature`. A failure to compile one is not remembered.
-    /// `compile` is also given the signature of the latest variant.
     #[inline]
     pub fn get(
         &self,
         signature: &Signature,
-        compile: impl FnOnce(&Signature, Option<&Signature>) -> Result<T, Error>,
+        compile: impl FnOnce(&Signature, Cause<'_>) -> Result<T, Error>,
     ) -> Result<&T, Error> {
         self.find(signature).map_or_else(|| self.add(signature, compile), Ok)
     }
@@ -37,20 +45,21 @@ impl<T> Variants<T> {
     fn add(
         &self,
         signature: &Signature,
-        compile: impl FnOnce(&Signature, Option<&Signature>) -> Result<T, Error>,
+        compile: impl FnOnce(&Signature, Cause<'_>) -> Result<T, Error>,
     ) -> Result<&T, Error> {
         let _alone = lock(&self.compiling);
         if let Some(variant) = self.find(signature) {
             return Ok(variant);
         }
-        let latest = self.special.iter().map_while(OnceLock::get).last().map(|variant| &variant.0);
+        let latest = self.special.iter().map_while(OnceLock::get).last();
+        let cause = latest.map_or(Cause::First, |variant| Cause::After(&variant.0));
         match self.special.iter().find(|slot| slot.get().is_none()) {
             Some(slot) => {
-                let variant = Box::new((signature.clone(), compile(signature, latest)?));
+                let variant = Box::new((signature.clone(), compile(signature, cause)?));
                 Ok(&slot.get_or_init(|| variant).1)
             }
             None => {
-                let code = compile(&signature.general(), latest)?;
+                let code = compile(&signature.general(), Cause::Full)?;
                 Ok(self.general.get_or_init(|| code))
             }
         }

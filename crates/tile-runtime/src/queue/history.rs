@@ -46,7 +46,7 @@ impl Use {
         match &self.marker {
             _ if self.lane == lane.index => Ok(()),
             Some(marker) => gpu.wait(lane, marker),
-            None => gpu.wait(lane, &gpu.with_lane(self.lane, |used| gpu.mark(used, false))?),
+            None => gpu.with_lane(self.lane, |used| gpu.join(lane, used)),
         }
     }
 }
@@ -113,10 +113,15 @@ impl History {
             }
         }
         if access == Access::Write {
-            lock(&self.uses).clear();
-            self.ready.iter().for_each(|lanes| lanes.store(0, Release));
+            self.clear();
         }
         Ok(())
+    }
+
+    /// Forgets every use. The caller has the buffer to itself, and has waited for them.
+    pub fn clear(&self) {
+        lock(&self.uses).clear();
+        self.ready.iter().for_each(|lanes| lanes.store(0, Release));
     }
 
     /// Calls `free` with the lane of the latest use, which it puts behind all the others.

@@ -39,7 +39,7 @@ fn look<T>(at: impl FnOnce(&Surroundings) -> Option<T>) -> Option<T> {
 }
 
 /// Runs a closure when dropped, so also on a panic.
-pub(crate) struct Finally<F: FnMut()>(pub F);
+struct Finally<F: FnMut()>(F);
 
 impl<F: FnMut()> Drop for Finally<F> {
     fn drop(&mut self) {

@@ -11,11 +11,18 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+pub(crate) use transfer::bytes_of;
 pub use view::{TensorMut, View, ViewMut};
 
 use self::layout::Layout;
 use crate::device::Buffer;
 use crate::{Device, Element, Error};
+
+/// The strides of a contiguous tensor.
+#[cfg(any(feature = "cudarc", feature = "dlpack"))]
+pub(crate) fn dense_strides<T, const N: usize>(shape: [usize; N]) -> Result<[isize; N], Error> {
+    Layout::row_major(shape, size_of::<T>()).map(|layout| layout.strides)
+}
 
 /// An array of `T` with `N` axes, at most [`tile_ir::MAX_RANK`], in a device's memory.
 ///
@@ -41,12 +48,23 @@ impl<T: Element, const N: usize> Tensor<T, N> {
 
     /// A copy of `data`, which is in row-major order.
     pub fn from_slice(device: &Device, data: &[T], shape: [usize; N]) -> Result<Self, Error> {
+        // SAFETY: these are the bytes of valid elements.
+        unsafe { Tensor::from_bytes(device, &bytes_of(data)?, shape) }
+    }
+
+    /// # Safety
+    /// The bytes are those of valid elements, though they need not be aligned.
+    pub(crate) unsafe fn from_bytes(
+        device: &Device,
+        bytes: &[u8],
+        shape: [usize; N],
+    ) -> Result<Self, Error> {
         let layout = Layout::row_major(shape, size_of::<T>())?;
-        layout.check_length(data.len())?;
-        let mut tensor =
-            Tensor::new(Arc::new(Buffer::allocate(device, size_of_val(data))?), layout);
-        tensor.copy_from_slice(data)?;
-        Ok(tensor)
+        layout.check_length(bytes.len().checked_div(size_of::<T>()).unwrap_or(layout.len()))?;
+        let buffer = Buffer::allocate(device, layout.len() * size_of::<T>())?;
+        // SAFETY: the buffer is new, and this long.
+        unsafe { buffer.write(buffer.address(), &bytes[..buffer.bytes()])? };
+        Ok(Tensor::new(Arc::new(buffer), layout))
     }
 
     /// # Safety

@@ -1,6 +1,6 @@
 //! Elements on their way between a tensor and the host.
 //!
-//! A strided view is read in pieces that each span little memory: it is halved until a piece fits
+//! A strided view on a GPU is read in pieces that each span little memory: it is halved until a piece fits
 //! the staging buffer. So reading a few columns of a huge tensor moves little and allocates little.
 
 use std::borrow::Cow;
@@ -11,6 +11,7 @@ use tile_ir::MAX_RANK;
 
 use super::layout::row_major_strides;
 use crate::device::Buffer;
+use crate::queue::refuse_in_recording;
 use crate::{Device, Element, Error, Tensor};
 
 const STAGING_BYTES: usize = 1 << 20;
@@ -23,7 +24,7 @@ fn try_vec<T>(capacity: usize) -> Result<Vec<T>, Error> {
 }
 
 /// The bytes of `data`, with zeros for any padding.
-pub(super) fn bytes_of<T: Element>(data: &[T]) -> Result<Cow<'_, [u8]>, Error> {
+pub(crate) fn bytes_of<T: Element>(data: &[T]) -> Result<Cow<'_, [u8]>, Error> {
     let (start, size) = (data.as_ptr().cast::<u8>(), size_of_val(data));
     if T::TYPE.is_dense() {
         // SAFETY: every byte belongs to a field, so is initialised.
@@ -50,8 +51,14 @@ pub(super) fn to_vec<T: Element, const N: usize>(tensor: &Tensor<T, N>) -> Resul
     } else {
         let dense = row_major_strides(layout.shape);
         let axis = |at| Axis { extent: layout.shape[at], from: layout.strides[at], to: dense[at] };
-        let axes = layout.moving_axes().map(axis).collect();
-        read_in_pieces(&tensor.buffer, layout.offset, axes, &mut Vec::new(), output)?;
+        let axes: SmallVec<_> = layout.moving_axes().map(axis).collect();
+        if tensor.device().gpu().is_some() {
+            read_in_pieces(&tensor.buffer, layout.offset, axes, &mut Vec::new(), output)?;
+        } else {
+            refuse_in_recording("copy to or from the host")?;
+            // SAFETY: these are the tensor's elements. What lies between may be another's.
+            unsafe { gather(tensor.address() as _, &axes, output) };
+        }
     }
     // SAFETY: each element was read, and tensors hold valid values.
     unsafe { elements.set_len(layout.len()) };
@@ -88,7 +95,8 @@ fn read_in_pieces<T: Element>(
         }
         let piece = &mut staging.spare_capacity_mut()[..span];
         buffer.read(first - below, piece)?;
-        gather(piece, below, &axes, output);
+        // SAFETY: the piece spans all that the axes reach from there.
+        unsafe { gather(piece.as_ptr().add(below), &axes, output) };
         return Ok(());
     }
     let widest = (0..axes.len()).max_by_key(|&at| axes[at].reach().abs()).expect("it has a span");
@@ -101,21 +109,26 @@ fn read_in_pieces<T: Element>(
     read_in_pieces(buffer, first, axes, staging, &mut output[half * to as usize..])
 }
 
-fn gather<T: Copy>(source: &[T], first: usize, axes: &[Axis], output: &mut [T]) {
-    let at = |step: usize, axis: &Axis| first.wrapping_add_signed(step as isize * axis.from);
-    match axes {
-        [] => output[0] = source[first],
-        &[Axis { extent, from: 1, .. }] => {
-            output[..extent].copy_from_slice(&source[first..][..extent]);
-        }
-        [row] => {
-            for (step, element) in output[..row.extent].iter_mut().enumerate() {
-                *element = source[at(step, row)];
+/// # Safety
+/// Every element that the axes reach from `first` may be read.
+unsafe fn gather<T: Copy>(first: *const T, axes: &[Axis], output: &mut [T]) {
+    let at = |step: usize, axis: &Axis| first.wrapping_offset(step as isize * axis.from);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match axes {
+            [] => output[0] = *first,
+            &[Axis { extent, from: 1, .. }] => {
+                output[..extent].copy_from_slice(std::slice::from_raw_parts(first, extent));
             }
-        }
-        [outer, inner @ ..] => {
-            for step in 0..outer.extent {
-                gather(source, at(step, outer), inner, &mut output[step * outer.to as usize..]);
+            [row] => {
+                for (step, element) in output[..row.extent].iter_mut().enumerate() {
+                    *element = *at(step, row);
+                }
+            }
+            [outer, inner @ ..] => {
+                for step in 0..outer.extent {
+                    gather(at(step, outer), inner, &mut output[step * outer.to as usize..]);
+                }
             }
         }
     }

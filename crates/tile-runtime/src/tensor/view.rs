@@ -43,7 +43,12 @@ macro_rules! view {
     ($view:ident, $source:ty, $($by_reference:tt)?) => {
         impl<'a, T, const N: usize> $view<'a, T, N> {
             pub(super) fn of(tensor: $source) -> Self {
-                $view { tensor: tensor.alias(tensor.layout), borrow: PhantomData }
+                $view::over(tensor.alias(tensor.layout))
+            }
+
+            /// The caller chooses the lifetime for which the tensor's memory may be so used.
+            pub(crate) fn over(tensor: Tensor<T, N>) -> Self {
+                $view { tensor, borrow: PhantomData }
             }
         }
 
