@@ -55,16 +55,16 @@ pub use map::MapTiles;
 pub use memory::{Atomics, KernelTensor, Ordering};
 pub use num_complex::Complex;
 pub use product::{MatrixElement, mma, mma_tf32};
-pub use random::{philox, rand, rand_bits};
+pub use random::{philox, rand, rand_bits, randn};
 pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Buffers, Compiled, Completion, Constant, Device, DeviceFeature, Error, Event, Feature,
-    Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut,
-    VulkanProfile, e4m3, e5m2, raw,
+    Buffers, Compiled, Completion, Constant, Device, DeviceFeature, DiskCache, Error, Event,
+    Feature, Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View,
+    ViewMut, VulkanProfile, e4m3, e5m2, interop, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
@@ -79,8 +79,8 @@ pub mod prelude {
         Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
         Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,
         arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma,
-        mma_tf32, num_blocks, philox, rand, rand_bits, scalar, select, stack, table, tile_fn,
-        tile_kernel, warm_up, zeros,
+        mma_tf32, num_blocks, philox, rand, rand_bits, randn, scalar, select, stack, table,
+        tile_fn, tile_kernel, warm_up, zeros,
     };
 }
 
