@@ -40,6 +40,8 @@ fn in_child(
     }
     let output = (Command::new(program).args(["--exact", test]).current_dir(&folder).env_clear())
         .envs([("STAND_IN_CHILD", Path::new("1")), ("LD_LIBRARY_PATH", folder.path())])
+        // Without CUDA, the best device would otherwise be any Vulkan GPU that the machine has.
+        .env("VK_ICD_FILENAMES", folder.path().join("none.json"))
         .env("XDG_CACHE_HOME", folder.path().join("cache"))
         .envs(variables.iter().copied())
         .output()
