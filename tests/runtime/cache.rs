@@ -82,7 +82,11 @@ fn races_damage_and_unwritable_folders_are_misses() {
     let hits = |folder: &Path| finish(start(folder)).0;
     let racers = [(); 8].map(|()| start(folder.path())).map(finish);
     assert!(racers.iter().all(|racer| racer.1 == racers[0].1) && hits(folder.path()));
-    let [entry] = &files(folder.path())[..] else { panic!("a draft was left") };
+    // A Vulkan device keeps its pipeline beside the variant.
+    let mut entries = files(folder.path());
+    assert_eq!(entries.len(), 1 + gpu().vulkan_profile().iter().len(), "a draft was left");
+    entries.retain(|path| fs::read(path).unwrap().windows(11).any(|text| text == b"tile-kernel"));
+    let entry = &entries[0];
 
     let whole = fs::read(entry).unwrap();
     let mut flipped = whole.clone();

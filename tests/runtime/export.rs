@@ -71,7 +71,11 @@ fn an_export_alone_launches_on_other_sizes() -> Outcome {
     let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
     let (ptx, json) = (read("scale.v1.ptx"), read("scale.v1.json").parse::<Value>().unwrap());
     assert!(json["version"] == 1 && json["arguments"][2]["kind"] == "output");
-    let (device, values) = (gpu(), Vec::from_iter((0..7 * 24).map(|n| n as f32)));
+    let device = match gpu() {
+        vulkan if vulkan.vulkan_profile().is_some() => Device::simulated(Target::Sm80, 0)?,
+        device => device,
+    };
+    let values = Vec::from_iter((0..7 * 24).map(|n| n as f32));
     let (x, y) = (Tensor::from_slice(&device, &values, [7, 24])?, Tensor::zeros(&device, [7, 24])?);
     let with = |x| {
         parameters(
