@@ -6,7 +6,7 @@ use tile_ir::{
     BinaryOp, Builder, CompareOp, Dtype, Kernel, OpKind, Param, ParamId, ParamKind, Scalar, Shape,
     UnaryOp, Value, Window,
 };
-use tile_runtime::{Argument, Device, LaunchOptions, Tensor};
+use tile_runtime::{Argument, Device, DeviceFeature, LaunchOptions, Tensor};
 
 use crate::approximate;
 
@@ -131,6 +131,17 @@ fn kernel(dtype: Dtype) -> Kernel {
     b.finish()
 }
 
+/// Whether `x` is a subnormal that `device` need not keep. A `bf16` is computed as an `f32`.
+fn may_flush(device: &Device, x: Scalar) -> bool {
+    let (least_normal, kept) = match x.dtype() {
+        Dtype::F32 | Dtype::BF16 => (f32::MIN_POSITIVE.into(), DeviceFeature::Subnormals32),
+        Dtype::F64 => (f64::MIN_POSITIVE, DeviceFeature::Subnormals64),
+        _ => return false,
+    };
+    let flushes = device.vulkan_profile().is_some_and(|profile| !profile.features.contains(kept));
+    flushes && x.to_f64() != 0.0 && x.to_f64().abs() < least_normal
+}
+
 #[test]
 fn every_op_means_what_the_constant_folder_says() {
     crate::devices(0).into_iter().for_each(check_every_op);
@@ -161,8 +172,13 @@ fn check_every_op(device: Device) {
                 let expected = Scalar::evaluate(kind, &case[..count]).unwrap();
                 let got = Scalar::from_bits(expected.dtype(), bits);
                 let both_nan = expected.to_f64().is_nan() && got.to_f64().is_nan();
+                let may_differ =
+                    case[..count].iter().chain([&expected]).any(|&x| may_flush(&device, x));
                 assert!(
-                    got == expected || both_nan || approximate::allows(kind, case, got),
+                    got == expected
+                        || both_nan
+                        || may_differ
+                        || approximate::allows(kind, case, got),
                     "{kind:?} of {:?} is {got:?}, not {expected:?}",
                     &case[..count]
                 );

@@ -15,6 +15,9 @@ const INTEL: u32 = 0x8086;
 /// Older lavapipes, 22.3 for one, silently end a thread's loops after 65,535 iterations.
 const OLDEST_LAVAPIPE: u32 = 26;
 
+/// The first lavapipe that is known to round a multiply-add once.
+const FUSING_LAVAPIPE: u32 = vk::make_api_version(0, 26, 2, 0);
+
 /// The only subgroup size at which lavapipe's cooperative matrices give right results.
 const LAVAPIPE_MATRIX_LANES: u32 = 8;
 
@@ -89,10 +92,13 @@ impl Listed {
 
         let multiplies = properties.matrix_stages.contains(vk::ShaderStageFlags::COMPUTE)
             && (!is_lavapipe || lanes == LAVAPIPE_MATRIX_LANES);
+        let unwanted = std::env::var("TILE_VULKAN_WITHOUT").unwrap_or_default();
+        let is_wanted = |it: &DeviceFeature| unwanted.split(',').all(|name| name != it.name());
         let features: DeviceFeatures = (DeviceFeature::ALL.iter().copied())
             .filter(|&feature| switches.optional(feature).is_some_and(|has| *has == vk::TRUE))
             .filter(|&feature| multiplies || feature != DeviceFeature::CooperativeMatrix)
             .chain(float_controls(&properties.v12))
+            .filter(is_wanted)
             .collect();
         let matrices = match features.contains(DeviceFeature::CooperativeMatrix) {
             true => self.matrices(loader).map_err(Failure::explain)?,
@@ -102,14 +108,16 @@ impl Listed {
         let max_threads = (properties.v13.max_compute_workgroup_subgroups.saturating_mul(lanes))
             .min(limits.max_compute_work_group_invocations)
             .min(limits.max_compute_work_group_size[0]);
+        // NVIDIA's GPUs have no multiply-add but the fused one, and lavapipe now uses the CPU's.
+        let fuses = properties.v12.driver_id == vk::DriverId::NVIDIA_PROPRIETARY
+            || is_lavapipe && self.properties.driver_version >= FUSING_LAVAPIPE && cpu_fuses();
         let profile = VulkanProfile {
             subgroup_size: lanes as usize,
             max_threads: max_threads as usize,
             shared_bytes: limits.max_compute_shared_memory_size as usize,
             push_constant_bytes: limits.max_push_constants_size as usize,
             features,
-            // NVIDIA's GPUs have no multiply-add but the fused one.
-            fuses_multiply_add: properties.v12.driver_id == vk::DriverId::NVIDIA_PROPRIETARY,
+            fuses_multiply_add: fuses && is_wanted(&DeviceFeature::Fma32),
             matrices,
         };
         let largest_allocation =
@@ -210,4 +218,11 @@ impl Properties {
             && (chooses || v13.min_subgroup_size == v13.max_subgroup_size);
         (is_usable && lanes >= 4).then_some((lanes, chooses))
     }
+}
+
+fn cpu_fuses() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
