@@ -5,7 +5,7 @@ use std::any::type_name;
 use tile_kernel::prelude::*;
 
 use crate::harness::Placement::Dense;
-use crate::harness::{Exact, Guarded, Outcome, Value, on_each_device};
+use crate::harness::{Exact, Guarded, Outcome, Value, may_flush, on_each_device};
 
 const TILE: usize = 128;
 
@@ -49,7 +49,11 @@ fn check_pairs<T: Value, R: Value>(
         for (at, found) in results.read(()).into_iter().enumerate() {
             let (name, a, b) = (names[at / n], a[at % n], b[at % n]);
             let element = type_name::<T>();
-            assert!(agrees(name, a, b, found), "{element} {a:?} {name} {b:?} gave {found:?}");
+            let may_differ = may_flush(device, a) || may_flush(device, b);
+            assert!(
+                may_differ || agrees(name, a, b, found),
+                "{element} {a:?} {name} {b:?} gave {found:?}"
+            );
         }
         Ok(())
     })
@@ -232,7 +236,10 @@ fn check_cast<T: Value, U: Value>(device: &Device) -> Outcome {
     launch!(convert::<T, U>(&x, &mut y.view(), last), grid = [1])?;
     for (value, found) in values.into_iter().zip(y.read(())) {
         let (from, to) = (type_name::<T>(), type_name::<U>());
-        assert_eq!(found.exact(), U::nearest(value.exact()).exact(), "{value:?}{from} as {to}");
+        let expected = U::nearest(value.exact());
+        if !may_flush(device, value) && !may_flush(device, expected) {
+            assert_eq!(found.exact(), expected.exact(), "{value:?}{from} as {to}");
+        }
     }
     Ok(())
 }

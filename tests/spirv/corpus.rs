@@ -83,7 +83,7 @@ fn hazards(
     let floats =
         float_hazards::<f16>(x, f) + float_hazards::<f32>(x, f) + float_hazards::<f64>(x, f);
     bytes.store([0], (signed + unsigned).cast::<u8>());
-    out.atomic_add([arange(32)], floats);
+    let _ = out.atomic_add([arange(32)], floats);
 }
 
 /// A kernel with every operation that SPIR-V leaves partly undefined.

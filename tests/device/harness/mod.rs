@@ -6,7 +6,7 @@ mod value;
 
 pub use array::Array;
 pub use guarded::{Guarded, Placement};
-use tile_kernel::{Device, Error, Schedule, Target};
+use tile_kernel::{Device, DeviceFeature, Error, Schedule, Target};
 pub use value::{Exact, Value};
 
 /// The result of a test.
@@ -31,6 +31,16 @@ fn on_devices(seeds: u64, test: &dyn Fn(&Device) -> Outcome) -> Outcome {
         println!("on the simulator, with seed {seed}");
         test(&Device::simulated(Target::Sm80, seed)?)
     })
+}
+
+/// Whether `x` is a subnormal that `device` need not keep, as only a Vulkan device may not.
+pub fn may_flush<T: Value>(device: &Device, x: T) -> bool {
+    let (least_normal, kept) = match size_of::<T>() {
+        8 => (f64::MIN_POSITIVE, DeviceFeature::Subnormals64),
+        _ => (f32::MIN_POSITIVE.into(), DeviceFeature::Subnormals32),
+    };
+    let flushes = device.vulkan_profile().is_some_and(|profile| !profile.features.contains(kept));
+    flushes && x.as_f64() != 0.0 && x.as_f64().abs() < least_normal
 }
 
 /// The default schedule, and others with few and many warps.

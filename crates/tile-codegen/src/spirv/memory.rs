@@ -127,7 +127,7 @@ impl Writer<'_> {
             };
         }
         if bytes < WORD {
-            let (aligned, first) = self.within_word(address);
+            let (aligned, first) = self.within_word(address, bytes);
             let (whole, bits) = (self.read(space, aligned, WORD)[0], self.word(8 * bytes as u32));
             return vec![self.op(Op::BitFieldUExtract, word, &[whole, first, bits])];
         }
@@ -151,7 +151,8 @@ impl Writer<'_> {
             self.append(Op::Store, None, operands.collect());
         } else if bytes < WORD {
             // Other threads may be writing the rest of the word.
-            let ((aligned, first), bits) = (self.within_word(address), self.word(8 * bytes as u32));
+            let ((aligned, first), bits) =
+                (self.within_word(address, bytes), self.word(8 * bytes as u32));
             let (word, zeros, ones) = (self.unit(WORD), self.word(0), self.word(u32::MAX));
             for (op, around, part) in
                 [(AtomicOp::And, ones, zeros), (AtomicOp::Or, zeros, words[0])]
@@ -184,14 +185,14 @@ impl Writer<'_> {
         self.op(atomic_opcode(op, dtype), ty, &[&operands, values].concat())
     }
 
-    /// The address of the word that holds a byte, and that byte's first bit in it.
-    fn within_word(&mut self, address: Address) -> (Address, Word) {
+    /// The address of the word that holds these few bytes, and their first bit in it.
+    fn within_word(&mut self, address: Address, bytes: usize) -> (Address, Word) {
         let word = self.unit(WORD);
         let low = match address.dtype {
             Dtype::U64 => self.op(Op::UConvert, word, &[address.id]),
             _ => address.id,
         };
-        let byte = self.with(Op::BitwiseAnd, low, WORD as u32 - 1);
+        let byte = self.with(Op::BitwiseAnd, low, (WORD - bytes) as u32);
         let aligned = self.adjusted(address, Op::BitwiseAnd, -(WORD as i128));
         (aligned, self.with(Op::ShiftLeftLogical, byte, 3))
     }
