@@ -26,7 +26,7 @@ pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
-use tile_ir::passes::{rotate_loops, split_edges, split_large_tiles};
+use tile_ir::passes::{fuse_multiply_adds, rotate_loops, split_edges, split_large_tiles};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
 
@@ -43,7 +43,9 @@ pub fn compile(
 ) -> Result<GpuCode, Diagnostics> {
     schedule
         .check()
-        .and_then(|()| generate(kernel, target, Machine::of_target(target), *schedule))
+        .and_then(|()| {
+            generate(&fuse_multiply_adds(kernel), target, Machine::of_target(target), *schedule)
+        })
         .map_err(|mistake| kernel.report([*mistake]))
 }
 

@@ -66,9 +66,13 @@ struct Lowering<'a> {
     matrices: FxHashMap<Value, Vec<Reg>>,
     /// The ways in which threads divide up a tensor; an index into this is a resource's owner.
     ownerships: Vec<(Layout, Vec<Reg>)>,
+    /// The reductions that scans have worked out, since the last branch or loop began or ended.
+    totals: FxHashMap<(OpKind, Value), Rc<Tile>>,
     rings: Vec<RingEnd>,
     /// The slot of each delivery.
     held: FxHashMap<usize, Held>,
+    /// The mbarrier and the parity of a delivery for the op at hand.
+    received: Option<[Reg; 2]>,
     /// The products that have been started and not waited for, oldest first.
     flights: Vec<Flight>,
     /// The product of the loop at hand that stays in flight between iterations.
@@ -93,8 +97,10 @@ pub(crate) fn lower(plan: &Plan<'_>, stages: usize) -> Lowered<Program> {
         in_shared: FxHashMap::default(),
         matrices: FxHashMap::default(),
         ownerships: Vec::new(),
+        totals: FxHashMap::default(),
         rings: Vec::new(),
         held: FxHashMap::default(),
+        received: None,
         flights: Vec::new(),
         running: None,
         turns: None,
@@ -172,6 +178,7 @@ impl Lowering<'_> {
     }
 
     fn ops(&mut self, region: RegionId) -> Lowered {
+        self.totals.clear();
         for &id in &self.kernel[region].ops {
             let op = &self.kernel[id];
             self.b.span = op.span;
@@ -264,7 +271,7 @@ impl Lowering<'_> {
                 })
             }
             OpKind::LanesBelow(_) => {
-                let bounds = window::Bounds::new(&mut self.b, &layout, &operands[0].regs);
+                let bounds = window::Bounds::leading(&mut self.b, &layout, &operands[0].regs);
                 Tile::from_fn(layout, |offset| bounds.contain(&mut self.b, offset))
             }
             OpKind::Broadcast(_) => {
@@ -289,7 +296,12 @@ impl Lowering<'_> {
                 Tile::new(layout, operands[0].regs.clone())
             }
             OpKind::Reshape(_) => self.reshape_through_shared(&operands[0], dtype, layout),
-            OpKind::Reduce(how, axis) => self.reduce(how, axis, dtype, &operands[0], layout),
+            OpKind::Reduce(how, axis) => match self.totals.get(&(op.kind, op.operands[0])) {
+                Some(total) if total.layout.threads == layout.threads => {
+                    Tile::new(layout, total.regs.clone())
+                }
+                _ => self.reduce(how, axis, dtype, &operands[0], layout),
+            },
             OpKind::Slice(lanes) => self.slice(&operands[0], dtype, lanes, layout),
             OpKind::Table(table) => self.table(table, layout),
             OpKind::Histogram(_) => self.histogram(&operands[0], layout),

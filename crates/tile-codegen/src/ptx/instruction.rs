@@ -32,6 +32,7 @@ impl Printer<'_> {
             Kind::ThreadId => self.read_special(inst.results[0], "%tid.x"),
             Kind::BlockId => self.read_special(inst.results[0], "%ctaid.x"),
             Kind::BlockCount => self.read_special(inst.results[0], "%nctaid.x"),
+            Kind::HiddenZero => self.read_special(inst.results[0], "%ctaid.z"),
             Kind::SpreadId => self.read_special(inst.results[0], "%ctaid.y"),
             Kind::SharedAddress(buffer) => {
                 let address = self.names.of(inst.results[0]);
@@ -327,6 +328,10 @@ fn approximate(op: Rough) -> &'static str {
 fn binary(op: BinaryOp, dtype: Dtype) -> &'static str {
     match op {
         BinaryOp::Mul if dtype.is_int() => "mul.lo",
+        // Without a rounding mode the assembler may fuse as it likes.
+        BinaryOp::Add if dtype.is_float() => "add.rn",
+        BinaryOp::Sub if dtype.is_float() => "sub.rn",
+        BinaryOp::Mul => "mul.rn",
         BinaryOp::Div if dtype.is_float() => "div.rn",
         _ => op.name(),
     }

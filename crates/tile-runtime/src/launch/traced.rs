@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tile_cpu::Program;
 use tile_ir::{
-    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamKind, Span, Window,
+    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamId, ParamKind, Span,
+    Value, Window,
 };
 
 use super::order::Order;
 use super::signature::{GridClass, Signature};
-use super::variants::Variants;
+use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Compiled};
 use crate::trie::Trie;
 use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target, VulkanProfile};
@@ -114,7 +115,7 @@ impl Traced {
     pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
-        self.cpu.get(&signature, |new, latest| self.order(new, latest).for_cpu().map(Arc::new))
+        self.cpu.get(&signature, |new, cause| self.order(new, cause).for_cpu().map(Arc::new))
     }
 
     /// `disk` is asked for a cache only if the variant is new to this process.
@@ -132,20 +133,20 @@ impl Traced {
         let mut signature =
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
-        let make = |new: &_, latest: Option<&_>| {
-            self.order(new, latest).for_gpu(target, profile, schedule, disk())
+        let make = |new: &_, cause: Cause<'_>| {
+            self.order(new, cause).for_gpu(target, profile, schedule, disk())
         };
         variants.get(&signature, make)
     }
 
     #[cold]
-    fn order(&self, signature: &Signature, latest: Option<&Signature>) -> Order {
+    fn order(&self, signature: &Signature, cause: Cause<'_>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
-        let reason = match latest {
-            None => "first use of these generics, constants, target and schedule".into(),
-            Some(_) if *signature == signature.general() => "the general variant is needed".into(),
-            Some(latest) => {
+        let reason = match cause {
+            Cause::First => "first use of these generics, constants, target and schedule".into(),
+            Cause::Full => format!("there are {MAX_VARIANTS} variants, so this is the general one"),
+            Cause::After(latest) => {
                 format!("changed: {}", signature.differences(latest, |at| self.name_of(at)))
             }
         };
@@ -191,13 +192,23 @@ fn tile_multiples(kernel: &Kernel, bindings: &[Binding], arguments: usize) -> Ve
         };
         let extents = Window::of(&op.operands).extents;
         for (&extent, &tile) in extents.iter().rev().zip(shape.iter().rev()) {
-            if let Some(OpKind::Extent(tensor, axis)) = kernel.producer(extent).map(|op| op.kind) {
+            if let Some((tensor, axis)) = whole_axis(kernel, extent) {
                 let multiple = &mut multiples[bindings[tensor.index()].argument][axis];
                 *multiple = least_common_multiple(*multiple, tile as u32).unwrap_or(*multiple);
             }
         }
     });
     multiples
+}
+
+/// The parameter's axis whose extent this is, unless a view has made it 0 instead.
+fn whole_axis(kernel: &Kernel, extent: Value) -> Option<(ParamId, usize)> {
+    let op = kernel.producer(extent)?;
+    match op.kind {
+        OpKind::Extent(tensor, axis) => Some((tensor, axis)),
+        OpKind::Select => whole_axis(kernel, op.operands[1]),
+        _ => None,
+    }
 }
 
 fn least_common_multiple(a: u32, b: u32) -> Option<u32> {
