@@ -180,17 +180,13 @@ impl Tile {
             .collect()
     }
 
-    /// The chosen tests with `axis` contracted, on a tile whose values mean nothing. A lane passes
-    /// if any did, but if `strict`, a test that does not belong to the axis must have passed in all.
-    fn projected(&self, axis: usize, strict: bool, chosen: impl Fn(&[usize]) -> bool) -> Tile {
+    /// The chosen tests with `axis` contracted, on a tile whose values mean nothing.
+    fn projected(&self, axis: usize, chosen: impl Fn(&[usize]) -> bool) -> Tile {
         let fibres = self.fibres(axis);
         let project = |test: &Test| Test {
             passes: fibres
                 .iter()
-                .map(|fibre| match strict && !test.axes.contains(&axis) {
-                    true => fibre.iter().all(|&lane| test.passes[lane]),
-                    false => fibre.iter().any(|&lane| test.passes[lane]),
-                })
+                .map(|fibre| fibre.iter().any(|&lane| test.passes[lane]))
                 .collect(),
             axes: test.axes.iter().copied().filter(|&own| own != axis).collect(),
             ..test.clone()
@@ -199,9 +195,33 @@ impl Tile {
         Tile::new(self.shape.with_extent(axis, 1), |_| self.lanes[0]).carrying(tests)
     }
 
-    /// The tests that outlast a contraction of `axis`.
+    /// The tests that outlast a contraction of `axis`. Those of the same other axes that a slice
+    /// has made to differ along this one count as one.
     pub fn lasting(&self, axis: usize) -> Tile {
-        self.projected(axis, true, |axes| axes.iter().any(|&own| own != axis))
+        let fibres = self.fibres(axis);
+        let is_partial = |test: &&Test| {
+            let differs = |fibre: &Vec<usize>| {
+                fibre.iter().any(|&lane| test.holds(lane) != test.holds(fibre[0]))
+            };
+            !test.axes.contains(&axis) && fibres.iter().any(differs)
+        };
+        let joined = |mut test: Test| {
+            if is_partial(&&test) {
+                for other in
+                    self.tests.iter().filter(is_partial).filter(|other| other.axes == test.axes)
+                {
+                    test.passes
+                        .iter_mut()
+                        .zip(&other.passes)
+                        .for_each(|(own, other)| *own &= other);
+                    test.varies = test.varies.max(other.varies);
+                }
+            }
+            test
+        };
+        let joined =
+            Tile { tests: self.tests.iter().cloned().map(joined).collect(), ..self.clone() };
+        joined.projected(axis, |axes| axes.iter().any(|&own| own != axis))
     }
 
     pub fn reduce(&self, reduce: ReduceOp, axis: usize) -> Tile {
@@ -221,8 +241,8 @@ impl Tile {
     pub fn mma(precision: Precision, a: &Tile, b: &Tile, acc: &Tile) -> Tile {
         let (last, dtype) = (acc.shape.rank() - 1, acc.lanes[0].dtype());
         let (rows, depth, columns) = (a.shape[last - 1], a.shape[last], b.shape[last]);
-        let a_has = a.projected(last - 1, false, |axes| axes.is_empty() || axes.contains(&last));
-        let b_has = b.projected(last, false, |axes| axes.is_empty() || axes.contains(&(last - 1)));
+        let a_has = a.projected(last - 1, |axes| axes.is_empty() || axes.contains(&last));
+        let b_has = b.projected(last, |axes| axes.is_empty() || axes.contains(&(last - 1)));
         let factor = |x: &Tile, lane: usize, faced: bool| match precision {
             _ if !faced || !x.is_data(lane) => Scalar::from_bits(dtype, 0),
             Precision::Full => x.lanes[lane].cast(dtype),

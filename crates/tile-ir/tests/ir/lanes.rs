@@ -50,7 +50,7 @@ fn a_concatenation_keeps_each_lanes_own_padding() {
         concatenate(1, 2)
     );
     check(&format!("{rows} {SHOWN}"), &[1.0, 2.0, 5.0, 6.0, 3.0, 4.0, -1.0, -1.0]);
-    check(&format!("{rows} %out = reduce_product %x, 1"), &[60.0, 12.0]);
+    check(&format!("{rows} %x = reduce_product %x, 1\n {SHOWN}"), &[60.0, 12.0]);
 }
 
 #[test]

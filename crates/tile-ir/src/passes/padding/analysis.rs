@@ -143,15 +143,12 @@ impl<'k> Analysis<'k> {
                 tests => set(self.terms.sorted(&tests, self.kernel.shape(op.results[0]), axis)),
             },
             OpKind::Scan(..) => self.all(&op.operands[..op.results.len()]),
-            OpKind::Fold(axis) => {
-                self.contracted(&self.all(&op.operands[..op.results.len()]), axis)
-            }
-            OpKind::Reduce(_, axis) => self.contracted(&operand(0), axis),
+            OpKind::Fold(axis) => self.contracted(&op.operands[..op.results.len()], axis),
+            OpKind::Reduce(_, axis) => self.contracted(&op.operands, axis),
             OpKind::Mma(_) => {
-                let ([a, b, acc], last) =
-                    ([0, 1, 2].map(operand), self.kernel.shape(op.result()).rank() - 1);
-                let (rows, columns) = (self.contracted(&a, last), self.contracted(&b, last - 1));
-                union(&acc, &union(&rows, &columns))
+                let (acc, last) = (operand(2), self.kernel.shape(op.result()).rank() - 1);
+                let rows = self.contracted(&op.operands[..1], last);
+                union(&acc, &union(&rows, &self.contracted(&op.operands[1..2], last - 1)))
             }
             OpKind::Binary(_) if let Some(step) = self.steps.get(&op.result()) => {
                 let added = operand(1 - step.variable);
@@ -179,10 +176,10 @@ impl<'k> Analysis<'k> {
         Test { term, axes, spans: 1 << axis, place }
     }
 
-    /// Those of `tests` that outlast a contraction of `axis`.
-    fn contracted(&mut self, tests: &[Test], axis: usize) -> Tests {
-        let kept = tests.iter().filter(|test| test.spans & !(1 << axis) != 0);
-        set(kept.map(|&test| self.terms.contracted(test, axis)))
+    /// The tests of `tiles` that outlast a contraction of `axis`.
+    fn contracted(&mut self, tiles: &[Value], axis: usize) -> Tests {
+        let tests = self.all(tiles);
+        set(self.terms.contracted(&tests, self.kernel.shape(tiles[0]), axis))
     }
 
     fn branch(&mut self, op: &Op, depth: usize) {

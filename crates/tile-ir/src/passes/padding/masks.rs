@@ -74,9 +74,9 @@ impl<'k> Padding<'k> {
                 let mask = self.mask(inner, axes, from);
                 self.rewriter.reshape(mask, to)
             }
-            Term::Reduced { inner, reduce, axis } => {
+            Term::Any { inner, axis } => {
                 let mask = self.term(inner);
-                self.rewriter.new.value(OpKind::Reduce(reduce, axis), &[mask])
+                self.rewriter.new.value(OpKind::Reduce(ReduceOp::Max, axis), &[mask])
             }
             Term::Sliced { inner, axes, from, lanes } => {
                 let mask = self.mask(inner, axes, from);

@@ -191,7 +191,7 @@ impl<'k> Padding<'k> {
             let mut tests = self.skipped(op, &[op.operands[own]], contracted);
             for test in self.tests(op.operands[other], opposite) {
                 if test.spans(opposite) || test.spans == 0 {
-                    let any = self.analysis.terms.without_axis(test, contracted, ReduceOp::Max);
+                    let any = self.analysis.terms.without_axis(test, contracted);
                     let facing = any.permuted(transpose);
                     tests.extend(Some(facing).filter(|facing| !tests.contains(facing)));
                 }

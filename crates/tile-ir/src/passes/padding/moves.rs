@@ -1,4 +1,4 @@
-//! How tests follow their lanes through a slice, a take or a sort.
+//! How tests follow their lanes through a slice, a take, a sort or a contraction.
 
 use std::hash::BuildHasher;
 
@@ -60,19 +60,38 @@ impl Terms {
         if ordering.iter().all(|test| !test.lies_along(axis) || self.is_prefix(test.term)) {
             return tests.to_vec();
         }
-        let shape =
-            shape.keeping(|own| own == axis || ordering.iter().any(|test| test.lies_along(own)));
-        let mut both = |first: Test, second: Test| {
-            let parts = [first, second].map(|test| (test.term, test.axes));
-            let depth = self[second.term].depth;
-            let term = self.derive(Term::Both { parts, shape }, shape, first.term, depth);
-            Test { term, axes: own_axes(shape), spans: first.spans | second.spans, place: None }
-        };
-        let all = ordering[1..].iter().fold(ordering[0], |all, &test| both(all, test));
+        let all = self.all(&ordering, shape);
+        let shape = shape.keeping(|own| own == axis || all.lies_along(own));
         let term = Term::Sorted { inner: all.term, axes: all.axes, shape, axis };
         let term = self.derive(term, shape, all.term, 0);
         kept.push(Test { term, axes: own_axes(shape), spans: all.spans | 1 << axis, place: None });
         kept
+    }
+
+    /// Those of the `tests` of a tile of this shape that outlast a contraction of `axis`.
+    ///
+    /// The parts of a concatenation each pass the other's row test, so these count as one: the row
+    /// is padding if it is in every part.
+    pub fn contracted(&mut self, tests: &[Test], shape: Shape, axis: usize) -> Vec<Test> {
+        let lasting = tests.iter().filter(|test| test.spans & !(1 << axis) != 0);
+        let (mut partial, mut kept): (Vec<Test>, Vec<_>) =
+            lasting.partition(|test| test.lies_along(axis) && !test.spans(axis));
+        partial.sort_by_key(|test| test.spans);
+        kept.extend(
+            partial.chunk_by(|a, b| a.spans == b.spans).map(|parts| self.all(parts, shape)),
+        );
+        kept.into_iter().map(|test| self.without_axis(test, axis)).collect()
+    }
+
+    /// One test that passes where all of `tests` do, on a tile of this shape.
+    fn all(&mut self, tests: &[Test], shape: Shape) -> Test {
+        let shape = shape.keeping(|axis| tests.iter().any(|test| test.lies_along(axis)));
+        tests[1..].iter().fold(tests[0], |first, &second| {
+            let parts = [first, second].map(|test| (test.term, test.axes));
+            let depth = self[second.term].depth;
+            let term = self.derive(Term::Both { parts, shape }, shape, first.term, depth);
+            Test { term, axes: own_axes(shape), spans: first.spans | second.spans, place: None }
+        })
     }
 
     /// Whether no lane that passes comes after one that fails.

@@ -7,7 +7,7 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Lanes, MAX_RANK, Permutation, ReduceOp, RegionId, Shape, Span, Value};
+use crate::{Lanes, MAX_RANK, Permutation, RegionId, Shape, Span, Value};
 
 /// A [`Term`] in [`Terms`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,8 +27,8 @@ pub(super) enum Term {
     Yielded { arm: RegionId, inner: TermId },
     /// `inner`, laid over the shape `from` and reshaped.
     Reshaped { inner: TermId, axes: Axes, from: Shape, to: Shape },
-    /// Whether `inner` holds anywhere along one of its axes, or with `Min` everywhere.
-    Reduced { inner: TermId, reduce: ReduceOp, axis: usize },
+    /// Whether `inner` holds anywhere along one of its axes.
+    Any { inner: TermId, axis: usize },
     /// `inner`, laid over the shape `from` and sliced. Lanes that are made up pass.
     Sliced { inner: TermId, axes: Axes, from: Shape, lanes: Lanes },
     /// `inner`, laid over the shape `from` and taken from. Lanes that are made up pass.
@@ -145,20 +145,14 @@ impl Terms {
         self.derive(Term::When { condition, arm, inner }, self[inner].shape, inner, depth)
     }
 
-    /// What is left of `test` once `axis` is contracted. Lanes that a slice made up along another
-    /// axis than the test's own do not save a row that is padding.
-    pub fn contracted(&mut self, test: Test, axis: usize) -> Test {
-        self.without_axis(test, axis, if test.spans(axis) { ReduceOp::Max } else { ReduceOp::Min })
-    }
-
-    /// `test` with its lanes along `axis` combined by `reduce`.
-    pub fn without_axis(&mut self, mut test: Test, axis: usize, reduce: ReduceOp) -> Test {
+    /// What is left of `test` once `axis` is contracted: a lane passes if any along the axis did.
+    pub fn without_axis(&mut self, mut test: Test, axis: usize) -> Test {
         if test.spans(axis) {
             test.spans ^= 1 << axis;
             test.place = None;
         }
         if let Some(own) = test.axes.iter().position(|&on| on == Some(axis as u8)) {
-            let term = Term::Reduced { inner: test.term, reduce, axis: own };
+            let term = Term::Any { inner: test.term, axis: own };
             test.term = self.derive(term, self[test.term].shape.with_extent(own, 1), test.term, 0);
             test.axes[own] = None;
         }
