@@ -11,7 +11,7 @@ use crate::{BinaryOp, Dtype, Op, OpKind, RegionId, Scalar, Shape, Value};
 const MAX_REHEARSALS: usize = 64;
 
 /// In [`Test::taken`], after the number of a map's body: the test came with the map's operands.
-const GIVEN: usize = usize::MAX;
+pub(super) const GIVEN: usize = usize::MAX;
 
 impl Machine<'_> {
     fn rehearse(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {

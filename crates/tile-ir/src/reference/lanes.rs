@@ -1,5 +1,6 @@
 //! Slices, takes and sorts: lanes move, and their padding goes with them.
 
+use super::control::GIVEN;
 use super::tile::{Test, Tile, lane_at, positions};
 use crate::{Lanes, Scalar, Shape, Value};
 
@@ -32,7 +33,8 @@ impl Tile {
         for (index, test) in tile.tests.iter_mut().enumerate() {
             test.axes = (0..positions.shape.rank()).collect();
             test.varies = test.varies.max(positions.varies);
-            test.taken = Some((result.index(), index));
+            let given = test.taken.filter(|mark| mark.1 == GIVEN);
+            test.taken = given.or(Some((result.index(), index)));
         }
         tile.carrying(positions.tests.clone())
     }
