@@ -73,6 +73,10 @@ pub use trace::flatten::{RunTime, Traced};
 #[doc = include_str!("../docs/language.md")]
 struct Reference;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Library;
+
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{

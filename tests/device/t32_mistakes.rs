@@ -169,7 +169,7 @@ fn accesses_and_views() {
           name each axis once, counting from 0
         this tensor has no axis 2
           axes count from 0, and it has 2
-        `x` has rank 1, but this tile has shape [1, 4]
+        this view of `x` has rank 1, but this tile has shape [1, 4]
           a tile needs one extent for each axis of the tensor; `reshape` adds or drops axes of extent 1
         a view has 1 to 8 axes, but this one has 0
           merge neighbouring axes, or keep one of extent 1
