@@ -25,30 +25,41 @@ pub trait MapTiles: Flatten + Sized {
 
 fn map_lanes<A: Flatten, R: RunTime>(mut tiles: A, function: impl Fn(A) -> R) -> R::Traced {
     let operands = handles(&mut [&mut tiles]);
-    let Some(lanes) = trace::with(|tracer| open(tracer, &operands)) else {
+    let Some(lanes) = trace::with(|tracer| open(tracer, "`map`", &operands)) else {
         return Flatten::poisoned();
     };
     replace(&mut [&mut tiles], lanes);
     let mut result = function(tiles).into_run_time();
     let yields = handles(&mut [&mut result]);
-    let results = trace::with(|tracer| close(tracer, &operands, &yields));
+    let results = trace::with(|tracer| close(tracer, OpKind::Map, &operands, &yields));
     replace(&mut [&mut result], results.unwrap_or_default());
     result
 }
 
-fn open(tracer: &mut Tracer, operands: &[Handle]) -> Option<Vec<Handle>> {
+/// Starts the region of `owner`'s closure, and gives a scalar for each of `operands`.
+pub(crate) fn open(
+    tracer: &mut Tracer,
+    owner: &'static str,
+    operands: &[Handle],
+) -> Option<Vec<Handle>> {
     let operands = tracer.values(operands)?;
     let lane = |&tile| Type::scalar(tracer.builder.kernel().dtype(tile));
     let types: Vec<_> = operands.iter().map(lane).collect();
-    tracer.open_maps += 1;
+    tracer.scalar_closures.push(owner);
     let lanes = tracer.builder.open_region(&types);
     Some(lanes.into_iter().map(|lane| tracer.handle(lane)).collect())
 }
 
-fn close(tracer: &mut Tracer, operands: &[Handle], yields: &[Handle]) -> Option<Vec<Handle>> {
+/// Ends that region, and adds the op `kind` that owns it.
+pub(crate) fn close(
+    tracer: &mut Tracer,
+    kind: OpKind,
+    operands: &[Handle],
+    yields: &[Handle],
+) -> Option<Vec<Handle>> {
     let yields = tracer.values(yields);
     let body = tracer.builder.close_region(yields.as_deref().unwrap_or_default());
-    tracer.open_maps -= 1;
+    tracer.scalar_closures.pop();
     let operands = yields.and(tracer.values(operands))?;
-    tracer.add(OpKind::Map, &operands, &[body])
+    tracer.add(kind, &operands, &[body])
 }

@@ -2,7 +2,7 @@
 
 use tile_ir::{OpKind, Precision, Shape};
 
-use crate::parts::known_shape;
+use crate::parts::{known_shape, or_poison};
 use crate::shape::resized;
 use crate::{Complex, Float, IntoTile, Lane, Number, Tile, Tiles, complex};
 
@@ -62,7 +62,7 @@ fn product<T: Number>(
         && known_shape(acc) == Some(Shape::SCALAR)
     {
         let shape = resized(left, left.rank() - 1, right[right.rank() - 1]);
-        acc = crate::parts::or_poison(|| Some(acc.broadcast(shape?)));
+        acc = or_poison(|| Some(acc.broadcast(shape?)));
     }
     Tile::emit(OpKind::Mma(precision), &[a.handle, b.handle, acc.handle])
 }

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use tile_ir::{CompareOp, Lanes, Mistake, OpKind};
 
 use crate::create::indices_along;
-use crate::parts::{aligned, apply, assemble, known_shape, or_poison, parts};
+use crate::parts::{aligned, apply, assemble, known_shape, or_poison, parts, zip_parts};
 use crate::shape::{extent_of, mistake, resized, shape_of};
 use crate::{CompileTime, IntoTile, Tile, Tiles, select, trace};
 
@@ -52,7 +52,7 @@ fn join<T: Tiles>(axis: usize, tiles: &[T]) -> Option<T> {
 }
 
 fn choose<T: Tiles>(mask: Tile<bool>, a: T, b: T) -> T {
-    crate::parts::zip_parts(a, b, |a, b| trace::emit(OpKind::Select, &[mask.handle, a, b]))
+    zip_parts(a, b, |a, b| trace::emit(OpKind::Select, &[mask.handle, a, b]))
 }
 
 fn extent(tile: impl Tiles, axis: usize) -> Option<usize> {

@@ -4,7 +4,7 @@ use tile_ir::{CompareOp, OpKind, ReduceOp};
 
 use crate::create::indices_along;
 use crate::parts::{known_shape, or_poison};
-use crate::{CompileTime, Complex, Float, Number, Primitive, Tile, Tiles, select};
+use crate::{CompileTime, Complex, Float, Number, Primitive, Tile, Tiles, arange, select};
 
 impl<T: Number> Tile<T> {
     /// The sum along `axis`. The axis stays, with extent 1.
@@ -146,7 +146,7 @@ impl<T: Primitive> Tile<T> {
     fn flat_position(self, op: ReduceOp) -> Tile<usize> {
         or_poison(|| {
             let shape = known_shape(self)?;
-            let positions = crate::arange(shape.elements()).reshape(shape);
+            let positions = arange(shape.elements()).reshape(shape);
             Some(self.first_equal(self.reduce_all(op), positions, Tile::reduce_min))
         })
     }

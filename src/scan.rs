@@ -1,10 +1,11 @@
 //! Scans, and reductions with a closure. All of them skip padding.
 
-use tile_ir::{Mistake, OpKind, ReduceOp, Shape, Type};
+use tile_ir::{Mistake, OpKind, ReduceOp, Shape};
 
+use crate::map::{close, open};
 use crate::parts::{aligned, assemble, common_shape, or_poison, parts};
 use crate::shape::mistake;
-use crate::trace::{self, Handle, Tracer};
+use crate::trace::{self, Handle};
 use crate::{CompileTime, Complex, IntoTile, Number, Primitive, Tile, Tiles};
 
 /// Traces `combine` as the region of `kind`, which is a `Scan` or a `Fold`.
@@ -18,14 +19,15 @@ pub(crate) fn combine_along<T: Tiles, R: IntoTile<T::Element>>(
     or_poison(|| {
         let (tiles, _) = aligned(&parts(tiles))?;
         require_scalars(&identity, "the identity", "give one value, such as 0 for a sum")?;
-        let runs = trace::with(|tracer| open(tracer, &identity))?;
+        let runs = trace::with(|tracer| open(tracer, "a scan or a fold", &identity.repeat(2)))?;
         let (first, next) = runs.split_at(identity.len());
         let [first, next] = [first, next].map(|run| assemble::<T>(run.iter().copied()));
         let yields = parts(combine(first, next).into_tile());
         let fix = "pass every tile that the closure needs in a tuple: `(x, y).scan_axis(..)`";
-        let yields = require_scalars(&yields, "the closure's result", fix).map(|()| yields);
+        let yields = require_scalars(&yields, "the closure's result", fix)
+            .map_or(vec![Handle::POISON], |()| yields);
         let operands = [tiles, identity].concat();
-        trace::with(|tracer| close(tracer, kind, &operands, yields)).map(assemble)
+        trace::with(|tracer| close(tracer, kind, &operands, &yields)).map(assemble)
     })
 }
 
@@ -36,27 +38,6 @@ fn require_scalars(parts: &[Handle], what: &str, fix: &str) -> Option<()> {
             mistake(Mistake::Shape, format!("{what} must be a scalar, but has shape {shape}"), fix)
         }
     }
-}
-
-fn open(tracer: &mut Tracer, identity: &[Handle]) -> Option<Vec<Handle>> {
-    let identity = tracer.values(identity)?;
-    let types: Vec<Type> = identity.iter().map(|&it| tracer.builder.kernel().type_of(it)).collect();
-    tracer.open_maps += 1;
-    let runs = tracer.builder.open_region(&types.repeat(2));
-    Some(runs.into_iter().map(|scalar| tracer.handle(scalar)).collect())
-}
-
-fn close(
-    tracer: &mut Tracer,
-    kind: OpKind,
-    operands: &[Handle],
-    yields: Option<Vec<Handle>>,
-) -> Option<Vec<Handle>> {
-    let yields = yields.and_then(|yields| tracer.values(&yields));
-    let body = tracer.builder.close_region(yields.as_deref().unwrap_or_default());
-    tracer.open_maps -= 1;
-    let operands = yields.and(tracer.values(operands))?;
-    tracer.add(kind, &operands, &[body])
 }
 
 impl<T: Number> Tile<T> {

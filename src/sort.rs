@@ -5,7 +5,7 @@ use tile_ir::{CompareOp, Mistake, OpKind};
 use crate::create::indices_along;
 use crate::parts::{aligned, assemble, known_shape, or_poison, parts};
 use crate::shape::{extent_of, mistake};
-use crate::{CompileTime, Integer, Number, Tile, Tiles, select, trace};
+use crate::{CompileTime, Integer, Number, Tile, Tiles, scalar, select, trace};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
@@ -88,7 +88,7 @@ impl<T: Number> Tile<T> {
 
     /// The bits in which a value and its key differ, given the value's sign in the top of `signed`.
     fn flips(signed: Tile<T::Bits>, order: Order) -> Tile<T::Bits> {
-        let (zero, top) = (crate::scalar(<T::Bits>::ZERO), T::DTYPE.bits() - 1);
+        let (zero, top) = (scalar(<T::Bits>::ZERO), T::DTYPE.bits() - 1);
         let sign = (zero + <T::Bits>::ONE) << top;
         let flips = match T::DTYPE {
             dtype if dtype.is_float() => (zero - (signed >> top)) | sign,

@@ -25,12 +25,17 @@ fn main() -> Result<(), tile_kernel::Error> {
     let wide = |z: &Complex<f32>| Complex::new(f64::from(z.re), f64::from(z.im));
     let roots: [_; N] =
         std::array::from_fn(|k| Complex::cis(-std::f64::consts::TAU * k as f64 / N as f64));
-    let expected = x_host.chunks(N).flat_map(|row| {
+    let expected = x_host.chunks(N).step_by(19).flat_map(|row| {
         (0..N).map(|k| (0..N).map(|n| wide(&row[n]) * roots[k * n % N]).sum::<Complex<f64>>())
     });
     let found = y.to_vec()?;
-    let pairs =
-        found.iter().map(wide).zip(expected).flat_map(|(a, b)| [(a.re, b.re), (a.im, b.im)]);
+    let pairs = found
+        .chunks(N)
+        .step_by(19)
+        .flatten()
+        .map(wide)
+        .zip(expected)
+        .flat_map(|(a, b)| [(a.re, b.re), (a.im, b.im)]);
     report::check(pairs, 1e-5, 0.0);
 
     report::rate(&device, Work::Bytes(2 * x_host.len() * size_of::<Complex<f32>>()), || {

@@ -7,6 +7,7 @@ use tile_ir::{AtomicOp, OpKind};
 
 use super::KernelTensor;
 use super::indexed::Chosen;
+use crate::expansion::probe::HasElement;
 use crate::parts::assemble;
 use crate::{Bitwise, IntoTile, Number, Primitive, Tile};
 
@@ -85,6 +86,6 @@ updates! {
     Primitive CompareExchange compare_exchange atomic_compare_exchange(current, new);
 }
 
-impl<T: Primitive> crate::expansion::probe::HasElement for Atomics<'_, T> {
+impl<T: Primitive> HasElement for Atomics<'_, T> {
     type Element = T;
 }

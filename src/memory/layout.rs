@@ -8,7 +8,7 @@ use tile_ir::{OpKind, ParamId, Shape, Value, Window};
 use crate::parts::or_poison;
 use crate::shape::no_such_axis;
 use crate::trace::{self, Handle, Tracer};
-use crate::{IntoTile, Tile};
+use crate::{IntoTile, Primitive, Tile};
 
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
@@ -97,7 +97,7 @@ impl Layout {
     }
 }
 
-fn values<T: crate::Primitive>(tracer: &mut Tracer, tiles: &[Tile<T>]) -> Option<Vec<Value>> {
+fn values<T: Primitive>(tracer: &mut Tracer, tiles: &[Tile<T>]) -> Option<Vec<Value>> {
     tiles.iter().map(|tile| tracer.value(tile.handle)).collect()
 }
 

@@ -51,8 +51,8 @@ struct TraceId(u64);
 /// The kernel being traced. A method that returns `None` has seen to it that there is a mistake.
 pub(crate) struct Tracer {
     pub builder: Builder,
-    /// How many closures of `map` are running.
-    pub open_maps: usize,
+    /// What each running closure of scalars was given to, such as "a scan", innermost last.
+    pub scalar_closures: Vec<&'static str>,
     id: TraceId,
     mistakes: Vec<Diagnostic>,
     /// Whether new mistakes are dropped, because they could follow from an earlier one.
@@ -116,7 +116,7 @@ impl Tracer {
         static TRACES: AtomicU64 = AtomicU64::new(0);
         Tracer {
             builder: Builder::new(name),
-            open_maps: 0,
+            scalar_closures: Vec::new(),
             id: TraceId(TRACES.fetch_add(1, Ordering::Relaxed)),
             mistakes: Vec::new(),
             muted: false,
@@ -226,11 +226,13 @@ impl Tracer {
         let op = *kernel[*self.builder.open_regions().last()?].ops.last()?;
         let mut touched = operands.iter().chain(&kernel[op].results);
         let writes = matches!(kind.effect(), Effect::Writes(_) | Effect::Synchronises(_));
-        if self.open_maps == 0 || !writes && touched.all(|&value| kernel.shape(value).is_empty()) {
+        let Some(owner) = self.scalar_closures.last() else { return Some(op) };
+        if !writes && touched.all(|&value| kernel.shape(value).is_empty()) {
             return Some(op);
         }
-        let message = "the closure of `map` works on scalars, but this works on a whole tile";
-        let help = "do this before or after `map`; `(x, y).map(|(x, y)| ..)` takes several tiles";
+        let message =
+            format!("the closure of {owner} works on scalars, but this works on a whole tile");
+        let help = "do this before or after it; a tuple takes several tiles, as in `(x, y).map(|(x, y)| ..)`";
         self.report(Diagnostic::new(Mistake::Misplaced, self.span(), message).help(help))
     }
 

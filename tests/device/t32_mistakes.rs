@@ -98,33 +98,33 @@ fn scans_sorts_and_products() {
     check(
         compile!(bad_combinations(&mut matrix()), target = Target::Sm80),
         expect![[r#"
-        a tile of shape [4, 6] has no axis 2
-          its axes are 0 to 1
-        a tile of shape [4, 6] has no axis 2
-          its axes are 0 to 1
-        the identity must be a scalar, but has shape [4, 6]
-          give one value, such as 0 for a sum
-        the closure of `map` works on scalars, but this works on a whole tile
-          do this before or after `map`; `(x, y).map(|(x, y)| ..)` takes several tiles
-        the closure's result must be a scalar, but has shape [4, 6]
-          pass every tile that the closure needs in a tuple: `(x, y).scan_axis(..)`
-        shapes [4, 6] and [6, 4] do not match
-          tiles that are used together must broadcast to one shape: counting from the last axis, extents must be equal or 1
-        a tile of shape [4, 6] has no axis 2
-          its axes are 0 to 1
-        cannot take the top 7 of the 6 lanes of axis 1
-          choose a `k` from 1 to 6
-        a tile cannot be empty, but its shape is [0]
-          give every axis an extent of at least 1; a load pads what the tensor lacks
-        a tile of shape [4, 6] has no axis 2
-          axes count from 0, and it has 2
-        `mma` cannot pair the matrices of shapes [2, 4, 6] and [3, 6, 4]
-          all axes but the last two must be equal; repeat one side with `broadcast`
-        cannot broadcast shape [3] to [4]
-          only an axis of extent 1 can grow
-        shapes [4, 6] and [6, 4] do not match
-          counting from the last axis, extents must be equal or 1; change a shape, or use `reshape` or `transpose`
-    "#]],
+            a tile of shape [4, 6] has no axis 2
+              its axes are 0 to 1
+            a tile of shape [4, 6] has no axis 2
+              its axes are 0 to 1
+            the identity must be a scalar, but has shape [4, 6]
+              give one value, such as 0 for a sum
+            the closure of a scan or a fold works on scalars, but this works on a whole tile
+              do this before or after it; a tuple takes several tiles, as in `(x, y).map(|(x, y)| ..)`
+            the closure's result must be a scalar, but has shape [4, 6]
+              pass every tile that the closure needs in a tuple: `(x, y).scan_axis(..)`
+            shapes [4, 6] and [6, 4] do not match
+              tiles that are used together must broadcast to one shape: counting from the last axis, extents must be equal or 1
+            a tile of shape [4, 6] has no axis 2
+              its axes are 0 to 1
+            cannot take the top 7 of the 6 lanes of axis 1
+              choose a `k` from 1 to 6
+            a tile cannot be empty, but its shape is [0]
+              give every axis an extent of at least 1; a load pads what the tensor lacks
+            a tile of shape [4, 6] has no axis 2
+              axes count from 0, and it has 2
+            `mma` cannot pair the matrices of shapes [2, 4, 6] and [3, 6, 4]
+              all axes but the last two must be equal; repeat one side with `broadcast`
+            cannot broadcast shape [3] to [4]
+              only an axis of extent 1 can grow
+            shapes [4, 6] and [6, 4] do not match
+              counting from the last axis, extents must be equal or 1; change a shape, or use `reshape` or `transpose`
+        "#]],
     );
 }
 

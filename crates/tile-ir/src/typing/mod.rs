@@ -321,7 +321,8 @@ impl Typing<'_> {
         if shape.rank() != origins.len() {
             let (name, rank) = (&param.name, origins.len());
             let view = if rank == param.rank() { "" } else { "this view of " };
-            let message = format!("{view}`{name}` has rank {rank}, but this tile has shape {shape}");
+            let message =
+                format!("{view}`{name}` has rank {rank}, but this tile has shape {shape}");
             let error =
                 self.showing(self.error(Mistake::Rank, message), &self.operands[window.len()..]);
             return Err(error.help("a tile needs one extent for each axis of the tensor; `reshape` adds or drops axes of extent 1").into());
