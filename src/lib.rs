@@ -96,6 +96,7 @@ pub mod __private {
     };
 
     pub use crate::call::{compile, launch, type_id_of, warm_up};
+    pub use crate::element::{Field, is_field};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::indexing::Position;
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};

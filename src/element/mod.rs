@@ -26,6 +26,33 @@ pub trait Element:
     type Tiles: Tiles<Element = Self> + IntoTile<Self>;
 }
 
+/// An [`Element`], as `#[derive(Element)]` asks of each field. It has no supertrait with a type of
+/// its own, which a `where` clause would keep rustc from working out.
+#[diagnostic::on_unimplemented(
+    message = "a field of an element cannot be `{Self}`",
+    label = "not an element type",
+    note = "use `bool`, an integer of up to 64 bits, a float, a `Complex` number, a tuple or an array of elements, or a struct with `#[derive(Element)]`"
+)]
+pub trait Field: tile_runtime::Element {
+    /// What it loads as.
+    type Tiles: Flatten + Copy;
+
+    /// It, as tiles.
+    fn into_tiles(self) -> Self::Tiles;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Field for T {
+    type Tiles = T::Tiles;
+
+    fn into_tiles(self) -> T::Tiles {
+        self.into_tile()
+    }
+}
+
+/// Does not compile unless `T` is an element.
+pub fn is_field<T: Field>() {}
+
 /// What one [`Tile`] can hold: a [`Primitive`] or a [`Complex`](crate::Complex) number.
 #[diagnostic::on_unimplemented(
     message = "a tile cannot hold `{Self}`",

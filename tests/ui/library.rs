@@ -22,8 +22,7 @@ fn views(x: &mut Tensor<f32, 2>) {
 }
 
 #[tile_kernel]
-fn compounds(z: &mut Tensor<Complex<f32>, 1>, pairs: &mut Tensor<(u8, u8), 1>) {
-    pairs.store([0], zeros::<u8>([4]));
+fn compounds(z: &mut Tensor<Complex<f32>, 1>) {
     let tile = z.load([0], [4]);
     let _ = tile * zeros::<f64>([4]);
     let _ = tile.cast::<f32>();

@@ -3,7 +3,9 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Data, DeriveInput, Field, Fields, Generics, Ident, parse_quote_spanned};
+use syn::{
+    Attribute, Data, DeriveInput, Field, Fields, Generics, Ident, WherePredicate, parse_quote,
+};
 
 use crate::syntax::Ends;
 
@@ -12,14 +14,34 @@ pub fn derive(item: DeriveInput) -> TokenStream {
         Ok(fields) => fields,
         Err(error) => return error,
     };
-    let mut generics = item.generics.clone();
-    for param in generics.type_params_mut() {
-        param.bounds.push(parse_quote_spanned!(param.span()=> ::tile_kernel::Element));
-    }
+    let generics = bounded(&item.generics, fields);
+    // A generic struct is an element for just those arguments that make its fields so.
+    let checks = fields.iter().filter(|_| item.generics.params.is_empty()).map(|Field { ty, .. }| {
+        quote_spanned!(ty.span()=> let _ = ::tile_kernel::__private::is_field::<#ty>;)
+    });
     let twin = format_ident!("{}Tiles", item.ident);
     let declaration = declare_twin(&item, &twin, &generics, fields);
     let implementations = implement(&item.ident, &twin, &generics, fields);
-    quote!(#declaration #implementations)
+    quote! {
+        #declaration
+
+        #[allow(private_bounds)]
+        const _: () = { #(#checks)* #implementations };
+    }
+}
+
+/// `generics`, with the bound that each field is an element. The idle lifetime makes rustc assume a
+/// bound that it can see to be false, so such a field gives one error and not one for each item.
+fn bounded(generics: &Generics, fields: &Fields) -> Generics {
+    let mut generics = generics.clone();
+    let bounds = fields.iter().map(|Field { ty, .. }| -> WherePredicate {
+        parse_quote!(for<'__idle> #ty: ::tile_kernel::__private::Field)
+    });
+    generics.make_where_clause().predicates.extend(bounds);
+    for param in generics.type_params_mut() {
+        param.bounds.push(parse_quote!(::tile_kernel::__private::HostElement));
+    }
+    generics
 }
 
 fn fields_of(item: &DeriveInput) -> Result<&Fields, TokenStream> {
@@ -51,7 +73,7 @@ fn declare_twin(
 ) -> TokenStream {
     let each = fields.iter().map(|Field { attrs, vis, ident, colon_token, ty, .. }| {
         let docs = attrs.iter().filter(|it| it.path().is_ident("doc"));
-        let tiles = quote_spanned!(ty.span()=> <#ty as ::tile_kernel::Element>::Tiles);
+        let tiles = quote_spanned!(ty.span()=> <#ty as ::tile_kernel::__private::Field>::Tiles);
         quote!(#(#docs)* #vis #ident #colon_token #tiles)
     });
     let (vis, bounds) = (&item.vis, &generics.where_clause);
@@ -62,7 +84,7 @@ fn declare_twin(
     let doc = format!("What [`{}`] is in a kernel: each field is a tile.", item.ident);
     quote! {
         #[doc = #doc]
-        #[allow(dead_code)]
+        #[allow(dead_code, private_bounds)]
         #vis struct #twin #generics #body
     }
 }
@@ -74,7 +96,7 @@ fn implement(name: &Ident, twin: &Ident, generics: &Generics, fields: &Fields) -
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let (root, support) = (quote!(::tile_kernel), quote!(::tile_kernel::__private));
     let converted =
-        quote!(#twin { #(#members: <#types as #root::RunTime>::into_run_time(self.#members)),* });
+        quote!(#twin { #(#members: <#types as #support::Field>::into_tiles(self.#members)),* });
     let conversions = [(&host, converted), (&tiles, quote!(self))].map(|(ty, value)| {
         quote! {
             #[diagnostic::do_not_recommend]
