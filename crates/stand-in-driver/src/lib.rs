@@ -20,7 +20,7 @@
 //! | `out-of-memory` | Each GPU has 1 MiB |
 //! | `launch-fault` | Every kernel faults |
 //! | `no-pools` | No GPU has stream-ordered allocation |
-//! | `lost-launches` | A launch succeeds and does nothing, so that its caller can be timed |
+//! | `lost-launches` | A kernel's launches after its first do nothing, so that their caller can be timed |
 //! | `new-error` | Allocation fails with a code that no driver has yet |
 
 #![allow(non_snake_case, reason = "the exports have the driver's names")]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
+use std::mem::replace;
 use std::slice;
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl Driver {
     }
 
     fn loaded(&mut self, handle: Handle, context: usize) -> Result<&mut (Function, u32), Status> {
-        let Kernel { library, name, loaded } = self.kernel(handle)?;
+        let Kernel { library, name, loaded, .. } = self.kernel(handle)?;
         if !loaded.contains_key(&context) {
             let (library, name) = (*library, name.clone());
             let Some(Object::Library(ptx)) = self.objects.get(&library) else {
@@ -132,7 +133,8 @@ unsafe extern "C" fn cuLibraryGetKernel(
     initialised(|driver| unsafe {
         let is_library = matches!(driver.objects.get(&library), Some(Object::Library(_)));
         is_library.then_some(()).ok_or(INVALID_HANDLE)?;
-        let kernel = Kernel { library, name: read_text(name)?.into(), loaded: HashMap::new() };
+        let name = read_text(name)?.into();
+        let kernel = Kernel { library, name, launched: false, loaded: HashMap::new() };
         put(output, driver.add(Object::Kernel(kernel)))
     })
 }
@@ -192,7 +194,7 @@ unsafe extern "C" fn cuLaunchKernel(
 ) -> Status {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
     initialised(|driver| {
-        if fails_with("lost-launches") {
+        if fails_with("lost-launches") && replace(&mut driver.kernel(kernel)?.launched, true) {
             return Ok(());
         }
         let context = driver.context_of(stream)?;

@@ -56,6 +56,7 @@ pub enum Object {
 pub struct Kernel {
     pub library: Handle,
     pub name: String,
+    pub launched: bool,
     /// For each context that has loaded it, its code and how much shared memory it may have.
     pub loaded: HashMap<usize, (Function, u32)>,
 }
@@ -121,6 +122,8 @@ impl Driver {
         let names = std::env::var("STAND_IN_ARCH").unwrap_or_else(|_| "sm_80,sm_86".into());
         let contexts = names.split(',').zip(1..).map(|(name, number): (&str, usize)| {
             let gpu = Gpu::new(name.parse().expect("STAND_IN_ARCH lists architectures"));
+            // Like hardware, it runs what other compilers get away with.
+            let gpu = gpu.with_leniency(true);
             let small = fails_with("out-of-memory");
             Context {
                 handle: number << 48,

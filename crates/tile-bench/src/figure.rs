@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::bench::{BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, Work};
+use crate::bench::{BARE_CALL, BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, Work};
 use crate::report::{Record, Report};
 
 /// One benchmark at one size.
@@ -71,7 +71,7 @@ fn figure(
             ..entry
         }
     });
-    let peers = peers.collect();
+    let peers: Vec<Entry> = peers.collect();
     let rate = ours.seconds.and_then(|seconds| match (benchmark.work)(case.dims) {
         Work::Bytes(bytes) => Some((bytes as f64 / seconds / 1e9, "GB/s")),
         Work::Flops(flops) => Some((flops as f64 / seconds / 1e9, "GFLOP/s")),
@@ -83,6 +83,14 @@ fn figure(
             let share_of_copy = rate.zip(copy).map(|((rate, _), copy)| rate / copy);
             let wanted = format!("{:.0}% of copy", 100.0 * least);
             Some(Target { wanted, share_of_copy, met: share_of_copy.map(|share| share >= least) })
+        }
+        Goal::Launch => {
+            let (wanted, most) = match peers.iter().find(|peer| peer.by == BARE_CALL) {
+                Some(bare) => ("bare call + 150 ns", bare.seconds.map(|seconds| seconds + 150e-9)),
+                None => ("under 1 µs", Some(1e-6)),
+            };
+            let met = ours.seconds.zip(most).map(|(seconds, most)| seconds <= most);
+            Some(Target { wanted: wanted.into(), share_of_copy: None, met })
         }
         Goal::UnderSeconds(most) => Some(Target {
             wanted: format!("under {} ms", 1e3 * most),

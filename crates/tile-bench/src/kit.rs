@@ -82,6 +82,7 @@ fn assemble(kit: &Path, cases: &[PathBuf]) -> Result<()> {
         strip(&executable, &bin.join(name))?;
     }
     copy_files(&source.join("peers"), &kit.join("peers"))?;
+    crate::bench::export_vector_add(&kit.join("peers/vector_add"))?;
     fs::create_dir(kit.join("witnesses"))?;
     for case in cases {
         let name = case.file_name().with_context(|| format!("{case:?} has no name"))?;

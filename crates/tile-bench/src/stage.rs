@@ -18,6 +18,8 @@ pub enum Stage {
     Witnesses,
     /// The device tests
     Device,
+    /// Queues, graphs and caches, and an exported kernel in CuPy
+    Runtime,
     /// Random kernels, compared with the CPU
     Fuzz,
     /// Memory-bound benchmarks
@@ -30,7 +32,7 @@ pub enum Stage {
 
 impl Stage {
     /// Each is a test binary of the root package, of the same name.
-    pub const SUITES: [Stage; 2] = [Stage::Device, Stage::Fuzz];
+    pub const SUITES: [Stage; 3] = [Stage::Device, Stage::Runtime, Stage::Fuzz];
     pub const BENCHMARKS: [Stage; 3] = [Stage::Memory, Stage::Matmul, Stage::Overhead];
 
     pub fn name(self) -> String {
@@ -41,6 +43,10 @@ impl Stage {
     pub fn jobs(self, session: &Session) -> Result<Vec<Job>> {
         match self {
             Stage::Witnesses => witness_jobs(session),
+            Stage::Runtime => Ok(test_jobs(session, &self.name())?
+                .into_iter()
+                .chain([cupy_job(session)])
+                .collect()),
             _ if Stage::SUITES.contains(&self) => test_jobs(session, &self.name()),
             _ => {
                 let benchmarks = BENCHMARKS.iter().filter(|benchmark| benchmark.stage == self);
@@ -60,6 +66,12 @@ fn witness_jobs(session: &Session) -> Result<Vec<Job>> {
         Job { name, kind: Kind::Own, command }
     });
     Ok(jobs.collect())
+}
+
+fn cupy_job(session: &Session) -> Job {
+    let (mut command, peers) = (Command::new(&session.options.python), session.home.join("peers"));
+    command.arg("-B").args(["cupy_export.py", "vector_add"].map(|name| peers.join(name)));
+    Job { name: "export/CuPy".into(), kind: Kind::Peer, command }
 }
 
 fn test_jobs(session: &Session, suite: &str) -> Result<Vec<Job>> {

@@ -7,7 +7,7 @@ mod softmax;
 #[path = "../../../../examples/transpose/kernel.rs"]
 mod transpose;
 #[path = "../../../../examples/vector_add/kernel.rs"]
-mod vector_add;
+pub(super) mod vector_add;
 
 use anyhow::Result;
 use rayon::prelude::*;

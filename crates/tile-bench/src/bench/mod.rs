@@ -7,6 +7,7 @@ mod matmul;
 mod measurement;
 mod memory;
 mod overhead;
+mod runtime;
 mod timing;
 mod trial;
 
@@ -22,6 +23,7 @@ use tile_kernel::Schedule;
 use self::check::Tolerance;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
+pub use self::runtime::export_vector_add;
 use self::timing::Method;
 use self::trial::Trial;
 use crate::report::Machine;
@@ -36,13 +38,19 @@ pub const BENCHMARKS: &[Benchmark] = &[
     matmul::F16,
     matmul::BF16,
     matmul::F32,
-    overhead::LAUNCH,
+    runtime::LAUNCH,
+    runtime::REPLAY,
     overhead::COMPILE,
+    overhead::CACHE_HIT,
 ];
 
 pub const OURS: &str = "tile-kernel";
-/// The one peer that is written in Rust, and runs in our process.
 const HAND_FUSED: &str = "hand-fused";
+pub const BARE_CALL: &str = "bare call";
+const LAUNCHES: &str = "launches";
+const CACHE_MISS: &str = "miss";
+/// The peers that are written in Rust, and run in our process.
+const IN_PROCESS: [&str; 4] = [HAND_FUSED, BARE_CALL, LAUNCHES, CACHE_MISS];
 
 /// Which sizes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -92,6 +100,8 @@ pub enum Goal {
     /// On a GPU, at every size but the small one: this share of the large copy's bandwidth.
     ShareOfCopy(f64),
     UnderSeconds(f64),
+    /// Under a microsecond on the CPU, and on a GPU within 150 ns of the bare call.
+    Launch,
 }
 
 /// A tile's extents and a schedule. What is not given is left to each compiler.
@@ -121,7 +131,7 @@ impl Benchmark {
     }
 
     pub fn python_peers(&self, on_cpu: bool) -> impl Iterator<Item = &'static str> {
-        self.peers(on_cpu).iter().copied().filter(|&peer| peer != HAND_FUSED)
+        self.peers(on_cpu).iter().copied().filter(|peer| !IN_PROCESS.contains(peer))
     }
 
     /// All that `peers/run.py` needs to do the same work in the same way.

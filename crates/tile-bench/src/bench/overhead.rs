@@ -1,30 +1,16 @@
-//! What the host pays: for a warm launch, and to turn a kernel's source into PTX.
+//! What the host pays: to turn a kernel's source into PTX, or to find that in the disk cache.
 
+use std::fs;
 use std::time::Instant;
 
 use anyhow::Result;
-use tile_kernel::{Compiled, Device, Error, Target, Tensor, compile, f16};
+use tile_kernel::{Compiled, Device, Error, Target, Tensor, compile, f16, launch};
 
 use super::matmul::F16;
-use super::memory::VECTOR_ADD;
 use super::timing::Time;
 use super::trial::Trial;
-use super::{Benchmark, Goal, Lineup, Measurement, OURS, Tiling, Work};
+use super::{Benchmark, CACHE_MISS, Goal, Lineup, Measurement, OURS, Tiling, Work};
 use crate::stage::Stage;
-
-const ONE_BLOCK: &[Tiling] = &[Tiling::of(&[1024])];
-
-/// A vector add of one block. On the CPU its time includes the addition.
-pub const LAUNCH: Benchmark = Benchmark {
-    name: "launch",
-    stage: Stage::Overhead,
-    sizes: &[("warm", [&[1024]; 3])],
-    work: |_| Work::Latency,
-    goal: None,
-    gpu: Lineup { tilings: ONE_BLOCK, peers: VECTOR_ADD.gpu.peers },
-    cpu: Lineup { tilings: ONE_BLOCK, peers: VECTOR_ADD.cpu.peers },
-    ..VECTOR_ADD
-};
 
 const TILING: Tiling = Tiling::of(&[128, 128, 64]).warps(4).stages(3);
 const COMPILERS: Lineup = Lineup { tilings: &[TILING], peers: &["Triton"] };
@@ -41,6 +27,18 @@ pub const COMPILE: Benchmark = Benchmark {
     cpu: COMPILERS,
     run: run_compile,
     ..F16
+};
+
+const MISSES: Lineup = Lineup { tilings: &[TILING], peers: &[CACHE_MISS] };
+
+/// A first launch of the same kernel, up to where the driver would be given its PTX.
+pub const CACHE_HIT: Benchmark = Benchmark {
+    name: "cache_hit",
+    goal: None,
+    gpu: MISSES,
+    cpu: MISSES,
+    run: run_cache,
+    ..COMPILE
 };
 
 type Matrix = Tensor<f16, 2>;
@@ -63,6 +61,16 @@ macro_rules! instances {
                 schedule = TILING.schedule(),
             )
         }),*];
+
+        /// A launch of no blocks makes its variant, and loads nothing.
+        const EMPTY_LAUNCHES: &[fn(&Matrix, &mut Matrix) -> Result<(), Error>] = &[$(|a, c| {
+            const TILE: &[usize] = TILING.tile;
+            launch!(
+                $instance::matmul::<f16, { TILE[0] }, { TILE[1] }, { TILE[2] }>(a, a, c),
+                grid = [2, 0],
+                schedule = TILING.schedule(),
+            )
+        }),*];
     };
 }
 
@@ -79,5 +87,28 @@ fn run_compile(trial: &Trial) -> Result<()> {
     });
     let time = Time::of(samples.collect::<Result<_, _>>()?);
     Measurement { ptx, ..trial.measurement(OURS, TILING.to_string(), time) }.print();
+    Ok(())
+}
+
+fn run_cache(trial: &Trial) -> Result<()> {
+    let (folder, device) = (tempfile::tempdir()?, Device::simulated(Target::Sm80, 0)?);
+    // SAFETY: a benchmark has its process to itself, and has started no thread.
+    unsafe { std::env::set_var("TILE_CACHE_DIR", folder.path().join("cache")) };
+    let zeros = || Matrix::zeros(&device, [trial.dims::<3>()[0]; 2]);
+    let (a, mut c) = (zeros()?, zeros()?);
+    EMPTY_LAUNCHES[0](&a, &mut c)?;
+    let (misses, hits) = EMPTY_LAUNCHES[1..].split_at(3);
+    for (by, launches) in [(CACHE_MISS, misses), (OURS, hits)] {
+        let samples = launches.iter().map(|launch| {
+            if by == CACHE_MISS {
+                fs::remove_dir_all(folder.path().join("cache"))?;
+            }
+            let start = Instant::now();
+            Ok(launch(&a, &mut c).map(|()| start.elapsed())?)
+        });
+        trial
+            .measurement(by, TILING.to_string(), Time::of(samples.collect::<Result<_>>()?))
+            .print();
+    }
     Ok(())
 }

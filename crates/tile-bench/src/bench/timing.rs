@@ -54,7 +54,7 @@ impl Method {
         }
     }
 
-    fn repeat(&self, mut sample: impl FnMut() -> Result<Duration, Error>) -> Result<Time> {
+    fn repeat(&self, mut sample: impl FnMut() -> Result<Duration>) -> Result<Time> {
         let mut take = |seconds: f64, least: usize| {
             let (start, mut samples) = (Instant::now(), Vec::new());
             while samples.len() < least || start.elapsed().as_secs_f64() < seconds {
@@ -75,7 +75,7 @@ impl Method {
         let bytes = device.target().map_or(0, |_| self.flush_bytes);
         let (from, mut to) =
             (Tensor::<u8, 1>::zeros(device, [bytes])?, Tensor::zeros(device, [bytes])?);
-        self.repeat(|| raw::copy(&from, &mut to).and_then(|()| device.time(&mut work)))
+        self.repeat(|| Ok(raw::copy(&from, &mut to).and_then(|()| device.time(&mut work))?))
     }
 
     /// How long the host spends in `work`, without waiting for what it queues.
@@ -84,8 +84,17 @@ impl Method {
         device: &Device,
         mut work: impl FnMut() -> Result<(), Error>,
     ) -> Result<Time> {
+        self.batch_time(|| Ok(device.synchronize()?), || Ok(work()?))
+    }
+
+    /// The same, for work that `wait` waits for.
+    pub fn batch_time(
+        &self,
+        wait: impl Fn() -> Result<()>,
+        mut work: impl FnMut() -> Result<()>,
+    ) -> Result<Time> {
         self.repeat(|| {
-            device.synchronize()?;
+            wait()?;
             let start = Instant::now();
             (0..self.batch).try_for_each(|_| work())?;
             Ok(start.elapsed() / self.batch)

@@ -26,7 +26,7 @@ pub struct Trial {
     benchmark: &'static Benchmark,
     case: Case,
     device: Device,
-    method: Method,
+    pub method: Method,
 }
 
 impl Trial {
@@ -91,6 +91,14 @@ impl Trial {
         Measurement { size, by, tiling, seconds, spread, ..Measurement::default() }
     }
 
+    pub fn check<T: Float, const N: usize>(
+        &self,
+        expected: &Expected,
+        output: &Tensor<T, N>,
+    ) -> Result<()> {
+        expected.check(&output.to_vec()?, self.tolerance())
+    }
+
     fn check_and_time<T: Float, const N: usize>(
         &self,
         expected: &Expected,
@@ -100,7 +108,7 @@ impl Trial {
         let poison = vec![T::NAN; shape.iter().product()];
         let mut output = Tensor::from_slice(&self.device, &poison, shape)?;
         launch(&mut output)?;
-        expected.check(&output.to_vec()?, self.tolerance())?;
+        self.check(expected, &output)?;
         match (self.benchmark.work)(self.case.dims) {
             Work::Latency => self.method.host_time(&self.device, || launch(&mut output)),
             _ => self.method.device_time(&self.device, || launch(&mut output)),
