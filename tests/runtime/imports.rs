@@ -32,12 +32,12 @@ fn an_output_that_overlaps_another_argument_is_refused() -> Outcome {
         let mut tail = unsafe { raw::import(device, raw::address(&whole) + 8, [2], [1], ())? };
         let words = "output `y` of `axpy_tiles` overlaps argument `x`";
         assert_error!(
-            axpy(1, &whole.slice([1..3]).unwrap(), &mut tail),
+            axpy(1, &whole.slice([1..=2]).unwrap(), &mut tail),
             Error::Overlap { .. },
             words
         );
         assert_error!(axpy(1, &tail, &mut whole.view_mut().flip(0)?), Error::Overlap { .. }, words);
-        assert_error!(whole.slice_mut([1..3])?.copy_from(&tail), Error::Copy { .. }, "overlap");
+        assert_error!(whole.slice_mut([1..=2])?.copy_from(&tail), Error::Copy { .. }, "overlap");
         axpy(1, &whole.slice([..2]).unwrap(), &mut tail)?;
         assert_eq!(whole.to_vec()?, [1, 2, 4, 6]);
         Ok(())

@@ -29,7 +29,7 @@ mod arrays {
         axpy(1, &input, &mut ViewMut::try_from(y.slice_mut(s![..;2]))?)?;
         assert_eq!(y.to_vec(), [5, 0, 3, 0, 1, 0]);
         assert_eq!(input.as_array()?, x.slice(s![..;-2]));
-        assert!(input.slice([0..0])?.as_array()?.is_empty());
+        assert!(input.slice([..0])?.as_array()?.is_empty());
         assert_error!(
             View::try_from(x.broadcast([2, 6]).unwrap()),
             Error::Convert { .. },

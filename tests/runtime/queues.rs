@@ -66,7 +66,7 @@ fn random_work_on_random_queues_is_as_if_in_order() -> Outcome {
     let seed = std::cell::Cell::new(0);
     on_each_device(|device| {
         let mut rng = fastrand::Rng::with_seed(seed.replace(seed.get() + 1));
-        let mut queues = vec![Queue::default_of(device), Queue::new(device)?, Queue::new(device)?];
+        let mut queues = [Queue::default_of(device), Queue::new(device)?, Queue::new(device)?];
         let mut model = [1, 2, 3, 4];
         let mut tensors = model.map(|value| vector(device, &[value]).unwrap());
         for _ in 0..150 {
