@@ -73,6 +73,10 @@ pub use trace::flatten::{RunTime, Traced};
 #[doc = include_str!("../docs/language.md")]
 struct Reference;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Library;
+
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{
@@ -92,6 +96,7 @@ pub mod __private {
     };
 
     pub use crate::call::{compile, launch, type_id_of, warm_up};
+    pub use crate::element::{Field, is_field};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::indexing::Position;
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};

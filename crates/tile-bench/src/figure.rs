@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::bench::{
-    BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, OWN_SM_80, Platform, Work,
+    BARE_CALL, BENCHMARKS, Benchmark, COPY, Case, Goal, Measurement, OURS, OWN_SM_80, Platform,
+    Work,
 };
 use crate::job::Verdict;
 use crate::report::{Record, Report};
@@ -94,6 +95,15 @@ fn figure(
         Goal::ShareOfSm80(least) => {
             let peer = peers.iter().find(|peer| peer.by == OWN_SM_80 && case.size == "large")?;
             share_of(OWN_SM_80, least, peer.ratio)
+        }
+        Goal::Launch if platform == Platform::Vulkan => None,
+        Goal::Launch => {
+            let (wanted, most) = match peers.iter().find(|peer| peer.by == BARE_CALL) {
+                Some(bare) => ("bare call + 150 ns", bare.seconds.map(|seconds| seconds + 150e-9)),
+                None => ("under 1 µs", Some(1e-6)),
+            };
+            let met = ours.seconds.zip(most).map(|(seconds, most)| seconds <= most);
+            Some(Target { wanted: wanted.into(), share: None, met })
         }
         Goal::UnderSeconds(most) => Some(Target {
             wanted: format!("under {} ms", 1e3 * most),
