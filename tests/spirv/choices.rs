@@ -53,7 +53,7 @@ fn an_accumulator_stays_in_matrices_throughout_its_loop() {
     let (_, rest) = code.text.split_once("OpLoopMerge").unwrap();
     let (body, after) = rest.rsplit_once("OpCooperativeMatrixMulAddKHR").unwrap();
     let matrices = 128 * 128 / (16 * 16) / (code.threads / 32);
-    assert_eq!(count(rest, "OpCooperativeMatrixMulAddKHR"), matrices * 64 / 16);
+    assert_eq!(count(rest, "OpCooperativeMatrixMulAddKHR"), matrices);
     assert_eq!([body, after].map(|part| count(part, "OpCooperativeMatrixStoreKHR")), [0, matrices]);
     assert_eq!(count(body, "OpControlBarrier"), 2);
 }

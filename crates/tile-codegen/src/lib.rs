@@ -27,7 +27,7 @@ pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
 use tile_ir::passes::{fuse_multiply_adds, rotate_loops, split_edges, split_large_tiles};
-use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
+use tile_ir::{Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake};
 pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
 
 use machine::Machine;
@@ -41,12 +41,7 @@ pub fn compile(
     target: Target,
     schedule: &Schedule,
 ) -> Result<GpuCode, Diagnostics> {
-    schedule
-        .check()
-        .and_then(|()| {
-            generate(&fuse_multiply_adds(kernel), target, Machine::of_target(target), *schedule)
-        })
-        .map_err(|mistake| kernel.report([*mistake]))
+    compile_for(kernel, target, Machine::of_target(target), schedule)
 }
 
 /// Compiles `kernel` to SPIR-V for the Vulkan device that `profile` describes.
@@ -55,9 +50,21 @@ pub fn compile_for_vulkan(
     profile: &VulkanProfile,
     schedule: &Schedule,
 ) -> Result<GpuCode, Diagnostics> {
+    let machine = Machine::checked(profile).map_err(|mistake| kernel.report([*mistake]))?;
+    compile_for(kernel, Target::SpirV, machine, schedule)
+}
+
+fn compile_for(
+    kernel: &Lowered,
+    target: Target,
+    machine: Machine,
+    schedule: &Schedule,
+) -> Result<GpuCode, Diagnostics> {
+    let fuses = machine.fuses(Dtype::F32) && machine.fuses(Dtype::F64);
+    let fused = fuses.then(|| fuse_multiply_adds(kernel));
     schedule
         .check()
-        .and_then(|()| generate(kernel, Target::SpirV, Machine::checked(profile)?, *schedule))
+        .and_then(|()| generate(fused.as_ref().unwrap_or(kernel), target, machine, *schedule))
         .map_err(|mistake| kernel.report([*mistake]))
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct Machine {
     pub shared_bytes: usize,
     pub push_constant_bytes: usize,
     pub features: DeviceFeatures,
-    pub fuses_multiply_add: bool,
+    fuses_multiply_add: bool,
     /// The largest cooperative matrices for each of [`MATRIX_TYPES`].
     matrices: [Option<MatrixShape>; MATRIX_TYPES.len()],
 }
@@ -32,7 +32,8 @@ pub(crate) struct Machine {
 impl Machine {
     pub fn of_target(target: Target) -> Machine {
         let portable = Machine::of_profile(&VulkanProfile::default());
-        Machine { lane_bits: LANE_BITS, shared_bytes: target.shared_memory(), ..portable }
+        let (shared_bytes, fuses_multiply_add) = (target.shared_memory(), target != Target::SpirV);
+        Machine { lane_bits: LANE_BITS, shared_bytes, fuses_multiply_add, ..portable }
     }
 
     pub fn checked(profile: &VulkanProfile) -> Result<Machine, Box<Diagnostic>> {
@@ -81,6 +82,12 @@ impl Machine {
 
     pub fn has(&self, feature: DeviceFeature) -> bool {
         self.features.contains(feature)
+    }
+
+    /// Whether one instruction is a multiply-add of `dtype` that rounds once.
+    pub fn fuses(&self, dtype: Dtype) -> bool {
+        let feature = if dtype == Dtype::F64 { DeviceFeature::Fma64 } else { DeviceFeature::Fma32 };
+        self.fuses_multiply_add || self.has(feature)
     }
 
     /// The cooperative matrices that multiply `operand`.

@@ -46,7 +46,12 @@ impl Tiling {
     }
 
     /// Each subgroup gets as square a part as divides evenly, as that reads the least of A and B.
-    fn new(shape: Shape, extents: [usize; 2], lane_bits: usize, thread_bits: usize) -> Tiling {
+    pub(super) fn new(
+        shape: Shape,
+        extents: [usize; 2],
+        lane_bits: usize,
+        thread_bits: usize,
+    ) -> Tiling {
         let (mut next, mut splits) = (extents.map(bits_for), [0; 2]);
         let split = |_| {
             let even = [1, 0].into_iter().filter(|&axis| Bit::new(axis, next[axis]).divides(shape));

@@ -179,7 +179,7 @@ impl Lowering<'_> {
         let mut regs = Vec::new();
         for (&value, &result) in values.iter().zip(results) {
             if self.plan.tiling(result).is_some() {
-                regs.extend(self.as_matrices(value, result));
+                regs.extend(self.matrices_of(value, result));
             } else if self.has(result) {
                 let tile = self.tile(value, &self.home(result));
                 match self.per_word(result) {

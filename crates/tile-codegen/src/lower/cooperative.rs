@@ -18,34 +18,35 @@ impl Lowering<'_> {
     pub(super) fn cooperative_product(&mut self, op: &Op) {
         let (matrix, tiling) = self.plan.cooperative(op).expect("the plan has found matrices");
         self.used = self.used.with(Feature::Cooperative);
-        let mut sums = self.as_matrices(op.operands[2], op.result());
+        let sums = self.matrices_of(op.operands[2], op.result());
         let [left, right] = self.share_operands(op, matrix.operand, &tiling);
 
         let MatrixShape { rows, columns, depth, operand: dtype, sum } = matrix;
-        let b = &mut self.b;
-        let load = |b: &mut Builder, kept: usize, step: usize| -> Vec<Reg> {
-            let ((tile, lines), part, extents) = match kept {
-                0 => (&left, Part::Left, [rows, depth]),
-                _ => (&right, Part::Right, [depth, columns]),
-            };
-            let ty = MatrixType { dtype, extents: extents.map(|extent| extent as u8), part };
-            let threads = tiling.subgroups.threads.map(|bit| bit.filter(|bit| bit.axis() == kept));
-            let cursor = tile.cursor(b, &threads);
-            let at = |start| {
-                let mut offset = [0; MAX_RANK];
-                (offset[kept], offset[1 - kept]) = (start, step as u32);
-                let address = address(b, &cursor, &offset);
-                b.emit(Kind::Matrix(Matrix::Load(ty, *lines)), &[address], dtype, 1)[0]
-            };
-            tiling.starts_along(kept).into_iter().map(at).collect()
-        };
-        for step in (0..self.kernel.shape(op.operands[1])[0]).step_by(depth) {
-            let (of_rows, of_columns) = (load(b, 0, step), load(b, 1, step));
-            let pairs = of_rows.iter().flat_map(|&x| of_columns.iter().map(move |&y| (x, y)));
-            for (total, (x, y)) in sums.iter_mut().zip(pairs) {
-                *total = b.emit(Kind::Matrix(Matrix::MulAdd), &[x, y, *total], sum, 1)[0];
-            }
+        let (steps, b) = (self.kernel.shape(op.operands[1])[0] / depth, &mut self.b);
+        // A driver makes many instructions of each product, so it is left to unroll the steps of `k`.
+        let initial = [&sums[..], &[b.int(Dtype::U32, 0)]].concat();
+        let mut sums = b.open_loop(&initial);
+        let step = sums.pop().expect("the loop carries its step");
+        let [of_rows, of_columns] =
+            [(left, Part::Left, [rows, depth]), (right, Part::Right, [depth, columns])].map(
+                |((tile, lines), part, extents)| {
+                    let (extents, kept) =
+                        (extents.map(|it| it as u8), usize::from(part == Part::Right));
+                    let stride = tile.layout.of_bit(Some(Bit::new(1 - kept, 0))).step;
+                    let start = b.with(BinaryOp::Mul, step, stride * depth as u32);
+                    let load = Matrix::Load(MatrixType { dtype, extents, part }, lines);
+                    fragments(b, &SharedTile { start, ..tile }, &tiling, kept, load)
+                },
+            );
+        let pairs = of_rows.iter().flat_map(|&x| of_columns.iter().map(move |&y| (x, y)));
+        for (total, (x, y)) in sums.iter_mut().zip(pairs) {
+            *total = b.emit(Kind::Matrix(Matrix::MulAdd), &[x, y, *total], sum, 1)[0];
         }
+        let following = b.with(BinaryOp::Add, step, 1);
+        let (always, again) = (b.truth(true), b.is(following, CompareOp::Lt, steps as u64));
+        sums.push(following);
+        let mut sums = b.close_loop(always, &initial, again, &sums);
+        sums.pop();
         self.define_matrices(op.result(), sums);
     }
 
@@ -84,7 +85,7 @@ impl Lowering<'_> {
     }
 
     /// `value` as the matrices of the `result` that it becomes.
-    pub(super) fn as_matrices(&mut self, value: Value, result: Value) -> Vec<Reg> {
+    pub(super) fn matrices_of(&mut self, value: Value, result: Value) -> Vec<Reg> {
         if self.plan.stays_in_matrices(value, result) {
             return self.matrices[&value].clone();
         }
@@ -157,6 +158,25 @@ impl Lowering<'_> {
     fn tiling(&self, value: Value) -> Tiling {
         *self.plan.tiling(value).expect("the value is made as matrices")
     }
+}
+
+/// Does `load` for each of a subgroup's matrices along the `kept` axis of an operand.
+fn fragments(
+    b: &mut Builder,
+    tile: &SharedTile,
+    tiling: &Tiling,
+    kept: usize,
+    load: Matrix,
+) -> Vec<Reg> {
+    let threads = tiling.subgroups.threads.map(|bit| bit.filter(|bit| bit.axis() == kept));
+    let cursor = tile.cursor(b, &threads);
+    let at = |start| {
+        let mut offset = [0; MAX_RANK];
+        offset[kept] = start;
+        let address = address(b, &cursor, &offset);
+        b.emit(Kind::Matrix(load), &[address], tile.dtype, 1)[0]
+    };
+    tiling.starts_along(kept).into_iter().map(at).collect()
 }
 
 /// The axis along which a thread's vectors, or else its neighbours, lie.

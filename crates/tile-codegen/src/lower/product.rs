@@ -7,9 +7,8 @@ use super::cast::cast;
 use super::tile::Tile;
 use super::window::Bounds;
 use super::words::{self, Elements};
-use crate::Target;
 use crate::layout::{Bit, Coord, MatrixAxes, ProductLayouts, TensorCore, spread};
-use crate::thread::{Builder, Kind, Reg, Regs, Rough};
+use crate::thread::{Builder, Kind, Reg, Regs};
 
 struct Product<'a> {
     left: &'a Tile,
@@ -138,9 +137,6 @@ impl Product<'_> {
         let sum_type = b.dtype(self.sum.regs[0]);
         let (rows, columns) =
             (self.sum.map.along(self.axes.rows), self.sum.map.along(self.axes.columns));
-        // Devices may differ in whether they fuse these, and on Vulkan it can be dear.
-        let multiply_add =
-            if b.target == Target::SpirV { Kind::Approximate(Rough::MulAdd) } else { Kind::MulAdd };
         let first = self.sum.map.index(&self.matrix).expect("the matrix is in the tile");
         for depth in self.depths() {
             let of_rows: Vec<_> = rows
@@ -154,7 +150,7 @@ impl Product<'_> {
             let pairs = of_rows.iter().flat_map(|&x| of_columns.iter().map(move |&y| (x, y)));
             for (total, (x, y)) in self.sum.regs[first..].iter_mut().zip(pairs) {
                 *total = if sum_type.is_float() {
-                    b.pure(multiply_add, &[x, y, *total])
+                    b.multiply_add(x, y, *total)
                 } else {
                     let product = b.binary(BinaryOp::Mul, x, y);
                     b.add(product, *total)

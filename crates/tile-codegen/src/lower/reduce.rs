@@ -101,7 +101,7 @@ fn fold_runs(
             Some((Kind::Binary(BinaryOp::Mul), &[x, y]))
                 if op == ReduceOp::Sum && dtype.is_float() =>
             {
-                b.pure(Kind::MulAdd, &[x, y, total])
+                b.multiply_add(x, y, total)
             }
             _ => element::apply(b, OpKind::Binary(op.combiner()), dtype, &[total, term]),
         });

@@ -10,7 +10,8 @@ use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, Span};
 
 use super::{
-    Block, Buffer, BufferId, Fence, Inst, Kind, Outline, Program, Reg, RegType, Regs, register_type,
+    Block, Buffer, BufferId, Fence, Inst, Kind, Outline, Program, Reg, RegType, Regs, Rough,
+    register_type,
 };
 use crate::layout::bits_for;
 use crate::machine::Machine;
@@ -303,6 +304,12 @@ impl Builder {
 
     pub fn add(&mut self, x: Reg, y: Reg) -> Reg {
         self.binary(BinaryOp::Add, x, y)
+    }
+
+    /// `x * y + z` of floats, rounded once or twice, whichever is cheaper.
+    pub fn multiply_add(&mut self, x: Reg, y: Reg, z: Reg) -> Reg {
+        let loose = self.target == Target::SpirV;
+        self.pure(if loose { Kind::Approximate(Rough::MulAdd) } else { Kind::MulAdd }, &[x, y, z])
     }
 
     pub fn select(&mut self, condition: Reg, x: Reg, y: Reg) -> Reg {

@@ -6,7 +6,6 @@
 use tile_ir::{BinaryOp, CompareOp, Dtype, UnaryOp};
 
 use super::rounded::Format;
-use crate::DeviceFeature;
 use crate::thread::{Builder, Reg};
 
 /// Past this many powers of two between the product and the addend, their distance does not matter.
@@ -14,12 +13,10 @@ const FAR: i128 = 128;
 
 impl Builder {
     pub(super) fn fused(&mut self, x: Reg, y: Reg, z: Reg) -> Option<Reg> {
-        let is_double = self.dtype(x) == Dtype::F64;
-        let feature = if is_double { DeviceFeature::Fma64 } else { DeviceFeature::Fma32 };
-        if self.machine.fuses_multiply_add || self.machine.has(feature) {
+        if self.machine.fuses(self.dtype(x)) {
             return None;
         }
-        if is_double {
+        if self.dtype(x) == Dtype::F64 {
             return Some(self.fused_doubles(x, y, z));
         }
         let [x, y, z] = [x, y, z].map(|single| self.convert(single, Dtype::F64));

@@ -41,13 +41,13 @@ impl Builder {
         let (minus_y, one) = (self.unary(UnaryOp::Neg, y), self.float(y, 1.0));
         let estimate = self.raw(Kind::Approximate(Rough::Recip), &[y], format.dtype);
         let inverse = (0..format.refinements()).fold(estimate, |inverse, _| {
-            let error = self.loosely(minus_y, inverse, one);
-            self.loosely(error, inverse, inverse)
+            let error = self.multiply_add(minus_y, inverse, one);
+            self.multiply_add(error, inverse, inverse)
         });
         let residual = |b: &mut Builder, guess| b.pure(Kind::MulAdd, &[minus_y, guess, x]);
         let first = self.times(x, inverse);
         let error = residual(self, first);
-        let close = self.loosely(error, inverse, first);
+        let close = self.multiply_add(error, inverse, first);
 
         // The residual has the sign of `x` if the magnitude is too small.
         let error = residual(self, close);
@@ -93,7 +93,7 @@ impl Builder {
         };
         let close = (0..=format.refinements()).fold(first, |root, _| {
             let error = residual(self, root, root);
-            self.loosely(error, slope, root)
+            self.multiply_add(error, slope, root)
         });
 
         // A root is nearest if the square lies between its products with its two neighbours.
@@ -150,9 +150,5 @@ impl Builder {
 
     pub(super) fn times(&mut self, x: Reg, y: Reg) -> Reg {
         self.binary(BinaryOp::Mul, x, y)
-    }
-
-    fn loosely(&mut self, x: Reg, y: Reg, z: Reg) -> Reg {
-        self.pure(Kind::Approximate(Rough::MulAdd), &[x, y, z])
     }
 }
