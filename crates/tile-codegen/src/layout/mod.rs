@@ -22,6 +22,8 @@ mod panels;
 mod product;
 mod registers;
 mod shared;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use blocked::MemoryOrder;
 pub(crate) use panels::Panels;

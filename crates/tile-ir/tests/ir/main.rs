@@ -7,6 +7,7 @@ mod kernels;
 mod lanes;
 mod maps;
 mod padding;
+mod products;
 mod propagate;
 mod random;
 mod scalar;
