@@ -37,11 +37,15 @@ fn all_within(values: &[i64], bounds: &Value) -> bool {
 
 /// The bytes of each parameter, if the arguments and the grid meet the preconditions.
 fn parameters(json: &Value, arguments: &[Given], grid: [i64; 3]) -> Option<Vec<Vec<u8>>> {
+    let agrees = |(&extent, other): (&i64, &Value)| {
+        other.is_null() || arguments[number(&other["argument"])].1[number(&other["axis"])] == extent
+    };
     let suits = |(Given(address, extents, strides), wanted): (&Given, &Value)| {
         wanted["kind"] == "scalar"
             || address % number(&wanted["alignment"]) as u64 == 0
                 && all_within(extents, &wanted["extents"])
                 && all_within(strides, &wanted["strides"])
+                && extents.iter().zip(wanted["equal_extents"].as_array().unwrap()).all(agrees)
     };
     let bytes = |parameter: &Value| {
         let (argument, axis) =
@@ -82,6 +86,8 @@ fn an_export_alone_launches_on_other_sizes() -> Outcome {
     };
     let (ragged, transposed) = (x.slice([0..7, 0..20])?, x.permute([1, 0])?);
     assert!(with(&ragged).is_none() && with(&transposed).is_none());
+    let shorter = x.slice([0..6, 0..24])?;
+    assert!(with(&shorter).is_none());
 
     let (params, shared_bytes) = (with(&x).unwrap(), number(&json["shared_bytes"]) as u32);
     let function = Function::load(&device, &ptx, json["entry"].as_str().unwrap(), shared_bytes)?;

@@ -22,7 +22,9 @@ pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
-use tile_ir::passes::{fuse_multiply_adds, rotate_loops, split_edges, split_large_tiles};
+use tile_ir::passes::{
+    fuse_multiply_adds, restart_fp8_sums, rotate_loops, split_edges, split_large_tiles,
+};
 use tile_ir::{Diagnostic, Diagnostics, Kernel, Lowered, Mistake};
 
 use plan::Plan;
@@ -48,6 +50,9 @@ fn generate(
 ) -> Result<GpuCode, Box<Diagnostic>> {
     let settings = Settings::new(whole, target, schedule);
     let mut kernel = split_large_tiles(whole, settings.largest_tile());
+    if settings.allows(Feature::Wgmma) {
+        kernel = restart_fp8_sums(&kernel).unwrap_or(kernel);
+    }
     let edges = settings.allows(Feature::Edges).then(|| split_edges(&kernel)).flatten();
     let has_edges = edges.is_some();
     kernel = edges.unwrap_or(kernel);

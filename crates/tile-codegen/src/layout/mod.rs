@@ -44,6 +44,9 @@ const MAX_THREAD_BITS: usize = 13;
 /// The most bytes that a thread moves with one instruction.
 pub(crate) const VECTOR_BYTES: usize = 16;
 
+/// The fewest bytes that `cp.async` moves.
+pub(crate) const SMALLEST_COPY: usize = 4;
+
 /// The bytes that global memory moves at a time.
 pub(crate) const SECTOR_BYTES: usize = 32;
 

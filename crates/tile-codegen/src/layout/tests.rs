@@ -27,7 +27,8 @@ fn for_random_shapes(mut check: impl FnMut(&mut Rng, Shape, usize)) {
 /// The element in each register of `thread`, whether or not it is inside the shape.
 fn held(layout: &Layout, thread: usize) -> Vec<Coord> {
     let bits = layout.threads.iter().enumerate().filter(|(index, _)| thread >> index & 1 == 1);
-    let placed = |offset| bits.clone().flat_map(|(_, bit)| bit).fold(offset, |at, b| b.flipped(&at));
+    let placed =
+        |offset| bits.clone().flat_map(|(_, bit)| bit).fold(offset, |at, b| b.flipped(&at));
     RegisterMap::new(layout).offsets().into_iter().map(placed).collect()
 }
 

@@ -12,12 +12,9 @@ use super::control::Counter;
 use super::shared::SharedTile;
 use super::tile::is_first_copy;
 use super::window::Bounds;
-use crate::layout::{Panels, RegisterMap};
+use crate::layout::{Panels, RegisterMap, SMALLEST_COPY};
 use crate::plan::Prefetch;
 use crate::thread::{Hopper, Kind, Reg, Use};
-
-/// The fewest bytes that `cp.async` moves.
-const SMALLEST_COPY: usize = 4;
 
 /// The rings of one loop.
 pub(super) struct Pipeline<'a> {

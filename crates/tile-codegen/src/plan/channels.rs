@@ -13,10 +13,10 @@ use tile_ir::{Effect, Kernel, Op, OpId, OpKind, ParamId, RegionId, Value};
 use super::Plan;
 use super::homes::Strength;
 use super::resident::only_multiplied;
-use super::scalars::{Reach, control_reach};
+use super::scalars::{Reach, control_reach, is_alike_in_full_blocks};
 use super::transfer::Transfer;
 use crate::layout::{Panels, VECTOR_BYTES};
-use crate::{Feature, GpuCode};
+use crate::{Feature, GpuCode, Target};
 
 /// The largest tile to store by TMA, as its buffer is taken from the rings.
 const STORE_BYTES: usize = 64 * 1024;
@@ -83,11 +83,13 @@ impl<'a> Plan<'a> {
             return;
         }
         let (mut exits, mut widest, mut feeds) = (false, Reach::Launch, Vec::new());
+        let mut is_even = true;
         let multiplied = only_multiplied(kernel);
         kernel.walk(Kernel::BODY, &mut |op| match op.kind {
             OpKind::Exit => exits = true,
             OpKind::For | OpKind::Loop | OpKind::If if self.holds_product(op) => {
-                widest = widest.max(control_reach(kernel, op, &self.reaches))
+                widest = widest.max(control_reach(kernel, op, &self.reaches));
+                is_even &= is_alike_in_full_blocks(kernel, op, &self.reaches);
             }
             OpKind::Mma(_) => feeds.extend(
                 (0..2).filter_map(|index| Some((op, index, self.trace_feed(op.operands[index])?))),
@@ -99,8 +101,10 @@ impl<'a> Plan<'a> {
             self.product(op).by_warpgroups && feed.suits_warpgroups(*index)
         });
         self.residents = read_in_place.map(|(.., feed)| feed.load.result()).collect();
-        // A producer cannot be stopped, and a block has at most 1024 threads.
-        if !settings.allows(Feature::Tma) || exits || settings.warps > 16 {
+        // A producer cannot be stopped, and a block has at most 1024 threads. Beside eight warps it
+        // takes registers that they need, unless it can hand them back.
+        let crowds = settings.warps > 16 || settings.warps >= 8 && settings.target != Target::Sm90a;
+        if !settings.allows(Feature::Tma) || exits || crowds {
             return;
         }
 
@@ -123,8 +127,7 @@ impl<'a> Plan<'a> {
         self.residents.extend(self.channels.places.keys());
         if !self.channels.rings.is_empty() {
             // Blocks of unequal length are better left to the hardware to share out.
-            self.channels.persistent =
-                settings.allows(Feature::Persistent) && is_alone && widest == Reach::Launch;
+            self.channels.persistent = settings.allows(Feature::Persistent) && is_alone && is_even;
             self.find_stores();
         }
     }

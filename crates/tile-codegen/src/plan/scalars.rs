@@ -65,13 +65,40 @@ fn spread(kernel: &Kernel, region: RegionId, around: Reach, reaches: &mut ValueM
     grew || inner_grew
 }
 
+/// The values that decide which way the branch or loop `op` goes.
+fn controls<'k>(kernel: &'k Kernel, op: &'k Op) -> &'k [Value] {
+    match op.kind {
+        OpKind::If => &op.operands[..1],
+        OpKind::For => &op.operands[..2],
+        _ => &kernel[op.regions[0]].yields[..1],
+    }
+}
+
 /// The reach of what decides which way the branch or loop `op` goes.
 pub(super) fn control_reach(kernel: &Kernel, op: &Op, reaches: &ValueMap<Reach>) -> Reach {
-    match op.kind {
-        OpKind::If => reaches[op.operands[0]],
-        OpKind::For => reaches[op.operands[0]].max(reaches[op.operands[1]]),
-        _ => reaches[kernel[op.regions[0]].yields[0]],
-    }
+    controls(kernel, op).iter().map(|&value| reaches[value]).fold(Reach::Launch, Reach::max)
+}
+
+/// Whether `op` goes the same way in every block, but for those whose views are empty.
+pub(super) fn is_alike_in_full_blocks(kernel: &Kernel, op: &Op, reaches: &ValueMap<Reach>) -> bool {
+    const DEPTH: usize = 10;
+    controls(kernel, op).iter().all(|&value| is_fixed_or_empty(kernel, value, reaches, DEPTH))
+}
+
+fn is_fixed_or_empty(
+    kernel: &Kernel,
+    value: Value,
+    reaches: &ValueMap<Reach>,
+    depth: usize,
+) -> bool {
+    let follows =
+        |&operand: &Value| depth > 0 && is_fixed_or_empty(kernel, operand, reaches, depth - 1);
+    let is_zero = |value| matches!(kernel.producer(value).map(|op| op.kind), Some(OpKind::Constant(x)) if x.bits() == 0);
+    reaches[value] == Reach::Launch
+        || kernel.producer(value).is_some_and(|op| match op.kind {
+            OpKind::Select if is_zero(op.operands[2]) => follows(&op.operands[1]),
+            _ => own_reach(kernel, op) == Reach::Launch && op.operands.iter().all(follows),
+        })
 }
 
 fn own_reach(kernel: &Kernel, op: &Op) -> Reach {

@@ -1,10 +1,10 @@
 //! Makes the choices that a schedule leaves open, from the kernel's shapes.
 
-use tile_ir::{Kernel, Op, OpKind, RegionId};
+use tile_ir::{Kernel, Op, OpKind, RegionId, Value};
 
 use super::{Feature, Schedule};
 use crate::Target;
-use crate::layout::{LANE_BITS, TensorCore, WARPGROUP_BITS, bits_for};
+use crate::layout::{LANE_BITS, SMALLEST_COPY, TensorCore, WARPGROUP_BITS, bits_for};
 use crate::plan::Plan;
 
 const WARP: usize = 1 << LANE_BITS;
@@ -87,6 +87,8 @@ impl Settings {
                 .is_some_and(|before| matches!(before.kind, OpKind::Mma(_)));
             registers +=
                 if continues { 0 } else { shape.elements() * if core.is_some() { 1 } else { 2 } };
+            registers +=
+                (0..2).map(|index| staged_in_registers(kernel, op.operands[index])).sum::<usize>();
             let has_warpgroups = self.allows(Feature::Wgmma)
                 && core.is_some_and(|core| core.suits_warpgroups(kernel, op));
             let warpgroups =
@@ -110,6 +112,21 @@ impl Settings {
             (2 * reduced).div_ceil(self.largest_tile()).next_power_of_two().min(CLUSTER_BLOCKS);
         if self.allows(Feature::Spread) && fits && !needs_one_block { blocks } else { 1 }
     }
+}
+
+/// The elements of `operand`, if it is loaded from rows that are too ill aligned for `cp.async`.
+fn staged_in_registers(kernel: &Kernel, operand: Value) -> usize {
+    let Some(&Op { kind: OpKind::Load(tensor, shape), .. }) = kernel.producer(operand) else {
+        return 0;
+    };
+    let facts = &kernel.facts.tensors[tensor.index()];
+    let least = SMALLEST_COPY.div_ceil(kernel[tensor].dtype.size()) as u64;
+    let is_aligned = facts.alignment >= SMALLEST_COPY
+        && facts
+            .strides
+            .iter()
+            .all(|stride| stride.value() == Some(1) || stride.is_multiple_of(least));
+    if is_aligned { 0 } else { shape.elements() }
 }
 
 /// Up to four warps share a tile as thinly as `least` elements a thread, to use all of a

@@ -92,6 +92,52 @@ fn only_a_product_with_one_use_is_fused() {
           %twice = mul %sum, %y\n %more = add %twice, %x\n %most = max %more, %twice
           store y[0], %most
         }",
-        expect![[r#""#]],
+        expect![[r#"
+            %0: u64 = constant 0
+            %1: u64 = extent x, 0
+            %2: i64 = stride x, 0
+            %3: i64 = constant 0
+            %4: f32[8] = load x[%0] within [%1]
+            %5: u64 = extent y, 0
+            %6: i64 = stride y, 0
+            %7: f32[8] = load y[%0] within [%5]
+            %8: f32[8] = neg %4
+            %9: f32[8] = mul_add %8, %7, %4
+            %10: f32[8] = mul %9, %7
+            %11: f32[8] = add %10, %4
+            %12: f32[8] = max %11, %10
+            store y[%0] within [%5], %12
+        "#]],
+    );
+}
+
+#[test]
+fn each_fp8_product_starts_from_zero() {
+    check(
+        |kernel| Kernel::clone(&passes::restart_fp8_sums(&passes::lower(kernel).unwrap()).unwrap()),
+        "param a: tensor<e4m3, 2> param sums: mut tensor<f32, 2> {
+          %a: e4m3[4, 4] = load a[0, 0]\n %a = fill %a, 0.0
+          %c: f32[4, 4] = load sums[0, 0]\n %c = mma %a, %a, %c
+          store sums[0, 0], %c
+        }",
+        expect![[r#"
+            %0: u64 = constant 0
+            %1: u64 = extent a, 0
+            %2: u64 = extent a, 1
+            %3: i64 = stride a, 0
+            %4: i64 = stride a, 1
+            %5: i64 = constant 0
+            %6: e4m3[4, 4] = load a[%0, %0] within [%1, %2]
+            %7: u64 = extent sums, 0
+            %8: u64 = extent sums, 1
+            %9: i64 = stride sums, 0
+            %10: i64 = stride sums, 1
+            %11: f32[4, 4] = load sums[%0, %0] within [%7, %8]
+            %12: f32 = constant 0.0
+            %13: f32[4, 4] = broadcast %12
+            %14: f32[4, 4] = mma %6, %6, %13
+            %15: f32[4, 4] = add %11, %14
+            store sums[%0, %0] within [%7, %8], %15
+        "#]],
     );
 }

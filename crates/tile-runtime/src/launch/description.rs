@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 use tile_codegen::{Formula, GpuCode, MapAxis, Slot, SlotSource, TensorMap};
-use tile_ir::facts::IntFacts;
+use tile_ir::facts::{IntFacts, TensorAxis};
 use tile_ir::{BinaryOp, Kernel, ParamId, ParamKind};
 
 use crate::{Feature, Features, Schedule, Target};
@@ -62,8 +62,13 @@ fn argument(kernel: &Kernel, id: ParamId) -> Value {
             "alignment": facts.alignment,
             "extents": facts.extents.iter().copied().map(bounds).collect::<Value>(),
             "strides": facts.strides.iter().copied().map(bounds).collect::<Value>(),
+            "equal_extents": facts.equal_extents.iter().map(equal_extent).collect::<Value>(),
         }),
     }
+}
+
+fn equal_extent(other: &Option<TensorAxis>) -> Value {
+    other.map_or(Value::Null, |(tensor, axis)| source(SlotSource::Extent(tensor, axis)))
 }
 
 fn names(features: Features) -> Value {

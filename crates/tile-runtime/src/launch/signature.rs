@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 use tile_codegen::GpuCode;
-use tile_ir::facts::{IntFacts, LaunchFacts, TensorFacts};
+use tile_ir::facts::{IntFacts, LaunchFacts, TensorAxis, TensorFacts, paired_axes};
 use tile_ir::{Kernel, MAX_RANK};
 
 use super::Argument;
@@ -23,6 +23,17 @@ pub(super) struct Signature {
     grid: GridClass,
     /// One for each argument.
     arguments: SmallVec<[TensorClass; 24]>,
+    /// A bit for each of the kernel's [`Pairs`] whose extents are equal.
+    equal_pairs: u64,
+}
+
+/// The first axes that a kernel walks in step, as many as a signature has bits for.
+pub(super) struct Pairs(Vec<[TensorAxis; 2]>);
+
+impl Pairs {
+    pub fn of(kernel: &Kernel) -> Pairs {
+        Pairs(paired_axes(kernel).into_iter().take(u64::BITS as usize).collect())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +61,7 @@ struct TensorClass {
 
 impl Signature {
     pub fn new(grid: GridClass) -> Signature {
-        Signature { grid, arguments: SmallVec::new() }
+        Signature { grid, arguments: SmallVec::new(), equal_pairs: 0 }
     }
 
     /// Adds all that a GPU's code can use.
@@ -68,15 +79,41 @@ impl Signature {
         }
     }
 
+    /// Adds which of `pairs` have equal extents.
+    pub fn compare_extents(
+        &mut self,
+        arguments: &[Argument<'_>],
+        bindings: &[Binding],
+        pairs: &Pairs,
+    ) {
+        let extent =
+            |(tensor, axis): TensorAxis| arguments[bindings[tensor.index()].argument].extents[axis];
+        for (bit, &[first, second]) in pairs.0.iter().enumerate() {
+            self.equal_pairs |= u64::from(extent(first) == extent(second)) << bit;
+        }
+    }
+
+    /// Adds to `facts` what was found of `pairs`.
+    pub fn note_equal_extents(&self, pairs: &Pairs, facts: &mut LaunchFacts) {
+        let equal = pairs.0.iter().enumerate().filter(|(bit, _)| self.equal_pairs >> bit & 1 == 1);
+        for (_, &[first, second]) in equal {
+            let [first, second] = [first, second].map(|axis| facts.first_equal(axis));
+            let (tensor, axis) = first.max(second);
+            facts.tensors[tensor.index()].equal_extents[axis] =
+                (first != second).then_some(first.min(second));
+        }
+    }
+
     /// The signature that covers every launch of the same kernel.
     pub fn general(&self) -> Signature {
         let arguments = SmallVec::from_elem(TensorClass::ANY, self.arguments.len());
-        Signature { grid: GridClass::ANY, arguments }
+        Signature { grid: GridClass::ANY, arguments, equal_pairs: 0 }
     }
 
     /// Whether all that this one assumes follows from `launch`.
     pub fn covers(&self, launch: &Signature) -> bool {
         self.grid.covers(launch.grid)
+            && self.equal_pairs & !launch.equal_pairs == 0
             && self.arguments.iter().zip(&launch.arguments).all(|(own, other)| own.covers(other))
     }
 
@@ -85,6 +122,9 @@ impl Signature {
         let mut found = Vec::new();
         if self.grid != earlier.grid {
             found.push("the grid's axes or size".into());
+        }
+        if self.equal_pairs != earlier.equal_pairs {
+            found.push("which tensors' extents are equal".into());
         }
         for (index, (new, old)) in self.arguments.iter().zip(&earlier.arguments).enumerate() {
             let aspects = [

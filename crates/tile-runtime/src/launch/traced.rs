@@ -9,7 +9,7 @@ use tile_ir::{
 };
 
 use super::order::Order;
-use super::signature::{GridClass, Signature};
+use super::signature::{GridClass, Pairs, Signature};
 use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Compiled};
 use crate::trie::Trie;
@@ -45,6 +45,7 @@ pub(super) struct Traced {
     pub tiles: Vec<TileMultiples>,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
+    pairs: Pairs,
     cpu: Variants<Arc<Program>>,
     gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
 }
@@ -55,7 +56,16 @@ impl Traced {
         let tiles = tile_multiples(&kernel, &bindings, arguments.len());
         let mut multiplies = false;
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
-        Ok(Traced { kernel, bindings, tiles, multiplies, cpu: Variants::new(), gpu: Trie::new() })
+        let pairs = Pairs::of(&kernel);
+        Ok(Traced {
+            kernel,
+            bindings,
+            tiles,
+            pairs,
+            multiplies,
+            cpu: Variants::new(),
+            gpu: Trie::new(),
+        })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -114,6 +124,7 @@ impl Traced {
     pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         self.cpu.get(&signature, |new, cause| self.order(new, cause).for_cpu().map(Arc::new))
     }
 
@@ -130,6 +141,7 @@ impl Traced {
         let mut signature =
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         let make =
             |new: &_, cause: Cause<'_>| self.order(new, cause).for_gpu(target, schedule, disk());
         variants.get(&signature, make)
@@ -139,6 +151,7 @@ impl Traced {
     fn order(&self, signature: &Signature, cause: Cause<'_>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
+        signature.note_equal_extents(&self.pairs, &mut kernel.facts);
         let reason = match cause {
             Cause::First => "first use of these generics, constants, target and schedule".into(),
             Cause::Full => format!("there are {MAX_VARIANTS} variants, so this is the general one"),
