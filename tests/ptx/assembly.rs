@@ -124,11 +124,12 @@ fn the_matmul_loop_on_hopper_is_no_longer_than_gluons() {
 }
 
 /// cuTile's has 440. This pins ours, which also takes turns and holds its softmax under a product.
+/// With no causal mask it releases its slots to a partner block too.
 #[test]
 fn the_attention_loop_on_hopper_does_not_grow() {
     loops_are_within(
         Target::Sm90a,
-        &[(WideAttention(true, 1000), 460, 16), (WideAttention(false, 1024), 460, 16)],
+        &[(WideAttention(true, 1000), 456, 16), (WideAttention(false, 1024), 464, 16)],
     );
 }
 

@@ -93,8 +93,12 @@ impl Settings {
                 && core.is_some_and(|core| core.suits_warpgroups(kernel, op));
             let warpgroups =
                 if has_warpgroups { (shape[0] / TensorCore::WARPGROUP_ROWS).min(2) } else { 0 };
+            // A tensor core does as much work for one row as for a whole fragment.
+            let rows = shape[shape.rank() - 2];
+            let worked =
+                shape.elements() / rows * core.map_or(rows, |_| rows.max(TensorCore::ROWS));
             least = least
-                .max(warps_for(shape.elements(), 4, usize::MAX / WARP))
+                .max(warps_for(worked, 4, usize::MAX / WARP))
                 .max(warpgroups << (WARPGROUP_BITS - LANE_BITS));
         }
         least.max(registers.div_ceil(WARP * 128))
