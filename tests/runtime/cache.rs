@@ -40,10 +40,15 @@ fn is_child() -> bool {
 }
 
 fn start(test: &str, folder: &Path, constant: i32) -> Child {
+    command(test, folder, constant).spawn().unwrap()
+}
+
+fn command(test: &str, folder: &Path, constant: i32) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", &format!("cache::{test}"), "--nocapture"]).env_remove("TILE_DUMP");
     command.env("TILE_CACHE_DIR", folder).env("CACHE_TEST_CONSTANT", constant.to_string());
-    command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+    command.stdout(Stdio::null()).stderr(Stdio::piped());
+    command
 }
 
 /// Whether a child's code came from the cache, and the code.
@@ -70,6 +75,24 @@ fn a_hit_is_the_same_code_and_a_changed_helper_is_a_miss() {
     let runs = [1, 1, 2, 2, 1].map(|constant| finish(start(test, folder.path(), constant)));
     assert_eq!(runs.each_ref().map(|run| run.0), [false, true, false, true, true]);
     assert_eq!(runs[0].1, runs[1].1);
+}
+
+#[test]
+fn tile_without_is_part_of_the_schedule() {
+    if is_child() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let start = |names| {
+        let mut command = command("tile_without_is_part_of_the_schedule", folder.path(), 1);
+        command.env("TILE_WITHOUT", names).spawn().unwrap()
+    };
+    let runs = ["", "tma,edges", "edges, tma"].map(|names| finish(start(names)));
+    assert_eq!(runs.each_ref().map(|run| run.0), [false, false, true]);
+    assert!(runs[1].1.contains("disabled: {Edges, Tma}"), "{}", runs[1].1);
+
+    let refusal = String::from_utf8(start("tma,warp").wait_with_output().unwrap().stderr).unwrap();
+    assert!(refusal.contains("TILE_WITHOUT is \"tma,warp\", but must be some of"), "{refusal}");
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod signature;
 mod tests;
 mod traced;
 mod variants;
+mod without;
 
 use std::any::TypeId;
 

@@ -6,7 +6,7 @@ use tile_cpu::Program;
 use tile_ir::{Kernel, passes};
 
 use super::dump::Dump;
-use super::{Compiled, description};
+use super::{Compiled, description, without};
 use crate::{DiskCache, Error, Schedule, Target};
 
 /// A variant that is wanted.
@@ -34,6 +34,7 @@ impl Order {
         disk: Option<DiskCache>,
     ) -> Result<Compiled, Error> {
         let start = Instant::now();
+        let schedule = without::apply(schedule)?;
         // The long form has the facts and the spans: all that the compiler is given.
         let entry = disk.filter(|_| Dump::folder().is_none()).map(|disk| {
             let compiler = env!("TILE_COMPILER");
