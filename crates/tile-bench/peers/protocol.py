@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypedDict
 
 EPSILON = 1e-5
+SCALE = 0.5  # Of attention's scores.
 
 
 class Method(TypedDict):

@@ -10,15 +10,24 @@ MODULES = {
     "NumPy": "numpy_peer",
     "PyTorch": "torch_peer",
     "cuBLAS": "torch_peer",
+    "torch.compile": "torch_compiled",
     "Triton": "triton_peer",
+    "tuned Triton": "triton_tuned",
 }
+
+
+def module_for(peer: str, function: str) -> str:
+    if function.startswith("compile"):
+        return "triton_compile"
+    if peer == "PyTorch" and function.endswith("attention"):
+        return "torch_attention"
+    return MODULES[peer]
 
 
 def main() -> None:
     request: Request = json.loads(sys.argv[1])
-    name = "triton_compile" if request["function"] == "compile" else MODULES[request["peer"]]
     try:
-        module = importlib.import_module(name)
+        module = importlib.import_module(module_for(request["peer"], request["function"]))
     except ModuleNotFoundError as error:
         missing(str(error))
     module.run(request)

@@ -8,7 +8,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
-from protocol import EPSILON, Case, Method, Request, answer, check, host_times, missing, repeat
+from protocol import (
+    EPSILON,
+    SCALE,
+    Case,
+    Method,
+    Request,
+    answer,
+    check,
+    host_times,
+    missing,
+    repeat,
+)
 from torch import Tensor
 
 
@@ -35,6 +46,19 @@ def transpose(x: Tensor, y: Tensor) -> Tensor:
 
 def matmul(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return torch.mm(a, b, out=c)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool = False) -> Tensor:
+    """Only a reference. It takes one head at a time, because it stores the scores."""
+    for head in range(len(q)):
+        scores = q[head] @ k[head].T * SCALE
+        if causal:
+            scores.masked_fill_(torch.ones_like(scores, dtype=torch.bool).triu_(1), float("-inf"))
+        out[head] = scores.softmax(1) @ v[head]
+    return out
+
+
+causal_attention = partial(attention, causal=True)
 
 
 def open_device(name: str) -> None:

@@ -4,9 +4,11 @@
 //! child, which is often this program again under a hidden command, and keeps the report.
 
 mod bench;
+mod bisect;
 mod figure;
 mod job;
 mod kit;
+mod margin;
 mod report;
 mod session;
 mod stage;

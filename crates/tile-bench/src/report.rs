@@ -6,12 +6,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tile_kernel::Device;
+use tile_kernel::{Device, Target};
 
 use crate::bench::{Measurement, Scale};
+use crate::bisect::{Finding, WITHOUT};
 use crate::figure::{Figure, figures};
 use crate::job::Verdict;
 use crate::kit::Manifest;
+use crate::margin::{Margin, margins};
 use crate::stage::Stage;
 use crate::table::Table;
 
@@ -27,6 +29,11 @@ pub struct Machine {
     pub driver: Option<String>,
     pub processor: Option<String>,
     pub threads: usize,
+    /// What kernels are compiled for, such as `sm_90a`.
+    target: Option<String>,
+    /// The features that were switched off for the whole run.
+    #[serde(default)]
+    pub without: String,
 }
 
 impl Machine {
@@ -43,7 +50,13 @@ impl Machine {
             driver: first_line(Command::new("nvidia-smi").args(query)),
             processor,
             threads: rayon::current_num_threads(),
+            target: device.target().map(|target| target.name().into()),
+            without: std::env::var(WITHOUT).unwrap_or_default(),
         })
+    }
+
+    pub fn target(&self) -> Option<Target> {
+        Target::from_name(self.target.as_ref()?)
     }
 
     /// The device as `TILE_DEVICE` names it.
@@ -72,12 +85,19 @@ pub struct Record {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub measurements: Vec<Measurement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<Finding>,
 }
 
 impl Record {
     pub fn new(stage: Stage, name: &str, verdict: Verdict, detail: &str) -> Record {
         let detail = detail.chars().take(DETAIL_CHARS).collect();
-        Record { stage, name: name.into(), verdict, seconds: 0.0, detail, measurements: Vec::new() }
+        let (name, measurements) = (name.into(), Vec::new());
+        Record { stage, name, verdict, seconds: 0.0, detail, measurements, bisection: None }
+    }
+
+    pub fn awaits_bisection(&self) -> bool {
+        self.verdict.is_bad() && self.verdict != Verdict::NotReached && self.bisection.is_none()
     }
 
     pub fn reason(&self) -> &str {
@@ -100,6 +120,7 @@ struct Saved<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<&'static str>,
     figures: Vec<Figure>,
+    margins: Vec<Margin>,
     #[serde(flatten)]
     report: &'a Report,
 }
@@ -119,7 +140,9 @@ impl Report {
     /// Each file is replaced whole or not at all.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let (passed, warning) = (self.passed(), self.warning());
-        let saved = Saved { passed, warning, figures: figures(self), report: self };
+        let figures = figures(self);
+        let margins = margins(&figures, self.scale);
+        let saved = Saved { passed, warning, figures, margins, report: self };
         let json = serde_json::to_string_pretty(&saved)?;
         for (name, text) in [(Report::FILE, json), ("report.txt", Table(self).to_string())] {
             let (partial, path) = (folder.join(format!("{name}.partial")), folder.join(name));
@@ -164,6 +187,7 @@ impl Report {
         ensure!(self.build == other.build, "it is from another kit, of {}", other.build.commit);
         ensure!(ours.device == theirs.device, "it is from another device, {}", theirs.device);
         ensure!(ours.driver == theirs.driver, "it is from another driver");
+        ensure!(ours.without == theirs.without, "it has {WITHOUT}={:?}", theirs.without);
         ensure!(self.scale == other.scale, "only one of the two is a rehearsal");
         for record in other.records {
             if record.verdict != Verdict::NotReached || !self.reached(record.stage, &record.name) {

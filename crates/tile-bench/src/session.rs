@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use tile_kernel::{Feature, Target};
 
 use crate::bench::{Measurement, Scale};
+use crate::bisect::{WITHOUT, bisect};
 use crate::job::{Job, Kind, Verdict};
 use crate::kit::Manifest;
 use crate::report::{Machine, Record, Report};
@@ -125,14 +127,15 @@ impl Session {
         let deadline = Instant::now() + Duration::from_secs(self.options.budget.into());
         let mut jobs = self.list(stage);
         jobs.retain(|job| job.name.contains(&self.options.only));
-        let matched = jobs.len();
-        jobs.retain(|job| !resume || !self.report.reached(stage, &job.name));
         for job in &jobs {
             if self.report.find(stage, &job.name).is_none() {
                 self.report.put(Record::new(stage, &job.name, Verdict::NotReached, ""));
             }
         }
-        for job in jobs {
+        for job in &mut jobs {
+            if resume && self.report.reached(stage, &job.name) {
+                continue;
+            }
             self.report.save(&self.out)?;
             let Some(record) = self.run_job(stage, job, deadline)? else {
                 println!("{}: stopped at its budget; continue with --resume", stage.name());
@@ -142,7 +145,34 @@ impl Session {
             println!("{verdict:<9} {} {name} ({:.1} s)", stage.name(), record.seconds);
             self.report.put(record);
         }
-        Ok(matched)
+        // Another compiler's code has none of our features.
+        for job in jobs.iter_mut().filter(|job| job.kind != Kind::Peer && stage != Stage::Witnesses)
+        {
+            if self.report.find(stage, &job.name).is_some_and(Record::awaits_bisection) {
+                self.report.save(&self.out)?;
+                self.bisect_job(stage, job, deadline)?;
+            }
+        }
+        Ok(jobs.len())
+    }
+
+    /// Adds to a failed job's record which features it fails with, if the stage has the time.
+    fn bisect_job(&mut self, stage: Stage, job: &mut Job, deadline: Instant) -> Result<()> {
+        let machine = &self.report.machine;
+        let Some(target) = machine.target() else { return Ok(()) };
+        let features = Feature::ALL.iter().filter(|feature| feature.is_on(target));
+        let finding = bisect(&Vec::from_iter(features.map(|feature| feature.name())), |off| {
+            let already = Some(&*machine.without).filter(|names| !names.is_empty());
+            job.command.env(WITHOUT, [already.as_slice(), off].concat().join(","));
+            Ok(self.run_job(stage, job, deadline)?.map(|run| run.verdict == Verdict::Passed))
+        })?;
+        let said = finding.as_ref().map_or("out of time; use --resume".into(), ToString::to_string);
+        println!("{:<9} {} {}: {said}", "bisected", stage.name(), job.name);
+        let mut records = self.report.records.iter_mut();
+        if let Some(record) = records.find(|it| it.stage == stage && it.name == job.name) {
+            record.bisection = finding;
+        }
+        Ok(())
     }
 
     /// A stage's jobs. If it has none, the report says why.
@@ -150,6 +180,9 @@ impl Session {
         const WHOLE: &str = "(all)";
         self.report.records.retain(|record| record.stage != stage || record.name != WHOLE);
         let (verdict, detail) = match stage.jobs(self) {
+            _ if stage.needs_hopper() && self.report.machine.target() != Some(Target::Sm90a) => {
+                (Verdict::Skipped, "it needs an sm_90a device".into())
+            }
             Ok(jobs) if !jobs.is_empty() => return jobs,
             Ok(_) => (Verdict::Skipped, "this kit has none".into()),
             Err(error) => (Verdict::Failed, format!("{error:#}")),
@@ -159,7 +192,7 @@ impl Session {
     }
 
     /// Nothing if the stage's time ran out first.
-    fn run_job(&self, stage: Stage, mut job: Job, deadline: Instant) -> Result<Option<Record>> {
+    fn run_job(&self, stage: Stage, job: &mut Job, deadline: Instant) -> Result<Option<Record>> {
         let start = Instant::now();
         let Some(left) = deadline.checked_duration_since(start) else { return Ok(None) };
         let long = job.kind == Kind::Peer || stage == Stage::Fuzz;

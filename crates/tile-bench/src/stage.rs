@@ -24,6 +24,14 @@ pub enum Stage {
     Memory,
     /// Matrix product benchmarks
     Matmul,
+    /// On Hopper: large and model-like bf16 products
+    Gemm,
+    /// On Hopper: skinny and odd bf16 products
+    Skinny,
+    /// On Hopper: attention
+    Attention,
+    /// On Hopper: softmax and layer norm of long rows
+    Rows,
     /// Launch and compile times
     Overhead,
 }
@@ -31,7 +39,15 @@ pub enum Stage {
 impl Stage {
     /// Each is a test binary of the root package, of the same name.
     pub const SUITES: [Stage; 2] = [Stage::Device, Stage::Fuzz];
-    pub const BENCHMARKS: [Stage; 3] = [Stage::Memory, Stage::Matmul, Stage::Overhead];
+    pub const BENCHMARKS: [Stage; 7] = {
+        use Stage::*;
+        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Overhead]
+    };
+
+    /// Whether its tiles and targets are Hopper's alone.
+    pub fn needs_hopper(self) -> bool {
+        matches!(self, Stage::Gemm | Stage::Skinny | Stage::Attention | Stage::Rows)
+    }
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()

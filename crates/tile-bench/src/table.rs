@@ -1,12 +1,15 @@
 //! The report in a screenful: counts by stage, figures, and then whatever did not pass.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use clap::ValueEnum;
 
 use crate::bench::extents;
+use crate::bisect::WITHOUT;
 use crate::figure::{Entry, Figure, Target, figures};
 use crate::job::Verdict;
+use crate::margin::{margins, outcome};
 use crate::report::{Record, Report};
 use crate::stage::Stage;
 
@@ -27,12 +30,18 @@ impl Display for Table<'_> {
         if let Some(warning) = self.0.warning() {
             writeln!(f, "{warning}")?;
         }
+        if !machine.without.is_empty() {
+            writeln!(f, "Every job had {WITHOUT}={}", machine.without)?;
+        }
         writeln!(f)?;
         for &stage in Stage::value_variants() {
             writeln!(f, "{:<10} {}", stage.name(), counts(records, stage))?;
         }
-        write_figures(f, &figures(self.0))?;
+        let figures = figures(self.0);
+        write_figures(f, &figures)?;
+        margins(&figures, self.0.scale).iter().try_for_each(|margin| writeln!(f, "{margin}"))?;
         write_reasons(f, records)?;
+        write_bisections(f, records)?;
         writeln!(f, "\n{}", if self.0.passed() { "Nothing failed." } else { "NOT PASSED." })
     }
 }
@@ -100,7 +109,7 @@ fn result(entry: &Entry) -> String {
 
 fn target(Target { wanted, share_of_copy, met }: &Target) -> String {
     let share = share_of_copy.map(|share| format!(" at {:.1}%", 100.0 * share)).unwrap_or_default();
-    let outcome = met.map_or("not measured", |met| if met { "met" } else { "MISSED" });
+    let outcome = outcome(*met);
     format!("{wanted}: {outcome}{share}")
 }
 
@@ -113,10 +122,7 @@ fn write_reasons(f: &mut Formatter<'_>, records: &[Record]) -> fmt::Result {
     };
     let groups = Vec::from_iter(others.chunk_by(same));
     for (at, group) in groups.iter().take(REASONS).enumerate() {
-        let mut names = Vec::from_iter(group.iter().take(NAMES).map(|it| &*it.name)).join(", ");
-        if group.len() > NAMES {
-            names += &format!(" and {} more", group.len() - NAMES);
-        }
+        let names = names(group);
         let (first, gap) = (group[0], if at == 0 { "\n" } else { "" });
         let (verdict, stage, reason) = (first.verdict.words(), first.stage.name(), first.reason());
         let line = format!("{verdict} in {stage}: {names}: {reason:.REASON_CHARS$}");
@@ -126,4 +132,23 @@ fn write_reasons(f: &mut Formatter<'_>, records: &[Record]) -> fmt::Result {
         writeln!(f, "and {} more in {}", groups.len() - REASONS, Report::FILE)?;
     }
     Ok(())
+}
+
+/// One line for each finding, with the jobs that it is true of.
+fn write_bisections(f: &mut Formatter<'_>, records: &[Record]) -> fmt::Result {
+    let mut groups = BTreeMap::<String, Vec<&Record>>::new();
+    for record in records {
+        if let Some(finding) = &record.bisection {
+            groups.entry(finding.to_string()).or_default().push(record);
+        }
+    }
+    groups.iter().try_for_each(|(finding, jobs)| writeln!(f, "Bisected {}: {finding}", names(jobs)))
+}
+
+fn names(records: &[&Record]) -> String {
+    let names = Vec::from_iter(records.iter().take(NAMES).map(|it| &*it.name)).join(", ");
+    match records.len().saturating_sub(NAMES) {
+        0 => names,
+        more => format!("{names} and {more} more"),
+    }
 }

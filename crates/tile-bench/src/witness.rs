@@ -22,7 +22,10 @@ pub fn simplest_first(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn run(folder: &Path) -> Result<ExitCode> {
-    let (case, device) = (Case::load(folder)?, Device::best()?);
+    let (case, mut device) = (Case::load(folder)?, Device::best()?);
+    if let Some(own) = device.target().filter(|_| device.is_simulated()) {
+        device = raw::lenient_simulator(own, 0)?;
+    }
     let target = Target::from_name(&case.target).context("the case's target is unknown")?;
     // PTX for a target that ends in `a` runs on that architecture alone.
     let portable = !target.name().ends_with('a');

@@ -54,6 +54,19 @@ fn a_failure_a_crash_and_a_hang_lose_nothing_else() {
 }
 
 #[test]
+fn a_failure_is_traced_to_a_feature() {
+    let kit = planted_kit();
+    let (passed, text) =
+        tile_bench(kit.path(), "sim:sm_90a", "run-kit --kit . device --only fails");
+    assert!(
+        !passed && text.contains("Bisected fails: passes with TILE_WITHOUT=multicast\n"),
+        "{text}"
+    );
+    let record = &report(&kit, "results")["records"][0];
+    assert_eq!(record["bisection"]["passes_without"], serde_json::json!(["multicast"]));
+}
+
+#[test]
 fn a_stage_stops_at_its_budget_and_resumes() {
     let kit = planted_kit();
     let (passed, text) = run(&kit, "device --budget 0 --only passes");
@@ -98,6 +111,19 @@ fn a_rehearsal_has_no_times_and_names_its_missing_peers() {
     assert_eq!(report["records"][0]["measurements"][0]["by"], "tile-kernel");
 }
 
+/// The table of a made-up GPU's report.
+fn table_of(records: &[Value]) -> String {
+    let made_up = serde_json::json!({
+        "build": serde_json::from_str::<Value>(MANIFEST).unwrap(),
+        "machine": {"device": "cuda:0 (made up)", "simulated": false, "threads": 1},
+        "scale": "gpu",
+        "records": records,
+    });
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.json"), made_up.to_string()).unwrap();
+    tile_bench(folder.path(), "", "merge --out . in.json").1
+}
+
 #[test]
 fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
     let record = |name: &str, by: &str, times: &[f64]| {
@@ -108,22 +134,34 @@ fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
             "measurements": Vec::from_iter(measurements),
         })
     };
-    let made_up = serde_json::json!({
-        "build": serde_json::from_str::<Value>(MANIFEST).unwrap(),
-        "machine": {"device": "cuda:0 (made up)", "simulated": false, "threads": 1},
-        "scale": "gpu",
-        "records": [
-            record("copy/large", "tile-kernel", &[1.0]),
-            record("vector_add/large", "tile-kernel", &[3.0, 1.5]),
-            record("softmax/large", "tile-kernel", &[1.25]),
-            record("softmax/Triton", "Triton", &[2.5, 4.0]),
-        ],
-    });
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("in.json"), made_up.to_string()).unwrap();
-    let (_, text) = tile_bench(folder.path(), "", "merge --out . in.json");
-    assert!(text.contains("90% of copy: met at 100.0%"), "{text}");
-    assert!(text.contains("90% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
+    let text = table_of(&[
+        record("copy/large", "tile-kernel", &[1.0]),
+        record("vector_add/large", "tile-kernel", &[3.0, 1.5]),
+        record("softmax/large", "tile-kernel", &[1.25]),
+        record("softmax/Triton", "Triton", &[2.5, 4.0]),
+    ]);
+    assert!(text.contains("92% of copy: met at 100.0%"), "{text}");
+    assert!(text.contains("92% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
+}
+
+#[test]
+fn a_margin_needs_every_size() {
+    let record = |job: &str, by: &str, times: &[(&str, f64)]| {
+        let times =
+            times.iter().map(|(size, s)| serde_json::json!({"size": size, "by": by, "seconds": s}));
+        serde_json::json!({
+            "stage": "gemm", "name": format!("cube/{job}"), "verdict": "passed", "seconds": 1,
+            "measurements": Vec::from_iter(times),
+        })
+    };
+    let records = [
+        record("cuBLAS", "cuBLAS", &[("4096", 4.0), ("8192", 8.0)]),
+        record("4096", "tile-kernel", &[("4096", 1.0)]),
+        record("8192", "tile-kernel", &[("8192", 8.0)]),
+    ];
+    let (part, whole) = (table_of(&records[..2]), table_of(&records));
+    assert!(part.contains("1.05 x cuBLAS at every size: not measured\n"), "{part}");
+    assert!(whole.contains("every size: MISSED; least 1.00, geometric mean 2.00"), "{whole}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Answers as a Rust test binary does, with one test for each way to end.
+case "$2,$TILE_WITHOUT," in fails*,tma,* | fails*,multicast,*) set -- passes ;; esac
 case "$1 $2" in
 --list*) printf '%s: test\n' passes fails crashes hangs ignored passes_last ;;
 *passes*) echo 'test result: ok. 1 passed' ;;

@@ -68,6 +68,12 @@ fn gpu_of<'a>(device: &'a Device, operation: &'static str) -> Result<&'a Gpu, Er
     device.gpu().ok_or(Error::Raw { operation, needs: "a CUDA or simulated GPU" })
 }
 
+/// Like [`Device::simulated`], but it allows the few things that Triton does and PTX forbids.
+#[cfg(feature = "sim")]
+pub fn lenient_simulator(target: crate::Target, seed: u64) -> Result<Device, Error> {
+    Device::new_simulator(target, seed, true)
+}
+
 /// A tensor map, to pass as a parameter.
 pub fn encode_map(device: &Device, arguments: &MapArguments) -> Result<EncodedMap, Error> {
     if !(1..=arguments.extents.len()).contains(&arguments.rank) {

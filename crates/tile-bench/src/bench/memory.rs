@@ -16,7 +16,7 @@ use tile_runtime::raw;
 
 use super::check::{Expected, Tolerance};
 use super::trial::{Trial, with_tile};
-use super::{Benchmark, Goal, HAND_FUSED, Lineup, Tiling, Work, fused};
+use super::{Benchmark, Goal, HAND_FUSED, Lineup, Tiling, Work, fused, on_gpu, rehearsed};
 use crate::stage::Stage;
 
 const EPSILON: f32 = 1e-5;
@@ -49,7 +49,7 @@ pub const VECTOR_ADD: Benchmark = Benchmark {
     shapes: |dims| vec![dims.into(); 3],
     work: |dims| Work::Bytes(3 * size_of::<f32>() * dims[0]),
     tolerance: |_| Tolerance { absolute: 0.0, relative: f32::EPSILON.into() },
-    goal: Some(Goal::ShareOfCopy(0.9)),
+    goal: Some(Goal::ShareOfCopy(0.92)),
     gpu: Lineup {
         tilings: &[Tiling::of(&[1024]), Tiling::of(&[1024]).warps(8), Tiling::of(&[4096]).warps(8)],
         peers: GPU_PEERS,
@@ -86,6 +86,31 @@ pub const LAYER_NORM: Benchmark = Benchmark {
     tolerance: |_| Tolerance { absolute: 1e-5, relative: 0.0 },
     run: run_layer_norm,
     ..SOFTMAX
+};
+
+/// Rows too long for one block, which Hopper spreads over a cluster.
+pub const LONG_SOFTMAX: Benchmark = Benchmark {
+    name: "long_softmax",
+    stage: Stage::Rows,
+    sizes: &[
+        rehearsed("64k", &[2048, 1 << 16], &[2, 1 << 16]),
+        on_gpu("128k", &[1024, 1 << 17]),
+        rehearsed("256k", &[512, 1 << 18], &[1, 1 << 18]),
+        rehearsed("ragged", &[1024, 128_256], &[1, 128_256]),
+    ],
+    gpu: Lineup {
+        tilings: &[NO_TILE, NO_TILE.warps(8), NO_TILE.warps(32)],
+        peers: &["torch.compile", "PyTorch"],
+    },
+    ..SOFTMAX
+};
+
+pub const LONG_LAYER_NORM: Benchmark = Benchmark {
+    name: "long_layer_norm",
+    stage: Stage::Rows,
+    sizes: LONG_SOFTMAX.sizes,
+    gpu: LONG_SOFTMAX.gpu,
+    ..LAYER_NORM
 };
 
 pub const TRANSPOSE: Benchmark = Benchmark {

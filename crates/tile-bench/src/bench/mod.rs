@@ -1,8 +1,11 @@
 //! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
 //! each Python peer a function of the same name.
 
+mod attention;
 mod check;
+mod compile;
 mod fused;
+mod gemm;
 mod matmul;
 mod measurement;
 mod memory;
@@ -27,6 +30,9 @@ use self::trial::Trial;
 use crate::report::Machine;
 use crate::stage::Stage;
 
+/// Triton at the best of our tiles and of its own warps, stages and ways to load.
+pub const TUNED_TRITON: &str = "tuned Triton";
+
 pub const BENCHMARKS: &[Benchmark] = &[
     memory::COPY,
     memory::VECTOR_ADD,
@@ -36,8 +42,18 @@ pub const BENCHMARKS: &[Benchmark] = &[
     matmul::F16,
     matmul::BF16,
     matmul::F32,
+    gemm::CUBE,
+    gemm::MODEL,
+    gemm::SKINNY,
+    gemm::ODD,
+    attention::FULL,
+    attention::CAUSAL,
+    memory::LONG_SOFTMAX,
+    memory::LONG_LAYER_NORM,
     overhead::LAUNCH,
-    overhead::COMPILE,
+    compile::AMPERE,
+    compile::MATMUL,
+    compile::ATTENTION,
 ];
 
 pub const OURS: &str = "tile-kernel";
@@ -54,13 +70,23 @@ pub enum Scale {
     Rehearsal,
 }
 
+/// A name, and dimensions for a GPU, the CPU and a rehearsal. It is left out where they are empty.
+type Size = (&'static str, [&'static [usize]; 3]);
+
+const fn on_gpu(name: &'static str, dims: &'static [usize]) -> Size {
+    rehearsed(name, dims, &[])
+}
+
+const fn rehearsed(name: &'static str, dims: &'static [usize], tiny: &'static [usize]) -> Size {
+    (name, [dims, &[], tiny])
+}
+
 pub struct Benchmark {
     pub name: &'static str,
     pub stage: Stage,
     /// The function that each Python peer has for it, and its element type there.
     python: (&'static str, &'static str),
-    /// Each size's name, and its dimensions for a GPU, the CPU and a rehearsal.
-    sizes: &'static [(&'static str, [&'static [usize]; 3])],
+    sizes: &'static [Size],
     /// The shapes of the inputs and then of the output, from the dimensions.
     shapes: fn(&[usize]) -> Vec<Vec<usize>>,
     pub work: fn(&[usize]) -> Work,
@@ -109,7 +135,9 @@ pub struct Case {
 
 impl Benchmark {
     pub fn cases(&self, scale: Scale) -> Vec<Case> {
-        self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] }).collect()
+        let cases =
+            self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] });
+        cases.filter(|case| !case.dims.is_empty()).collect()
     }
 
     fn lineup(&self, on_cpu: bool) -> &Lineup {

@@ -34,6 +34,10 @@ impl Trial {
         Ok(Trial { benchmark, case, device: Device::best()?, method: Method::at(scale) })
     }
 
+    pub fn size(&self) -> &'static str {
+        self.case.size
+    }
+
     pub fn dims<const N: usize>(&self) -> [usize; N] {
         self.case.dims.try_into().expect("a benchmark knows its own rank")
     }

@@ -61,7 +61,7 @@ impl Device {
             Name::Vulkan => missing("this version of tile-kernel has no Vulkan device"),
             #[cfg(feature = "sim")]
             name @ Name::Sim(target) => Device::shared(name, || {
-                Gpu::simulated(format!("sim:{target}"), target, name::simulator_seed()?)
+                Gpu::simulated(format!("sim:{target}"), target, name::simulator_seed()?, false)
             }),
             #[cfg(not(feature = "sim"))]
             Name::Sim(_) => {
@@ -74,11 +74,16 @@ impl Device {
     /// queues, blocks and warps.
     #[cfg(feature = "sim")]
     pub fn simulated(target: Target, seed: u64) -> Result<Device, Error> {
+        Device::new_simulator(target, seed, false)
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn new_simulator(target: Target, seed: u64, lenient: bool) -> Result<Device, Error> {
         use std::sync::atomic::{AtomicUsize, Ordering};
 
         static NUMBER: AtomicUsize = AtomicUsize::new(1);
         let name = format!("sim:{target} #{}", NUMBER.fetch_add(1, Ordering::Relaxed));
-        Ok(Device { gpu: Some(Arc::new(Gpu::simulated(name, target, seed)?)) })
+        Ok(Device { gpu: Some(Arc::new(Gpu::simulated(name, target, seed, lenient)?)) })
     }
 
     /// Runs a simulated GPU's queued work, and gives what the last launch counted if it ran to its

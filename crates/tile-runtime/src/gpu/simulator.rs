@@ -42,12 +42,15 @@ struct Machine {
 type Work = Arc<dyn Fn(&mut Machine) -> Result<(), Failure> + Send + Sync>;
 
 impl Gpu {
-    pub fn simulated(name: String, target: Target, seed: u64) -> Result<Gpu, Error> {
+    pub fn simulated(name: String, target: Target, seed: u64, lenient: bool) -> Result<Gpu, Error> {
         let unavailable = |reason| Error::DeviceUnavailable { device: name.clone(), reason };
         let arch = target.name().parse();
         let arch = arch.map_err(|error: tile_sim::Error| unavailable(error.to_string()))?;
         let state = State {
-            machine: Machine { gpu: tile_sim::Gpu::new(arch).with_seed(seed), counters: None },
+            machine: Machine {
+                gpu: tile_sim::Gpu::new(arch).with_seed(seed).with_leniency(lenient),
+                counters: None,
+            },
             timeline: Timeline::new(seed),
             failure: None,
             handles: 0,

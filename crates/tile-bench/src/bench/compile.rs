@@ -1,0 +1,161 @@
+//! The time from a kernel's source to PTX, and on to machine code. It needs no GPU.
+
+use std::io::ErrorKind;
+use std::time::Instant;
+
+use anyhow::Result;
+use tile_kernel::{Compiled, Device, Error, Target, Tensor, bf16, compile, f16};
+
+use super::attention::{FULL, SCALE};
+use super::matmul::{BF16, F16};
+use super::measurement::sass;
+use super::timing::Time;
+use super::trial::Trial;
+use super::{Benchmark, Goal, Lineup, Measurement, OURS, Tiling, Work};
+use crate::job::CANNOT_RUN;
+use crate::stage::Stage;
+
+const SQUARE: Tiling = Tiling::of(&[128, 128, 64]).warps(4).stages(3);
+const WIDE: Tiling = Tiling::of(&[128, 256, 64]).warps(8);
+const SCORES: Tiling = Tiling::of(&[128, 128]).warps(8).stages(2);
+
+/// The size whose time includes `ptxas`.
+const TO_CUBIN: &str = "to_cubin";
+
+const fn beside_triton(tilings: &'static [Tiling]) -> Lineup {
+    Lineup { tilings, peers: &["Triton"] }
+}
+
+/// The f16 matmul for sm_80, whatever the device.
+pub const AMPERE: Benchmark = Benchmark {
+    name: "compile",
+    stage: Stage::Overhead,
+    python: ("compile_ampere_matmul", "float16"),
+    sizes: &[("aligned", [&[4096; 3]; 3]), ("ragged", [&[4000; 3]; 3])],
+    work: |_| Work::Latency,
+    goal: Some(Goal::UnderSeconds(5e-3)),
+    gpu: beside_triton(&[SQUARE]),
+    cpu: beside_triton(&[SQUARE]),
+    run: |trial| {
+        let [side, _, _] = trial.dims();
+        let zeros = || Tensor::zeros(&Device::cpu(), [side, side]);
+        let (a, mut c) = (zeros()?, zeros()?);
+        run(trial, SQUARE, None, |instance| (instance.ampere)(&a, &mut c))
+    },
+    ..F16
+};
+
+/// For sm_90a. The main loop's limit is that of one scheduled by hand in Triton's Gluon.
+pub const MATMUL: Benchmark = Benchmark {
+    name: "compile_matmul",
+    python: ("compile_matmul", BF16.python.1),
+    sizes: &[("to_ptx", [&[4096; 3]; 3]), (TO_CUBIN, [&[4096; 3]; 3])],
+    goal: None,
+    gpu: beside_triton(&[WIDE]),
+    cpu: beside_triton(&[WIDE]),
+    run: |trial| {
+        let [side, _, _] = trial.dims();
+        let zeros = || Tensor::zeros(&Device::cpu(), [side, side]);
+        let (a, mut c) = (zeros()?, zeros()?);
+        run(trial, WIDE, Some([52, 4]), |instance| (instance.matmul)(&a, &mut c))
+    },
+    ..AMPERE
+};
+
+/// Causal, for sm_90a. The main loop's limit is that of cuTile's.
+pub const ATTENTION: Benchmark = Benchmark {
+    name: "compile_attention",
+    python: ("compile_attention", FULL.python.1),
+    sizes: &[("to_ptx", [&[16, 4096, 128]; 3]), (TO_CUBIN, [&[16, 4096, 128]; 3])],
+    shapes: FULL.shapes,
+    gpu: beside_triton(&[SCORES]),
+    cpu: beside_triton(&[SCORES]),
+    run: |trial| {
+        let zeros = || Tensor::zeros(&Device::cpu(), trial.dims::<3>());
+        let (x, mut out) = (zeros()?, zeros()?);
+        run(trial, SCORES, Some([440, 16]), |instance| (instance.attention)(&x, &mut out))
+    },
+    ..MATMUL
+};
+
+type Compile<T, const N: usize> = fn(&Tensor<T, N>, &mut Tensor<T, N>) -> Result<Compiled, Error>;
+
+/// A process compiles a kernel only once, so each cold sample needs its own instance of the source.
+struct Instance {
+    ampere: Compile<f16, 2>,
+    matmul: Compile<bf16, 2>,
+    attention: Compile<f16, 3>,
+}
+
+macro_rules! matmul {
+    ($instance:ident, $element:ty, $tiling:ident, $target:ident) => {
+        |a, c| {
+            const TILE: &[usize] = $tiling.tile;
+            compile!(
+                $instance::product::matmul::<$element, { TILE[0] }, { TILE[1] }, { TILE[2] }>(
+                    a, a, c
+                ),
+                target = Target::$target,
+                grid = [c.dim(0).div_ceil(TILE[0]), c.dim(1).div_ceil(TILE[1])],
+                schedule = $tiling.schedule(),
+            )
+        }
+    };
+}
+
+macro_rules! instances {
+    ($($instance:ident)*) => {
+        $(mod $instance {
+            pub mod product {
+                include!("../../../../examples/matmul/kernel.rs");
+            }
+            pub mod flash {
+                include!("../../../../examples/attention/kernel.rs");
+            }
+        })*
+
+        const INSTANCES: &[Instance] = &[$(Instance {
+            ampere: matmul!($instance, f16, SQUARE, Sm80),
+            matmul: matmul!($instance, bf16, WIDE, Sm90a),
+            attention: |x, out| {
+                const TILE: &[usize] = SCORES.tile;
+                compile!(
+                    $instance::flash::attention::<{ TILE[0] }, { TILE[1] }, 128>(x, x, x, out, SCALE, true),
+                    target = Target::Sm90a,
+                    grid = [x.dim(1).div_ceil(TILE[0]), x.dim(0)],
+                    schedule = SCORES.schedule(),
+                )
+            },
+        }),*];
+    };
+}
+
+instances!(warm_up first second third fourth fifth sixth seventh);
+
+fn run(
+    trial: &Trial,
+    tiling: Tiling,
+    loop_limit: Option<[usize; 2]>,
+    mut compile: impl FnMut(&Instance) -> Result<Compiled, Error>,
+) -> Result<()> {
+    let (folder, assembles) = (tempfile::tempdir()?, trial.size() == TO_CUBIN);
+    let cubin = folder.path().join("kernel.cubin");
+    let warm_up = compile(&INSTANCES[0])?;
+    let assemble = |code: &Compiled| sass::assemble(code.text(), code.target().name(), &cubin);
+    if assembles && assemble(&warm_up).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        eprintln!("there is no `ptxas` on PATH");
+        std::process::exit(CANNOT_RUN.into());
+    }
+    let samples = INSTANCES[1..].iter().map(|instance| {
+        let start = Instant::now();
+        let code = compile(instance)?;
+        if assembles {
+            assemble(&code)?;
+        }
+        anyhow::Ok(start.elapsed())
+    });
+    let time = Time::of(samples.collect::<Result<_>>()?);
+    let ptx = (!assembles).then(|| warm_up.text().to_owned());
+    Measurement { ptx, loop_limit, ..trial.measurement(OURS, tiling.to_string(), time) }.print();
+    Ok(())
+}
