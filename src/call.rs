@@ -6,7 +6,7 @@
 use std::any::TypeId;
 
 use tile_ir::{Diagnostics, Kernel};
-use tile_runtime::{Argument, Call, CompileOptions, KernelCache, LaunchOptions};
+use tile_runtime::{Argument, Call, CompileOptions, KernelCache, LaunchOptions, Visit};
 
 use crate::{Compiled, Constant, Error};
 
@@ -32,6 +32,8 @@ pub enum Request<'a> {
     WarmUp(&'a LaunchOptions),
     /// Compile it.
     Compile(&'a CompileOptions),
+    /// Lend it to the tuner.
+    Tune(Visit<'a>),
 }
 
 /// The answer to a [`Request`], which holds code if that was asked for.
@@ -45,7 +47,7 @@ impl Request<'_> {
     /// `instance` have arguments of the same types.
     pub unsafe fn serve(
         self,
-        cache: &KernelCache,
+        cache: &'static KernelCache,
         instance: TypeId,
         constants: impl Constant,
         arguments: &[Argument<'_>],
@@ -58,6 +60,8 @@ impl Request<'_> {
             Request::Launch(options) => unsafe { call.launch(options) }.map(|()| None),
             Request::WarmUp(options) => call.warm_up(options),
             Request::Compile(options) => call.compile(options).map(Some),
+            // SAFETY: as for a launch.
+            Request::Tune(visit) => unsafe { visit.accept(cache, call) }.map(|()| None),
         }
     }
 }
@@ -70,6 +74,11 @@ pub fn type_id_of<F: 'static>(_: F) -> TypeId {
 /// What `launch!` calls. The options come first so that they are evaluated first.
 pub fn launch<A>(options: LaunchOptions, call: KernelCall<A>) -> Result<(), Error> {
     (call.serve)(call.arguments, Request::Launch(&options)).map(drop)
+}
+
+/// What `tune!` calls, whenever the tuner wants a candidate's call.
+pub fn visit<A>(visit: Visit<'_>, call: KernelCall<A>) -> Result<(), Error> {
+    (call.serve)(call.arguments, Request::Tune(visit)).map(drop)
 }
 
 /// What `warm_up!` calls.

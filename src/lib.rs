@@ -60,11 +60,11 @@ pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, warm_up};
+pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, tune, warm_up};
 pub use tile_runtime::{
     Buffers, Compiled, Completion, Constant, Device, DiskCache, Error, Event, Feature, Features,
-    Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2,
-    interop, raw,
+    Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, Trial, Tuned, Verdict, View,
+    ViewMut, e4m3, e5m2, interop, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
@@ -77,6 +77,10 @@ struct Reference;
 #[doc = include_str!("../docs/library.md")]
 struct Library;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tuning.md")]
+struct Tuning;
+
 /// What kernels and the code that launches them need.
 pub mod prelude {
     pub use crate::{
@@ -84,7 +88,7 @@ pub mod prelude {
         Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,
         arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma,
         mma_tf32, num_blocks, philox, rand, rand_bits, randn, scalar, select, stack, table,
-        tile_fn, tile_kernel, warm_up, zeros,
+        tile_fn, tile_kernel, tune, warm_up, zeros,
     };
 }
 
@@ -93,9 +97,10 @@ pub mod prelude {
 pub mod __private {
     pub use tile_runtime::{
         Argument, CompileOptions, Element as HostElement, ElementType, KernelCache, LaunchOptions,
+        TuneOptions, TuningCache,
     };
 
-    pub use crate::call::{compile, launch, type_id_of, warm_up};
+    pub use crate::call::{compile, launch, type_id_of, visit, warm_up};
     pub use crate::element::{Field, is_field};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::indexing::Position;

@@ -11,6 +11,7 @@ mod interop;
 mod load;
 mod queues;
 mod transfers;
+mod tuning;
 
 use tile_kernel::Error;
 use tile_kernel::prelude::*;

@@ -27,6 +27,13 @@ pub const LAUNCH: Form = Form {
 
 pub const WARM_UP: Form = Form { name: "warm_up", ..LAUNCH };
 
+pub const TUNE: Form = Form {
+    name: "tune",
+    options_type: "TuneOptions",
+    optional: &["schedules", "tolerance", "compare", "cache", "device", "queue"],
+    ..LAUNCH
+};
+
 pub const COMPILE: Form = Form {
     name: "compile",
     options_type: "CompileOptions",
@@ -34,6 +41,14 @@ pub const COMPILE: Form = Form {
     example: "Target::Sm80",
     optional: &["schedule", "grid"],
 };
+
+/// The parts of a use of a macro.
+pub struct Parsed<'a> {
+    pub call: &'a Expr,
+    pub required: &'a Expr,
+    /// A call of a method for each other option.
+    pub setters: TokenStream,
+}
 
 pub fn expand(form: &Form, input: TokenStream) -> TokenStream {
     match Punctuated::<Expr, Token![,]>::parse_terminated.parse2(input) {
@@ -44,6 +59,13 @@ pub fn expand(form: &Form, input: TokenStream) -> TokenStream {
 
 impl Form {
     fn expand(&self, parts: &[Expr]) -> Result<TokenStream, TokenStream> {
+        let Parsed { call, required, setters } = self.parse(parts)?;
+        let options = support(Span::call_site(), self.options_type);
+        let (whole, call) = (Ends(Span::call_site(), Span::call_site()), let_views_coerce(call));
+        Ok(whole.call(self.name, quote!(#options::new(#required) #setters, #call)))
+    }
+
+    pub fn parse<'a>(&self, parts: &'a [Expr]) -> Result<Parsed<'a>, TokenStream> {
         let Form { name, required, example, .. } = self;
         let usage = format!("write `{name}!(kernel(arguments), {required} = {example})`");
         let whole = Ends(Span::call_site(), Span::call_site());
@@ -59,9 +81,7 @@ impl Form {
         let setters = options
             .iter()
             .map(|(option, value)| quote_spanned!(generated(option.span())=> .#option(#value)));
-        let options = support(Span::call_site(), self.options_type);
-        let call = let_views_coerce(call);
-        Ok(whole.call(name, quote!(#options::new(#first) #(#setters)*, #call)))
+        Ok(Parsed { call, required: first, setters: setters.collect() })
     }
 
     fn options<'a>(
@@ -94,7 +114,7 @@ impl Form {
 
 /// Writes an argument `&x.flip(0)?` as `&*&x.flip(0)?`. Otherwise rustc expects the `?` itself to
 /// give a `Tensor`, and never tries the coercion from `&View`.
-fn let_views_coerce(call: &Expr) -> Expr {
+pub fn let_views_coerce(call: &Expr) -> Expr {
     let mut call = bare(call).clone();
     if let Expr::Call(call) = &mut call {
         for argument in &mut call.args {

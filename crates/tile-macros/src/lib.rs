@@ -11,6 +11,7 @@ mod run_time;
 mod signature;
 mod source;
 mod syntax;
+mod tune;
 mod types;
 
 use proc_macro::TokenStream;
@@ -48,6 +49,16 @@ pub fn run_time(item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn launch(input: TokenStream) -> TokenStream {
     launch::expand(&launch::LAUNCH, input.into()).into()
+}
+
+/// Runs a kernel once, with the fastest of some `#[constant]` values and GPU schedules:
+/// `tune!(kernel(&x, &mut y, n), n in [256, 1024], grid = [len.div_ceil(n)])`, giving
+/// `Result<Tuned<_>, Error>`.
+///
+/// The first launch of each size searches, on copies of the outputs. `docs/tuning.md` has the options.
+#[proc_macro]
+pub fn tune(input: TokenStream) -> TokenStream {
+    tune::expand(input.into()).into()
 }
 
 /// Does all that `launch!` would with the same text, but run the kernel. It gives

@@ -82,6 +82,22 @@ pub enum Error {
     #[error("cannot write {path:?} for TILE_DUMP: {cause}")]
     Dump { path: PathBuf, cause: std::io::Error },
 
+    /// A list of values or of schedules is empty.
+    #[error("`tune!` has nothing to try: one of its lists is empty")]
+    NoCandidates,
+    /// Two trials of the tuner gave results that rounding does not explain.
+    #[error(
+        "the candidates of `{kernel}` disagree: `{element}` is {} with {}, but {} with {}\n\
+         help: check the grid; if the kernel's results may differ so, set `tolerance` or `compare = false`",
+        values[0], trials[0], values[1], trials[1]
+    )]
+    Disagreement {
+        kernel: String,
+        element: String,
+        trials: Box<[String; 2]>,
+        values: Box<[String; 2]>,
+    },
+
     /// A GPU has all the queues that it can.
     #[error("{device} already has {limit} queues: drop one, or share them")]
     TooManyQueues { device: String, limit: usize },

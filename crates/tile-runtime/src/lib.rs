@@ -23,7 +23,8 @@ pub use element::{Element, ElementType, Field, scalars_of};
 pub use error::Error;
 pub use fp8::{e4m3, e5m2};
 pub use launch::{
-    Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,
+    Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions, Trial,
+    TuneOptions, Tuned, TuningCache, Verdict, Visit,
 };
 pub use queue::{Buffers, Completion, Event, Graph, Loans, Pinned, Queue};
 pub use tensor::{Tensor, TensorMut, View, ViewMut};

@@ -18,7 +18,7 @@ pub struct Argument<'a> {
     /// `None` for a scalar.
     pub(super) buffer: Option<&'a Arc<Buffer>>,
     pub(super) extents: &'a [usize],
-    strides: &'a [isize],
+    pub(super) strides: &'a [isize],
 }
 
 impl<'a> Argument<'a> {

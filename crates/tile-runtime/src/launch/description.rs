@@ -34,7 +34,7 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
         "entry": entry,
         "threads": threads,
         "shared_bytes": shared_bytes,
-        "schedule": {"warps": schedule.warps, "stages": schedule.stages, "group": schedule.group, "disabled": names(schedule.disabled)},
+        "schedule": describe_schedule(schedule),
         "features": names(*features),
         "cluster": cluster,
         "tensor_maps": maps.iter().map(tensor_map).collect::<Value>(),
@@ -44,6 +44,10 @@ pub(super) fn describe(kernel: &Kernel, code: &GpuCode) -> Value {
         "blocks_per_launch": GpuCode::MAX_BLOCKS,
         "parameters": slots.iter().map(parameter).collect::<Value>(),
     })
+}
+
+pub(super) fn describe_schedule(schedule: &Schedule) -> Value {
+    json!({"warps": schedule.warps, "stages": schedule.stages, "group": schedule.group, "disabled": names(schedule.disabled)})
 }
 
 fn bounds(facts: IntFacts) -> Value {
@@ -109,16 +113,13 @@ fn parameter(slot: &Slot) -> Value {
     parameter
 }
 
-fn number(value: &Value) -> Option<usize> {
+pub(super) fn number(value: &Value) -> Option<usize> {
     value.as_u64()?.try_into().ok()
 }
 
 /// The code that [`describe`] was given, with its `text`.
 pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Option<GpuCode> {
-    let (mut schedule, choices) = (Schedule::default(), &description["schedule"]);
-    [schedule.warps, schedule.stages, schedule.group] =
-        ["warps", "stages", "group"].map(|choice| number(&choices[choice]));
-    schedule.disabled = features_of(&choices["disabled"])?;
+    let schedule = schedule_of(&description["schedule"])?;
     let slot = |parameter: &Value| {
         Some(Slot { source: source_of(kernel, parameter)?, bytes: number(&parameter["bytes"])? })
     };
@@ -134,6 +135,14 @@ pub(super) fn code_of(kernel: &Kernel, description: &Value, text: &str) -> Optio
         maps: each(&description["tensor_maps"], |map| map_of(kernel, map))?,
         cluster: each::<_, Vec<_>>(&description["cluster"], number)?.try_into().ok()?,
     })
+}
+
+pub(super) fn schedule_of(choices: &Value) -> Option<Schedule> {
+    let mut schedule = Schedule::default();
+    [schedule.warps, schedule.stages, schedule.group] =
+        ["warps", "stages", "group"].map(|choice| number(&choices[choice]));
+    schedule.disabled = features_of(&choices["disabled"])?;
+    Some(schedule)
 }
 
 fn each<T, C: FromIterator<T>>(list: &Value, read: impl Fn(&Value) -> Option<T>) -> Option<C> {

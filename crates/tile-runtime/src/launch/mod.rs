@@ -17,6 +17,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod traced;
+mod tune;
 mod variants;
 
 use std::any::TypeId;
@@ -28,6 +29,7 @@ pub use constant::Constant;
 pub use options::{CompileOptions, Grid, LaunchOptions};
 use tile_codegen::GpuCode;
 use tile_ir::{Diagnostics, Kernel};
+pub use tune::{Trial, TuneOptions, Tuned, TuningCache, Verdict, Visit};
 
 use self::options::count_blocks;
 use self::signature::GridClass;
@@ -67,12 +69,7 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     /// The CPU has no code to give.
     pub fn warm_up(self, options: &LaunchOptions) -> Result<Option<Compiled>, Error> {
         let arguments = self.arguments;
-        let launch = Launch::new(self.traced()?, arguments, options)?;
-        let Some(gpu) = launch.device.gpu() else {
-            return launch.traced.for_cpu(arguments).map(|_| None);
-        };
-        let code = launch.code(gpu)?;
-        code.load(gpu).map(|_| Some(code.clone()))
+        Launch::new(self.traced()?, arguments, options)?.compile()
     }
 
     /// Compiles the kernel for a GPU that need not be there. Of the tensors it reads only extents,
@@ -89,8 +86,13 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     }
 
     fn traced(self) -> Result<&'a Traced, Error> {
+        let cache = self.cache;
+        self.traced_in(cache)
+    }
+
+    fn traced_in(self, cache: &KernelCache) -> Result<&Traced, Error> {
         let trace = || Traced::new((self.trace)()?, self.arguments);
-        let traced = self.cache.entry(self.instance, self.constants.key()).get_or_init(trace);
+        let traced = cache.entry(self.instance, self.constants.key()).get_or_init(trace);
         traced.as_ref().map_err(|mistakes| mistakes.clone().into())
     }
 }
@@ -123,12 +125,25 @@ impl<'a> Launch<'a> {
     #[inline]
     fn code(&self, gpu: &Gpu) -> Result<&'a Compiled, Error> {
         let class = GridClass::of(self.options.grid, self.blocks);
-        // Tests on the simulator leave nothing in the user's cache.
-        let disk = || match self.device.is_simulated() {
+        let disk = || self.disk();
+        self.traced.for_gpu((gpu.target, self.options.schedule), self.arguments, class, disk)
+    }
+
+    /// Tests on the simulator leave nothing in the user's cache.
+    fn disk(&self) -> Option<DiskCache> {
+        match self.device.is_simulated() {
             true => DiskCache::from_environment(),
             false => DiskCache::of_user(),
+        }
+    }
+
+    /// Compiles the variant, and has a GPU load it. It reads no argument's memory.
+    fn compile(&self) -> Result<Option<Compiled>, Error> {
+        let Some(gpu) = self.device.gpu() else {
+            return self.traced.for_cpu(self.arguments).map(|_| None);
         };
-        self.traced.for_gpu((gpu.target, self.options.schedule), self.arguments, class, disk)
+        let code = self.code(gpu)?;
+        code.load(gpu).map(|_| Some(code.clone()))
     }
 
     /// # Safety

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-pub(crate) use transfer::bytes_of;
+pub(crate) use transfer::{bytes_of, try_vec};
 pub use view::{TensorMut, View, ViewMut};
 
 use self::layout::Layout;

@@ -16,7 +16,7 @@ use crate::{Device, Element, Error, Tensor};
 
 const STAGING_BYTES: usize = 1 << 20;
 
-fn try_vec<T>(capacity: usize) -> Result<Vec<T>, Error> {
+pub(crate) fn try_vec<T>(capacity: usize) -> Result<Vec<T>, Error> {
     let mut vec = Vec::new();
     (vec.try_reserve_exact(capacity))
         .map_err(|_| Device::cpu().out_of_memory(capacity * size_of::<T>()))?;
