@@ -161,7 +161,7 @@ fn what_cannot_fit_is_dropped_and_fixed_arguments_are_evaluated_once() -> Outcom
         };
         assert_eq!(mistakes.items()[0].kind, Mistake::Shape);
         assert_error!(
-            tune!(add(&mut x, 1, n), n in 1..1, grid = [1]),
+            tune!(add(&mut x, 1, n), n in Vec::new(), grid = [1]),
             Error::NoCandidates,
             "empty"
         );
