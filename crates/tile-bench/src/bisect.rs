@@ -63,7 +63,7 @@ mod tests {
     const FEATURES: &[&str] = &["wgmma", "tma", "multicast", "overlap"];
 
     /// What is found of a job that fails if `fails` says so of the features that are on.
-    fn found(fails: fn(&dyn Fn(&str) -> bool) -> bool) -> String {
+    fn found(fails: impl Fn(&dyn Fn(&str) -> bool) -> bool) -> String {
         let passes = |off: &[&str]| Ok(Some(!fails(&|feature| !off.contains(&feature))));
         bisect(FEATURES, passes).unwrap().unwrap().to_string()
     }
