@@ -18,20 +18,38 @@ pub enum Stage {
     Witnesses,
     /// The device tests
     Device,
+    /// Queues, graphs and caches, and an exported kernel in CuPy
+    Runtime,
     /// Random kernels, compared with the CPU
     Fuzz,
     /// Memory-bound benchmarks
     Memory,
     /// Matrix product benchmarks
     Matmul,
+    /// On Hopper: large and model-like bf16 products
+    Gemm,
+    /// On Hopper: skinny and odd bf16 products
+    Skinny,
+    /// On Hopper: attention
+    Attention,
+    /// On Hopper: softmax and layer norm of long rows
+    Rows,
     /// Launch and compile times
     Overhead,
 }
 
 impl Stage {
     /// Each is a test binary of the root package, of the same name.
-    pub const SUITES: [Stage; 2] = [Stage::Device, Stage::Fuzz];
-    pub const BENCHMARKS: [Stage; 3] = [Stage::Memory, Stage::Matmul, Stage::Overhead];
+    pub const SUITES: [Stage; 3] = [Stage::Device, Stage::Runtime, Stage::Fuzz];
+    pub const BENCHMARKS: [Stage; 7] = {
+        use Stage::*;
+        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Overhead]
+    };
+
+    /// Whether its tiles and targets are Hopper's alone.
+    pub fn needs_hopper(self) -> bool {
+        matches!(self, Stage::Gemm | Stage::Skinny | Stage::Attention | Stage::Rows)
+    }
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -41,6 +59,10 @@ impl Stage {
     pub fn jobs(self, session: &Session) -> Result<Vec<Job>> {
         match self {
             Stage::Witnesses => witness_jobs(session),
+            Stage::Runtime => Ok(test_jobs(session, &self.name())?
+                .into_iter()
+                .chain([cupy_job(session)])
+                .collect()),
             _ if Stage::SUITES.contains(&self) => test_jobs(session, &self.name()),
             _ => {
                 let benchmarks = BENCHMARKS.iter().filter(|benchmark| benchmark.stage == self);
@@ -60,6 +82,12 @@ fn witness_jobs(session: &Session) -> Result<Vec<Job>> {
         Job { name, kind: Kind::Own, command }
     });
     Ok(jobs.collect())
+}
+
+fn cupy_job(session: &Session) -> Job {
+    let (mut command, peers) = (Command::new(&session.options.python), session.home.join("peers"));
+    command.arg("-B").args(["cupy_export.py", "vector_add"].map(|name| peers.join(name)));
+    Job { name: "export/CuPy".into(), kind: Kind::Peer, command }
 }
 
 fn test_jobs(session: &Session, suite: &str) -> Result<Vec<Job>> {

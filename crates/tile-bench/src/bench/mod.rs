@@ -1,12 +1,15 @@
 //! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
 //! each Python peer a function of the same name.
 
+mod attention;
 mod check;
 mod fused;
+mod gemm;
 mod matmul;
 mod measurement;
 mod memory;
 mod overhead;
+mod runtime;
 mod timing;
 mod trial;
 
@@ -22,10 +25,14 @@ use tile_kernel::Schedule;
 use self::check::Tolerance;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
+pub use self::runtime::export_vector_add;
 use self::timing::Method;
 use self::trial::Trial;
 use crate::report::Machine;
 use crate::stage::Stage;
+
+/// Triton at the best of our tiles and of its own warps, stages and ways to load.
+pub const TUNED_TRITON: &str = "tuned Triton";
 
 pub const BENCHMARKS: &[Benchmark] = &[
     memory::COPY,
@@ -36,13 +43,29 @@ pub const BENCHMARKS: &[Benchmark] = &[
     matmul::F16,
     matmul::BF16,
     matmul::F32,
-    overhead::LAUNCH,
-    overhead::COMPILE,
+    gemm::CUBE,
+    gemm::MODEL,
+    gemm::SKINNY,
+    gemm::ODD,
+    attention::FULL,
+    attention::CAUSAL,
+    memory::LONG_SOFTMAX,
+    memory::LONG_LAYER_NORM,
+    runtime::LAUNCH,
+    runtime::REPLAY,
+    overhead::AMPERE,
+    overhead::MATMUL,
+    overhead::ATTENTION,
+    overhead::CACHE_HIT,
 ];
 
 pub const OURS: &str = "tile-kernel";
-/// The one peer that is written in Rust, and runs in our process.
 const HAND_FUSED: &str = "hand-fused";
+pub const BARE_CALL: &str = "bare call";
+const LAUNCHES: &str = "launches";
+const CACHE_MISS: &str = "miss";
+/// The peers that are written in Rust, and run in our process.
+const IN_PROCESS: [&str; 4] = [HAND_FUSED, BARE_CALL, LAUNCHES, CACHE_MISS];
 
 /// Which sizes to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -54,13 +77,23 @@ pub enum Scale {
     Rehearsal,
 }
 
+/// A name, and dimensions for a GPU, the CPU and a rehearsal. It is left out where they are empty.
+type Size = (&'static str, [&'static [usize]; 3]);
+
+const fn on_gpu(name: &'static str, dims: &'static [usize]) -> Size {
+    rehearsed(name, dims, &[])
+}
+
+const fn rehearsed(name: &'static str, dims: &'static [usize], tiny: &'static [usize]) -> Size {
+    (name, [dims, &[], tiny])
+}
+
 pub struct Benchmark {
     pub name: &'static str,
     pub stage: Stage,
     /// The function that each Python peer has for it, and its element type there.
     python: (&'static str, &'static str),
-    /// Each size's name, and its dimensions for a GPU, the CPU and a rehearsal.
-    sizes: &'static [(&'static str, [&'static [usize]; 3])],
+    sizes: &'static [Size],
     /// The shapes of the inputs and then of the output, from the dimensions.
     shapes: fn(&[usize]) -> Vec<Vec<usize>>,
     pub work: fn(&[usize]) -> Work,
@@ -92,6 +125,8 @@ pub enum Goal {
     /// On a GPU, at every size but the small one: this share of the large copy's bandwidth.
     ShareOfCopy(f64),
     UnderSeconds(f64),
+    /// Under a microsecond on the CPU, and on a GPU within 150 ns of the bare call.
+    Launch,
 }
 
 /// A tile's extents and a schedule. What is not given is left to each compiler.
@@ -109,7 +144,9 @@ pub struct Case {
 
 impl Benchmark {
     pub fn cases(&self, scale: Scale) -> Vec<Case> {
-        self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] }).collect()
+        let cases =
+            self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] });
+        cases.filter(|case| !case.dims.is_empty()).collect()
     }
 
     fn lineup(&self, on_cpu: bool) -> &Lineup {
@@ -121,7 +158,7 @@ impl Benchmark {
     }
 
     pub fn python_peers(&self, on_cpu: bool) -> impl Iterator<Item = &'static str> {
-        self.peers(on_cpu).iter().copied().filter(|&peer| peer != HAND_FUSED)
+        self.peers(on_cpu).iter().copied().filter(|peer| !IN_PROCESS.contains(peer))
     }
 
     /// All that `peers/run.py` needs to do the same work in the same way.
