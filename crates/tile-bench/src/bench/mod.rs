@@ -1,8 +1,10 @@
 //! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
 //! each Python peer a function of the same name.
 
+mod attention;
 mod check;
 mod fused;
+mod gemm;
 mod matmul;
 mod measurement;
 mod memory;
@@ -25,9 +27,13 @@ pub use self::measurement::Measurement;
 pub use self::memory::COPY;
 pub use self::runtime::export_vector_add;
 use self::timing::Method;
-use self::trial::Trial;
+use self::trial::{NO_TILING_FITS, Trial};
+use crate::job::CANNOT_RUN;
 use crate::report::Machine;
 use crate::stage::Stage;
+
+/// Triton at the best of our tiles and of its own warps, stages and ways to load.
+pub const TUNED_TRITON: &str = "tuned Triton";
 
 pub const BENCHMARKS: &[Benchmark] = &[
     memory::COPY,
@@ -38,9 +44,19 @@ pub const BENCHMARKS: &[Benchmark] = &[
     matmul::F16,
     matmul::BF16,
     matmul::F32,
+    gemm::CUBE,
+    gemm::MODEL,
+    gemm::SKINNY,
+    gemm::ODD,
+    attention::FULL,
+    attention::CAUSAL,
+    memory::LONG_SOFTMAX,
+    memory::LONG_LAYER_NORM,
     runtime::LAUNCH,
     runtime::REPLAY,
-    overhead::COMPILE,
+    overhead::AMPERE,
+    overhead::MATMUL,
+    overhead::ATTENTION,
     overhead::CACHE_HIT,
 ];
 
@@ -84,13 +100,23 @@ pub enum Scale {
     Rehearsal,
 }
 
+/// A name, and dimensions for a GPU, the CPU and a rehearsal. It is left out where they are empty.
+type Size = (&'static str, [&'static [usize]; 3]);
+
+const fn on_gpu(name: &'static str, dims: &'static [usize]) -> Size {
+    rehearsed(name, dims, &[])
+}
+
+const fn rehearsed(name: &'static str, dims: &'static [usize], tiny: &'static [usize]) -> Size {
+    (name, [dims, &[], tiny])
+}
+
 pub struct Benchmark {
     pub name: &'static str,
     pub stage: Stage,
     /// The function that each Python peer has for it, and its element type there.
     python: (&'static str, &'static str),
-    /// Each size's name, and its dimensions for a GPU, the CPU and a rehearsal.
-    sizes: &'static [(&'static str, [&'static [usize]; 3])],
+    sizes: &'static [Size],
     /// The shapes of the inputs and then of the output, from the dimensions.
     shapes: fn(&[usize]) -> Vec<Vec<usize>>,
     pub work: fn(&[usize]) -> Work,
@@ -152,7 +178,9 @@ pub struct Case {
 
 impl Benchmark {
     pub fn cases(&self, scale: Scale) -> Vec<Case> {
-        self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] }).collect()
+        let cases =
+            self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] });
+        cases.filter(|case| !case.dims.is_empty()).collect()
     }
 
     fn lineup(&self, platform: Platform) -> Lineup {
@@ -199,7 +227,13 @@ pub fn measure(name: &str, size: &str, scale: Scale) -> Result<ExitCode> {
     let benchmark = BENCHMARKS.iter().find(|it| it.name == name).context("no such benchmark")?;
     let case = benchmark.cases(scale).into_iter().find(|case| case.size == size);
     let (case, device) = (case.context("no such size")?, Device::best()?);
-    (benchmark.run)(&Trial::new(benchmark, case, device.clone(), OURS, scale))?;
+    match (benchmark.run)(&Trial::new(benchmark, case, device.clone(), OURS, scale)) {
+        Err(error) if error.to_string() == NO_TILING_FITS => {
+            eprintln!("{error}");
+            return Ok(CANNOT_RUN.into());
+        }
+        outcome => outcome?,
+    }
     if benchmark.peers(Platform::of(device.name())).contains(&OWN_SM_80) {
         let model = |device: &Device| Some(device.name().split_once(' ')?.1.to_owned());
         if let Some(cuda) = Device::cuda(0).ok().filter(|cuda| model(cuda) == model(&device)) {

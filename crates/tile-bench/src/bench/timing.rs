@@ -19,7 +19,7 @@ pub struct Method {
     warm_seconds: f64,
     /// Samples are then taken for this long, and until there are `samples`.
     seconds: f64,
-    samples: usize,
+    pub samples: usize,
     /// The size of the copy before each sample on a GPU.
     flush_bytes: usize,
     /// Launches in one sample of their cost to the host: too few to fill a GPU's queue.

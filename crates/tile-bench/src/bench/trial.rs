@@ -22,6 +22,9 @@ macro_rules! with_tile {
 }
 pub(super) use with_tile;
 
+/// The error of a trial that is to be skipped.
+pub const NO_TILING_FITS: &str = "every tiling is past a limit of the device";
+
 pub struct Trial {
     benchmark: &'static Benchmark,
     case: Case,
@@ -40,6 +43,10 @@ impl Trial {
         scale: Scale,
     ) -> Trial {
         Trial { benchmark, case, device, by, method: Method::at(scale) }
+    }
+
+    pub fn size(&self) -> &'static str {
+        self.case.size
     }
 
     pub fn dims<const N: usize>(&self) -> [usize; N] {
@@ -78,7 +85,7 @@ impl Trial {
             }
         }
         ensure!(failures.is_empty(), "{} tilings failed, first {}", failures.len(), failures[0]);
-        ensure!(unfit < tilings.len(), "no tiling fits {}", self.device);
+        ensure!(unfit < tilings.len(), NO_TILING_FITS);
         Ok(())
     }
 
