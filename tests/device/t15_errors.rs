@@ -122,9 +122,14 @@ fn refusal_by_a_gpu<const BK: usize>(device: &Device, schedule: Schedule) -> Res
 fn tiles_too_large_for_shared_memory() -> Outcome {
     on_each_device(|device| {
         let target = device.target().unwrap_or(Target::Sm80);
-        let limit = format!("{target} has {} KiB", target.shared_memory() / 1024);
+        let bytes = device.vulkan_profile().map_or(target.shared_memory(), |it| it.shared_bytes);
+        let limit = format!("{target} has {} KiB", bytes / 1024);
         let error = refusal_by_a_gpu::<512>(device, Schedule::default())?;
         assert_mistake(&error, Mistake::SharedMemory, &["256 KiB", &limit, "a.load("]);
+        // Vulkan takes fewer stages instead.
+        if target == Target::SpirV {
+            return Ok(());
+        }
         let error = refusal_by_a_gpu::<64>(device, Schedule::default().with_stages(8))?;
         assert_mistake(&error, Mistake::SharedMemory, &["256 KiB", &limit, "8 stages"]);
         Ok(())

@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use tile_kernel::prelude::*;
 
-use crate::harness::{Exact, Outcome, Value, on_each_device};
+use crate::harness::{Exact, Outcome, Value, may_flush, on_each_device};
 
 #[tile_kernel]
 fn convert<T: Primitive, U: Primitive>(x: &Tensor<T, 1>, y: &mut Tensor<U, 1>) {
@@ -29,6 +29,9 @@ fn check<T: Value, U: Value>(values: &[T]) -> Outcome {
     let expected: Vec<_> = values.iter().map(cast).collect();
     on_each_device(|device| {
         for (at, found) in converted::<T, U>(device, values)?.into_iter().enumerate() {
+            if may_flush(device, values[at]) || may_flush(device, U::nearest(expected[at])) {
+                continue;
+            }
             assert_eq!(found.exact(), expected[at], "{:?}{from} as {to} on {device}", values[at]);
         }
         Ok(())

@@ -87,7 +87,9 @@ fn generate(
         _ => Plan::new(&kernel, settings)?,
     };
     let kernel = plan.kernel;
-    let mut stages = schedule.stages.unwrap_or_else(|| schedule::choose_stages(&plan));
+    // On Vulkan, stages are only a limit.
+    let wanted = schedule.stages.filter(|&stages| target != Target::SpirV || stages == 1);
+    let mut stages = wanted.unwrap_or_else(|| schedule::choose_stages(&plan));
     loop {
         let mut program = lower::lower(&plan, stages)?;
         program.complete();
@@ -115,7 +117,7 @@ fn generate(
         ]
         .into_iter()
         .find(|&feature| program.features.contains(feature));
-        match (spare, schedule.stages) {
+        match (spare, wanted) {
             (_, None) if stages > 2 || stages == 2 && spare.is_none() => stages -= 1,
             (Some(feature), _) => {
                 return generate(whole, target, machine, schedule.without(feature));

@@ -93,7 +93,7 @@ impl Tiling {
         let mut turns = Vec::new();
         for bit in Bit::all(self.registers.shape) {
             if !placed.contains(&bit) {
-                let has_room = 2 * SUM_BYTES << placed.len() <= budget;
+                let has_room = (2 * SUM_BYTES) << placed.len() <= budget;
                 if has_room { placed.push(bit) } else { turns.push(bit) }
             }
         }

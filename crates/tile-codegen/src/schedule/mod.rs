@@ -15,7 +15,7 @@ pub struct Schedule {
     /// threads, and the count is brought within what the device can run.
     pub warps: Option<usize>,
     /// Copies of each `mma` operand that a loop keeps in shared memory, from 1 to 8. All but one
-    /// are being fetched for later iterations.
+    /// are being fetched for later iterations. Vulkan keeps at most two, and one if two do not fit.
     pub stages: Option<usize>,
     /// How many blocks along grid axis 0 start before axis 1 advances, from 1 to 1024. Blocks that
     /// run together then share more of their inputs in the L2 cache.

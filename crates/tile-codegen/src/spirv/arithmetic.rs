@@ -166,11 +166,12 @@ impl Writer<'_> {
         })
     }
 
-    /// The `u64` of two `u32`.
+    /// The `u64` of two `u32`. A bitcast of the pair would crash lavapipe with subgroups of 16.
     pub(super) fn join(&mut self, halves: &[Word]) -> Word {
-        let (pair, ty) = (self.unit(8), self.type_of(Dtype::U64));
-        let both = self.op(Op::CompositeConstruct, pair, halves);
-        self.op(Op::Bitcast, ty, &[both])
+        let (ty, bits) = (self.type_of(Dtype::U64), self.word(32));
+        let [low, high] = [halves[0], halves[1]].map(|half| self.op(Op::UConvert, ty, &[half]));
+        let raised = self.op(Op::ShiftLeftLogical, ty, &[high, bits]);
+        self.op(Op::BitwiseOr, ty, &[low, raised])
     }
 
     pub(super) fn part(&mut self, vector: Word, ty: Word, index: u32) -> Word {

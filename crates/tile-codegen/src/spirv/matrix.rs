@@ -4,7 +4,7 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{CooperativeMatrixLayout, CooperativeMatrixOperands, Op};
 use tile_ir::Dtype;
 
-use super::memory::{Address, WORD, access};
+use super::memory::{Address, Unit, WORD, access};
 use super::types::Type;
 use super::{Typed, Writer};
 use crate::thread::{Inst, Lines, Matrix, Space};
@@ -47,7 +47,7 @@ impl Writer<'_> {
             true => CooperativeMatrixLayout::ColumnMajorKHR,
             false => CooperativeMatrixLayout::RowMajorKHR,
         };
-        let mut ids = vec![self.pointer(Space::Shared, address, WORD)];
+        let mut ids = vec![self.pointer(Space::Shared, address, Unit::WORD)];
         ids.extend(operands.get(1).map(|matrix| matrix.id));
         ids.extend([order as u32, lines.stride / WORD as u32].map(|value| self.word(value)));
         ids.into_iter().map(Operand::IdRef).chain(access(Space::Shared, WORD)).collect()

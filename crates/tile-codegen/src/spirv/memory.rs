@@ -16,33 +16,36 @@ use crate::thread::{Fence, Inst, Reg, Space, Update};
 
 pub(super) const WORD: usize = 4;
 
+/// What one access moves: whole words of 4 or 8 bytes, or the low part of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Unit {
+    pub bytes: usize,
+    pub word: usize,
+}
+
+impl Unit {
+    pub const WORD: Unit = Unit { bytes: WORD, word: WORD };
+}
+
 impl Writer<'_> {
     pub(super) fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
         let results = self.if_wanted(inst, |this| {
             let address = this.address(inst.operands[1], offset);
-            let words = this.read(space, address, bytes);
-            match this.dtype(inst.results[0]) {
-                Dtype::U64 => words.chunks(2).map(|halves| this.join(halves)).collect(),
-                _ => words,
-            }
+            this.read(space, address, Unit { bytes, word: this.dtype(inst.results[0]).size() })
         });
         self.define(&inst.results, results);
     }
 
     pub(super) fn store(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
         self.if_wanted(inst, |this| {
-            let (address, mut words) = (this.address(inst.operands[1], offset), Vec::new());
-            for &reg in &inst.operands[2..] {
-                let id = this.id(reg);
-                if this.dtype(reg) == Dtype::U64 {
-                    let (pair, word) = (this.unit(8), this.unit(WORD));
-                    let both = this.op(Op::Bitcast, pair, &[id]);
-                    words.extend([0, 1].map(|half| this.part(both, word, half)));
-                } else {
-                    words.push(id);
-                }
-            }
-            this.write(space, address, bytes, &words);
+            let address = this.address(inst.operands[1], offset);
+            let words: Vec<_> = inst.operands[2..].iter().map(|&reg| this.id(reg)).collect();
+            this.write(
+                space,
+                address,
+                Unit { bytes, word: this.dtype(inst.operands[2]).size() },
+                &words,
+            );
             Vec::new()
         });
     }
@@ -113,37 +116,44 @@ impl Writer<'_> {
         Address { id: self.op(op, ty, &[address.id, y]), ..address }
     }
 
-    /// The words of `bytes` bytes, with zeros above if they are fewer than a word.
-    pub(super) fn read(&mut self, space: Space, address: Address, bytes: usize) -> Vec<Word> {
-        let word = self.unit(WORD);
+    /// The words of `unit`, with zeros above if it is part of one.
+    pub(super) fn read(&mut self, space: Space, address: Address, unit: Unit) -> Vec<Word> {
+        let (bytes, word) = (unit.bytes, self.ty(Type::Int(8 * unit.word as u32)));
         if self.moves_at_once(space, bytes) {
-            let (ty, pointer) = (self.unit(bytes), self.pointer(space, address, bytes));
+            let (ty, pointer) = (self.unit(unit), self.pointer(space, address, unit));
             let operands = [Operand::IdRef(pointer)].into_iter().chain(access(space, bytes));
             let value = self.append(Op::Load, Some(ty), operands.collect());
-            return match bytes {
-                ..WORD => vec![self.op(Op::UConvert, word, &[value])],
-                WORD => vec![value],
-                _ => (0..bytes / WORD).map(|index| self.part(value, word, index as u32)).collect(),
+            return match bytes / unit.word {
+                0 => vec![self.op(Op::UConvert, word, &[value])],
+                1 => vec![value],
+                count => (0..count).map(|index| self.part(value, word, index as u32)).collect(),
             };
         }
         if bytes < WORD {
             let (aligned, first) = self.within_word(address, bytes);
-            let (whole, bits) = (self.read(space, aligned, WORD)[0], self.word(8 * bytes as u32));
+            let (whole, bits) =
+                (self.read(space, aligned, Unit::WORD)[0], self.word(8 * bytes as u32));
             return vec![self.op(Op::BitFieldUExtract, word, &[whole, first, bits])];
         }
         let each = |offset: usize| {
             let address = self.adjusted(address, Op::IAdd, offset as i128);
-            self.read(space, address, WORD)[0]
+            self.read(space, address, Unit::WORD)[0]
         };
-        (0..bytes).step_by(WORD).map(each).collect()
+        let parts: Vec<_> = (0..bytes).step_by(WORD).map(each).collect();
+        if unit.word == WORD {
+            parts
+        } else {
+            parts.chunks(2).map(|halves| self.join(halves)).collect()
+        }
     }
 
-    fn write(&mut self, space: Space, address: Address, bytes: usize, words: &[Word]) {
+    fn write(&mut self, space: Space, address: Address, unit: Unit, words: &[Word]) {
+        let (bytes, word) = (unit.bytes, self.type_of(Dtype::U32));
         if self.moves_at_once(space, bytes) {
-            let (ty, pointer) = (self.unit(bytes), self.pointer(space, address, bytes));
-            let value = match bytes {
-                ..WORD => self.op(Op::UConvert, ty, words),
-                WORD => words[0],
+            let (ty, pointer) = (self.unit(unit), self.pointer(space, address, unit));
+            let value = match bytes / unit.word {
+                0 => self.op(Op::UConvert, ty, words),
+                1 => words[0],
                 _ => self.op(Op::CompositeConstruct, ty, words),
             };
             let operands =
@@ -151,9 +161,8 @@ impl Writer<'_> {
             self.append(Op::Store, None, operands.collect());
         } else if bytes < WORD {
             // Other threads may be writing the rest of the word.
-            let ((aligned, first), bits) =
-                (self.within_word(address, bytes), self.word(8 * bytes as u32));
-            let (word, zeros, ones) = (self.unit(WORD), self.word(0), self.word(u32::MAX));
+            let (aligned, first) = self.within_word(address, bytes);
+            let [zeros, ones, bits] = [0, u32::MAX, 8 * bytes as u32].map(|value| self.word(value));
             for (op, around, part) in
                 [(AtomicOp::And, ones, zeros), (AtomicOp::Or, zeros, words[0])]
             {
@@ -162,9 +171,16 @@ impl Writer<'_> {
                 self.update(update, Dtype::U32, aligned, &[operand]);
             }
         } else {
-            for (index, &word) in words.iter().enumerate() {
-                let address = self.adjusted(address, Op::IAdd, (index * WORD) as i128);
-                self.write(space, address, WORD, &[word]);
+            for offset in (0..bytes).step_by(WORD) {
+                let mut part = words[offset / unit.word];
+                if unit.word > WORD {
+                    let (wide, low) =
+                        (self.type_of(Dtype::U64), self.word(8 * (offset % 8) as u32));
+                    let lowered = self.op(Op::ShiftRightLogical, wide, &[part, low]);
+                    part = self.op(Op::UConvert, word, &[lowered]);
+                }
+                let address = self.adjusted(address, Op::IAdd, offset as i128);
+                self.write(space, address, Unit::WORD, &[part]);
             }
         }
     }
@@ -172,7 +188,7 @@ impl Writer<'_> {
     fn update(&mut self, update: Update, dtype: Dtype, address: Address, values: &[Word]) -> Word {
         let (Update { space, op, ordering }, ty) = (update, self.type_of(dtype));
         let (pointer, scope) = match space {
-            Space::Shared => (self.pointer(space, address, WORD), Scope::Workgroup),
+            Space::Shared => (self.pointer(space, address, Unit::WORD), Scope::Workgroup),
             _ => (self.global_pointer(address, ty), Scope::Device),
         };
         let ordered = |ordering| semantics(ordering, MemorySemantics::UNIFORM_MEMORY);
@@ -187,7 +203,7 @@ impl Writer<'_> {
 
     /// The address of the word that holds these few bytes, and their first bit in it.
     fn within_word(&mut self, address: Address, bytes: usize) -> (Address, Word) {
-        let word = self.unit(WORD);
+        let word = self.type_of(Dtype::U32);
         let low = match address.dtype {
             Dtype::U64 => self.op(Op::UConvert, word, &[address.id]),
             _ => address.id,
@@ -212,18 +228,18 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn pointer(&mut self, space: Space, address: Address, bytes: usize) -> Word {
-        let unit = self.unit(bytes);
+    pub(super) fn pointer(&mut self, space: Space, address: Address, unit: Unit) -> Word {
+        let pointee = self.unit(unit);
         let (array, class) = match space {
-            Space::Shared => (Variable::Shared(bytes), StorageClass::Workgroup),
+            Space::Shared => (Variable::Shared(unit), StorageClass::Workgroup),
             Space::Table(table) => (Variable::Table(table), StorageClass::Private),
-            _ => return self.global_pointer(address, unit),
+            _ => return self.global_pointer(address, pointee),
         };
-        let (ty, mut chain) = (self.ty(Type::Pointer(class, unit)), vec![self.variable(array)]);
+        let (ty, mut chain) = (self.ty(Type::Pointer(class, pointee)), vec![self.variable(array)]);
         if space == Space::Shared && self.machine.has(DeviceFeature::SharedLayout) {
             chain.push(self.word(0));
         }
-        chain.push(self.adjusted(address, Op::ShiftRightLogical, bytes.ilog2().into()).id);
+        chain.push(self.adjusted(address, Op::ShiftRightLogical, unit.bytes.ilog2().into()).id);
         self.op(Op::AccessChain, ty, &chain)
     }
 

@@ -6,7 +6,7 @@ use rspirv::spirv::{self, BuiltIn, Capability, ExecutionMode, Op, StorageClass, 
 use tile_ir::{Diagnostic, Dtype, Kernel, Mistake, Scalar, Span};
 
 use super::Writer;
-use super::memory::Address;
+use super::memory::{Address, Unit};
 use super::types::Type;
 use super::variables::Variable;
 use crate::machine::Machine;
@@ -141,7 +141,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn block_id(&mut self) -> Word {
-        let (word, triple) = (self.type_of(Dtype::U32), self.unit(12));
+        let word = self.type_of(Dtype::U32);
+        let triple = self.ty(Type::Vector(word, 3));
         let [id, count] = [BuiltIn::WorkgroupId, BuiltIn::NumWorkgroups]
             .map(|input| self.built_in(input, triple));
         let [column, row, width] =
@@ -172,10 +173,8 @@ impl Writer<'_> {
             self.constant(Scalar::from_bits(Dtype::U64, offset as u64)),
         );
         let address = Address { id: self.op(Op::IAdd, wide, &[buffer, offset]), dtype: Dtype::U64 };
-        match self.read(Space::ReadOnly, address, self.slots[index].bytes)[..] {
-            [word] => word,
-            ref halves => self.join(halves),
-        }
+        let bytes = self.slots[index].bytes;
+        self.read(Space::ReadOnly, address, Unit { bytes, word: bytes })[0]
     }
 
     fn push_constant(&mut self, index: usize, ty: Word) -> Word {

@@ -4,6 +4,7 @@ use rspirv::spirv::{self, Capability, StorageClass, Word};
 use tile_ir::{Dtype, Scalar};
 
 use super::Writer;
+use super::memory::Unit;
 use crate::DeviceFeature;
 use crate::thread::{MatrixType, Part};
 
@@ -136,10 +137,9 @@ impl Writer<'_> {
         })
     }
 
-    /// The type that moves this many bytes: one integer, or a vector of `u32`.
-    pub(super) fn unit(&mut self, bytes: usize) -> Word {
-        let element = self.ty(Type::Int(8 * bytes.min(4) as u32));
-        if bytes > 4 { self.ty(Type::Vector(element, bytes as u32 / 4)) } else { element }
+    pub(super) fn unit(&mut self, Unit { bytes, word }: Unit) -> Word {
+        let element = self.ty(Type::Int(8 * bytes.min(word) as u32));
+        if bytes > word { self.ty(Type::Vector(element, (bytes / word) as u32)) } else { element }
     }
 
     pub(super) fn constant(&mut self, scalar: Scalar) -> Word {

@@ -5,7 +5,7 @@ use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass, Word};
 use tile_ir::TableId;
 
 use super::Writer;
-use super::memory::WORD;
+use super::memory::{Unit, WORD};
 use super::types::Type;
 use crate::DeviceFeature;
 
@@ -14,8 +14,8 @@ pub(super) enum Variable {
     /// A built-in input, with its type.
     Input(BuiltIn, Word),
     PushConstants,
-    /// Shared memory, in units of this many bytes.
-    Shared(usize),
+    /// Shared memory, as an array of these.
+    Shared(Unit),
     /// The words of a table.
     Table(TableId),
 }
@@ -32,7 +32,7 @@ impl Writer<'_> {
                 id
             }
             Variable::PushConstants => self.push_constants(),
-            Variable::Shared(bytes) => self.shared_array(bytes),
+            Variable::Shared(unit) => self.shared_array(unit),
             Variable::Table(table) => self.table(table),
         };
         self.variables.insert(variable, id);
@@ -53,12 +53,12 @@ impl Writer<'_> {
         self.declare(StorageClass::PushConstant, block, None)
     }
 
-    fn shared_array(&mut self, bytes: usize) -> Word {
-        let array = self.array_type(bytes, self.program.shared_bytes().div_ceil(bytes));
+    fn shared_array(&mut self, unit: Unit) -> Word {
+        let array = self.array_type(unit, self.program.shared_bytes().div_ceil(unit.bytes));
         if !self.take(&[DeviceFeature::SharedLayout]) {
             return self.declare(StorageClass::Workgroup, array, None);
         }
-        self.out.decorate(array, Decoration::ArrayStride, [(bytes as u32).into()]);
+        self.out.decorate(array, Decoration::ArrayStride, [(unit.bytes as u32).into()]);
         let block = self.block_type(&[(array, 0)]);
         let id = self.declare(StorageClass::Workgroup, block, None);
         self.out.decorate(id, Decoration::Aliased, []);
@@ -72,14 +72,14 @@ impl Writer<'_> {
             table.bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect();
         let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
         let words: Vec<_> = bytes.chunks(WORD).map(|bytes| self.word(word(bytes))).collect();
-        let array = self.array_type(WORD, words.len());
+        let array = self.array_type(Unit::WORD, words.len());
         let contents = self.out.constant_composite(array, words);
         self.declare(StorageClass::Private, array, Some(contents))
     }
 
     /// A new type, which can be decorated without changing another.
-    fn array_type(&mut self, bytes: usize, count: usize) -> Word {
-        let (unit, count, id) = (self.unit(bytes), self.word(count as u32), self.out.id());
+    fn array_type(&mut self, unit: Unit, count: usize) -> Word {
+        let (unit, count, id) = (self.unit(unit), self.word(count as u32), self.out.id());
         self.out.type_array_id(Some(id), unit, count)
     }
 

@@ -77,10 +77,14 @@ impl Builder {
         self.select(differ, negated, magnitude)
     }
 
-    /// Equal operands differ in nothing but the sign of a zero, so their bits can be merged.
+    /// `NMin` and `NMax` need not keep the sign of any zero. Equal operands differ in nothing but
+    /// that sign, so their bits can be merged.
     fn extreme(&mut self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
-        let dtype = self.dtype(x);
-        let chosen = self.raw(Kind::Binary(op), &[x, y], dtype);
+        let (dtype, beats) =
+            (self.dtype(x), if op == BinaryOp::Min { CompareOp::Lt } else { CompareOp::Gt });
+        let (is_better, is_alone) = (self.compare(beats, x, y), self.compare(CompareOp::Ne, y, y));
+        let wins = self.binary(BinaryOp::Or, is_better, is_alone);
+        let chosen = self.select(wins, x, y);
         if [x, y].iter().any(|&side| self.constant_of(side).is_some_and(|c| c.to_f64() != 0.0)) {
             return chosen;
         }
