@@ -7,6 +7,7 @@ mod matmul;
 mod measurement;
 mod memory;
 mod overhead;
+mod runtime;
 mod timing;
 mod trial;
 
@@ -22,6 +23,7 @@ use tile_kernel::{Device, Feature, Schedule, Target};
 use self::check::Tolerance;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
+pub use self::runtime::export_vector_add;
 use self::timing::Method;
 use self::trial::Trial;
 use crate::report::Machine;
@@ -36,15 +38,21 @@ pub const BENCHMARKS: &[Benchmark] = &[
     matmul::F16,
     matmul::BF16,
     matmul::F32,
-    overhead::LAUNCH,
+    runtime::LAUNCH,
+    runtime::REPLAY,
     overhead::COMPILE,
+    overhead::CACHE_HIT,
 ];
 
 pub const OURS: &str = "tile-kernel";
-/// The CPU's peer in plain Rust, which runs in our process.
 const HAND_FUSED: &str = "hand-fused";
-/// A Vulkan device's peer, also in our process: our PTX on the same GPU, with only what sm_80 has.
+pub const BARE_CALL: &str = "bare call";
+const LAUNCHES: &str = "launches";
+const CACHE_MISS: &str = "miss";
+/// Our PTX on a Vulkan device's GPU, with only what sm_80 has.
 pub const OWN_SM_80: &str = "own sm_80";
+/// The peers that are written in Rust, and run in our process.
+const IN_PROCESS: [&str; 5] = [HAND_FUSED, BARE_CALL, LAUNCHES, CACHE_MISS, OWN_SM_80];
 
 /// The kinds of device that have their own lineups and targets.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,6 +130,8 @@ pub enum Goal {
     /// On Vulkan, at the large size: this share of the speed of [`OWN_SM_80`].
     ShareOfSm80(f64),
     UnderSeconds(f64),
+    /// Under a microsecond on the CPU, and on a GPU within 150 ns of the bare call.
+    Launch,
 }
 
 /// A tile's extents and a schedule. What is not given is left to each compiler.
@@ -158,7 +168,7 @@ impl Benchmark {
     }
 
     pub fn python_peers(&self, platform: Platform) -> impl Iterator<Item = &'static str> {
-        self.peers(platform).iter().copied().filter(|peer| ![HAND_FUSED, OWN_SM_80].contains(peer))
+        self.peers(platform).iter().copied().filter(|peer| !IN_PROCESS.contains(peer))
     }
 
     /// All that `peers/run.py` needs to do the same work in the same way.
