@@ -11,7 +11,7 @@ fn random_layout(rng: &mut Rng, shape: Shape, thread_bits: usize) -> Layout {
     let fastest = rng.usize(..shape.rank());
     let vector_bits = rng.usize(0..=3).min(shape[fastest].trailing_zeros() as usize);
     let order = MemoryOrder { shape, fastest, vector_bits, element_bytes: 2 };
-    order.blocked(LANE_BITS, thread_bits, &[rng.usize(..shape.rank())])
+    order.blocked(thread_bits, LANE_BITS, &[rng.usize(..shape.rank())])
 }
 
 /// Calls `check` with many shapes, most of which are not powers of two, and thread counts.
@@ -82,7 +82,7 @@ fn a_conversion_gives_each_element_its_own_place() {
 fn a_transpose_has_no_bank_conflicts() {
     let shape = Shape::new(&[64, 64]).unwrap();
     let [rows, columns] = [1, 0].map(|fastest| {
-        MemoryOrder { shape, fastest, vector_bits: 0, element_bytes: 4 }.blocked(LANE_BITS, 7, &[])
+        MemoryOrder { shape, fastest, vector_bits: 0, element_bytes: 4 }.blocked(7, LANE_BITS, &[])
     });
     let shared = SharedLayout::between(&rows, &columns, 4, usize::MAX);
     let vector_bytes = 4 << shared.contiguous.len();
