@@ -62,9 +62,9 @@ pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, warm_up};
 pub use tile_runtime::{
-    Buffers, Compiled, Completion, Constant, Device, DiskCache, Error, Event, Feature, Features,
-    Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut, e4m3, e5m2,
-    interop, raw,
+    Buffers, Compiled, Completion, Constant, Device, DiskCache, Error, Event, Failure, Feature,
+    Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, View, ViewMut,
+    e4m3, e5m2, interop, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
@@ -107,9 +107,10 @@ pub mod __private {
     pub use crate::memory::{bounds, scalar_parameter, tensor_parameter};
     pub use crate::trace::branch::{Branch, condition, conjunct, never};
     pub use crate::trace::counting::Counting;
-    pub use crate::trace::failure::{Assertion, fail};
+    pub use crate::trace::failure::{Assertion, fail, panic, panicked};
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::jump::{Entry, Exit, Guards, end_block};
+    pub use crate::trace::log::{eprint, print};
     pub use crate::trace::looping::{Loop, unroll};
     pub use crate::trace::site::{Frame, at};
     pub use crate::trace::{Handle, trace};

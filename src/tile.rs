@@ -13,7 +13,7 @@ use crate::{Element, Lane, Primitive};
 ///
 /// Its [shape](crate::Tiles::shape) is fixed when the kernel is compiled. Operators, comparisons and most
 /// methods work lane by lane, and broadcast as in NumPy.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[must_use = "an operation on a tile gives a new tile, and changes nothing"]
 pub struct Tile<T: Lane> {
     pub(crate) handle: T::Parts,

@@ -386,7 +386,7 @@ fn a_panic_in_compile_time_code_is_a_mistake_each_time() {
     }
     #[tile_kernel]
     fn in_an_arm(x: &mut Tensor<f32, 2>) {
-        let value = match x.dim(0) % 2 {
+        let value = match x.load([0, 0], [1, 2]).shape()[1] {
             0 | 1 => 1.0,
             _ => unreachable!(),
         };
@@ -413,7 +413,7 @@ fn a_panic_in_compile_time_code_is_a_mistake_each_time() {
         |             _ => unreachable!(),
         |                  ^^^^^^^^^^^^^^
         |
-        = help: constants are worked out when the kernel is compiled, in every arm of a run-time branch; put this under a condition that is a constant, or change the constants
+        = help: constants are worked out when the kernel is compiled; change them so that this succeeds
     "#]],
     );
 }

@@ -1,35 +1,64 @@
-//! Assertions on constants, and panics in compile-time code. Both become mistakes in the kernel.
+//! Assertions and panics. Those that constants decide are mistakes in the kernel, and the others
+//! are [logged](super::log) when it runs.
 
 use std::any::Any;
 use std::fmt::Arguments;
 
 use tile_ir::{Diagnostic, Mistake};
 
-use super::{Tracer, refuse};
+use super::message::{drafts, text};
+use super::{Tracer, log, refuse, with};
+use crate::Tile;
 
 /// What `assert!` can test.
 #[diagnostic::on_unimplemented(
-    message = "`assert!` in a kernel needs a `bool` that is known at compile time, but this is `{Self}`",
-    label = "not a compile-time `bool`",
-    note = "it can test const generics, `#[constant]` parameters and the shapes of tiles; check anything else before the launch"
+    message = "`assert!` needs a `bool` or a tile of `bool`, but this is `{Self}`",
+    label = "not a `bool`",
+    note = "compare it with something, as in `x != 0`"
 )]
 pub trait Assertion {
-    /// Fails the kernel with `message` unless this holds.
-    fn check(self, message: Arguments<'_>);
+    /// Fails the kernel with `message` unless this holds. A tile is tested only if `at_run_time`.
+    fn check(self, at_run_time: bool, message: Arguments<'_>);
 }
 
 #[diagnostic::do_not_recommend]
 impl Assertion for bool {
-    fn check(self, message: Arguments<'_>) {
+    fn check(self, _: bool, message: Arguments<'_>) {
         if !self {
             let help = "launch the kernel with constants and generics for which this holds";
-            let message = format!("assertion failed: {message}");
+            let message = format!("assertion failed: {}", text(&drafts(message)));
             refuse(|span| Diagnostic::new(Mistake::Failed, span, message).help(help));
         }
     }
 }
 
-/// `panic!` in a kernel. It unwinds to the start of the trace, and prints nothing.
+#[diagnostic::do_not_recommend]
+impl Assertion for Tile<bool> {
+    fn check(self, at_run_time: bool, message: Arguments<'_>) {
+        if at_run_time {
+            log::fail_unless(self, drafts(format_args!("assertion failed: {message}")));
+        }
+    }
+}
+
+/// `panic!` in a kernel, which then skips the rest of its arm.
+pub fn panic(message: Arguments<'_>) {
+    let drafts = drafts(message);
+    with(|tracer| tracer.last_panic.replace((tracer.span(), text(&drafts))));
+    log::fail_here(drafts);
+}
+
+/// Ends a function in which every path has panicked, so that no launch could get past it.
+pub fn panicked() -> ! {
+    let words = with(|tracer| {
+        let (span, words) = tracer.last_panic.take()?;
+        tracer.builder.span = span;
+        Some(words)
+    });
+    fail(format_args!("{}", words.unwrap_or_default()))
+}
+
+/// Unwinds to the start of the trace, and prints nothing.
 pub fn fail(message: Arguments<'_>) -> ! {
     std::panic::resume_unwind(Box::new(message.to_string()))
 }

@@ -63,6 +63,9 @@ impl<T: Flatten> Exit<T> {
     /// The result of a function.
     pub fn result(self, changed: Option<&str>) -> T {
         self.arrive(changed).unwrap_or_else(|| {
+            if with(|tracer| tracer.last_panic.as_ref().map(drop)).is_some() {
+                super::failure::panicked();
+            }
             let help = "give its `loop` a `break` or a `return` that can be reached";
             let message = "this function never returns";
             refuse(|span| Diagnostic::new(Mistake::Misplaced, span, message).help(help));

@@ -8,7 +8,9 @@ pub mod counting;
 pub mod failure;
 pub mod flatten;
 pub mod jump;
+pub mod log;
 pub mod looping;
+mod message;
 pub mod site;
 
 use std::cell::RefCell;
@@ -60,6 +62,10 @@ pub(crate) struct Tracer {
     steps: usize,
     /// Whether a limit was passed, after which branches, loops and helpers are skipped.
     halted: bool,
+    /// The message being formatted, if there is one.
+    drafts: Option<Vec<message::Draft>>,
+    /// The place and the words of the latest `panic!`.
+    last_panic: Option<(Span, String)>,
 }
 
 /// Traces the kernel whose parameters and ops `body` adds.
@@ -122,6 +128,8 @@ impl Tracer {
             muted: false,
             steps: 0,
             halted: false,
+            drafts: None,
+            last_panic: None,
         }
     }
 

@@ -28,7 +28,9 @@ macro_rules! run {
 
 mod against_rustc;
 mod control;
+mod failures;
 mod functions;
+mod printing;
 mod structs;
 mod values;
 

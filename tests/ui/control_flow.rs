@@ -80,8 +80,8 @@ fn optional(x: f32) -> Option<f32> {
 }
 
 #[tile_fn]
-fn run_time_assertion(n: usize) {
-    assert!(n > 0);
+fn assertion_of_a_number(n: usize) {
+    assert!(n);
 }
 
 fn main() {}

@@ -10,6 +10,7 @@ mod dtype;
 pub mod facts;
 mod kernel;
 pub mod math;
+pub mod message;
 mod op;
 pub mod passes;
 #[cfg(feature = "reference")]

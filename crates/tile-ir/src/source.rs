@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
+use crate::message::Message;
+
 /// The text of one kernel or helper.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
@@ -60,12 +62,13 @@ impl Span {
     pub const UNKNOWN: Span = Span(u32::MAX);
 }
 
-/// The sources and locations that a kernel's spans refer to.
+/// The sources and locations that a kernel's spans refer to, and the messages that its logs do.
 #[derive(Clone, Debug, Default)]
 pub struct SourceMap {
     sources: Vec<Source>,
     locations: Vec<Location>,
     spans: FxHashMap<Location, Span>,
+    messages: Vec<Message>,
 }
 
 impl SourceMap {
@@ -84,6 +87,17 @@ impl SourceMap {
             self.locations.push(location);
             Span(self.locations.len() as u32 - 1)
         })
+    }
+
+    /// Adds `message`, and gives its number, counted from 1.
+    pub fn add_message(&mut self, message: Message) -> usize {
+        self.messages.push(message);
+        self.messages.len()
+    }
+
+    /// Every message, in the order of their numbers.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
     }
 
     /// Every source, in the order of their ids.

@@ -8,7 +8,7 @@ use tile_ir::Diagnostics;
 /// Why a device, a tensor, a view or a launch failed.
 ///
 /// `Debug` prints what `Display` does, so that `main` can return it. Except after a
-/// [`Fault`](Error::Fault), every tensor is as it was.
+/// [`Fault`](Error::Fault) or a [`Failed`](Error::Failed), every tensor is as it was.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message shows what the fields hold")]
@@ -16,6 +16,15 @@ pub enum Error {
     /// The kernel has mistakes, or is past a limit of the target.
     #[error("kernel does not compile\n{0}")]
     Compile(Diagnostics),
+    /// A block failed an assertion or panicked, and stopped there. The others ran to their ends, and
+    /// the device is still usable.
+    #[error("{0}")]
+    Failed(Box<Failure>),
+    /// The kernel needs the host to read its logs.
+    #[error(
+        "cannot export `{kernel}`, which prints, asserts or panics at run time: put those under a `#[constant]` condition"
+    )]
+    ExportLogs { kernel: String },
 
     /// The name is not that of a device.
     #[error(
@@ -105,6 +114,38 @@ pub enum Error {
     /// Any other failure of the driver or the simulator.
     #[error("{call} failed on {device}: {cause}")]
     Driver { device: String, call: &'static str, cause: String },
+}
+
+/// Where and why a kernel stopped: in the first block of the grid that did, with axis 0 fastest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kernel's name.
+    pub kernel: String,
+    /// What the assertion or the panic said.
+    pub message: String,
+    /// The file that holds it.
+    pub file: String,
+    /// Its line, from 1.
+    pub line: u32,
+    /// The file and line of each helper call that led there, innermost first.
+    pub callers: Vec<(String, u32)>,
+    /// The block's place in the grid.
+    pub block: [u64; 3],
+    /// The first lane of the condition that was false. It is empty for a scalar.
+    pub lane: Vec<usize>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Failure { kernel, message, file, line, callers, block, lane } = self;
+        write!(f, "`{kernel}` failed at {file}:{line}, in block {block:?}")?;
+        if !lane.is_empty() {
+            write!(f, ", lane {lane:?}")?;
+        }
+        write!(f, ": {message}")?;
+        callers.iter().try_for_each(|(file, line)| write!(f, "\n  called from {file}:{line}"))
+    }
 }
 
 impl From<Diagnostics> for Error {

@@ -20,7 +20,7 @@ mod trie;
 pub use device::Device;
 pub use disk::DiskCache;
 pub use element::{Element, ElementType, Field, scalars_of};
-pub use error::Error;
+pub use error::{Error, Failure};
 pub use fp8::{e4m3, e5m2};
 pub use launch::{
     Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,

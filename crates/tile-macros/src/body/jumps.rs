@@ -31,7 +31,7 @@ use crate::syntax::{Ends, bare, generated, hidden, support};
 pub enum Target {
     Loop { label: Option<Lifetime>, end: Ident, next: Ident, takes_value: bool },
     Block { label: Lifetime, end: Ident },
-    Function { end: Ident, returns: Returns },
+    Function { end: Ident, panic: Ident, returns: Returns },
 }
 
 /// What `return` does.
@@ -77,6 +77,9 @@ pub fn guarded_body(region: &Region, statements: TokenStream) -> TokenStream {
 /// Statements that guard what follows against the jumps out of `region`.
 pub fn open_guard(region: &Region) -> TokenStream {
     let (guards, exits) = (hidden("guards"), region.exits());
+    if exits.is_empty() {
+        return TokenStream::new();
+    }
     quote_spanned!(Span::mixed_site()=>
         #guards.open(&[#(#exits.taken()),*], __variables!());
         #(#exits.clear();)*
@@ -103,10 +106,23 @@ pub fn declare_exit(exit: &Ident) -> TokenStream {
 }
 
 impl Rewriter<'_> {
-    /// Leaves the arm or body, with no value.
+    /// Leaves the arm or body, with no value. Only a panic leaves a body that has no guards.
     fn skip_the_rest(&self) -> TokenStream {
-        let label = self.scope.guarded_label();
-        quote_spanned!(Span::mixed_site()=> break #label ::core::option::Option::None)
+        let span = Span::mixed_site();
+        match self.scope.guarded_label() {
+            Some(label) => quote_spanned!(span=> break #label ::core::option::Option::None),
+            None => Ends(span, span).call("panicked", TokenStream::new()),
+        }
+    }
+
+    /// What follows a panic. The block has ended, so the code after the arm needs no guard.
+    pub(super) fn skip_after_panic(&mut self) -> TokenStream {
+        let panic = self.targets.iter().rev().find_map(|target| match target {
+            Target::Function { panic, .. } => Some(panic),
+            _ => None,
+        });
+        self.scope.note_jump(panic.expect("a body is in a function"));
+        self.skip_the_rest()
     }
 
     /// A new place to jump to.
@@ -212,7 +228,7 @@ impl Rewriter<'_> {
     pub(super) fn early_return(&mut self, jump: &ExprReturn) -> TokenStream {
         let (ends, value) = (Ends::of(jump), jump.expr.as_deref());
         let function = self.targets.iter().rev().find_map(|target| match target {
-            Target::Function { end, returns } => Some((end.clone(), returns.clone())),
+            Target::Function { end, returns, .. } => Some((end.clone(), returns.clone())),
             _ => None,
         });
         match function.expect("a body is in a function") {
@@ -247,7 +263,8 @@ impl Rewriter<'_> {
         let (outer, is_early) = (self.scope.depth(), returns_early(block));
         let end =
             self.exit(if matches!(returns, Returns::Value(_)) { Role::Exit } else { Role::Stop });
-        self.targets.push(Target::Function { end: end.clone(), returns: returns.clone() });
+        let panic = self.exit(Role::Stop);
+        self.targets.push(Target::Function { end: end.clone(), panic, returns: returns.clone() });
         let body = match returns {
             _ if !is_early => self.statements(block, finish),
             Returns::Constant => {

@@ -22,6 +22,15 @@ fn arguments(call: &Macro) -> syn::Result<Vec<Expr>> {
     call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated).map(Vec::from_iter)
 }
 
+/// A `bool` expression, which the user's build decides for a `debug_assert!`.
+fn is_tested_at_run_time(call: &Macro) -> TokenStream {
+    if name_of(call).starts_with("debug_") {
+        quote!(::core::cfg!(debug_assertions))
+    } else {
+        quote!(true)
+    }
+}
+
 impl Rewriter<'_> {
     /// What a call of a macro becomes.
     pub(super) fn macro_call(&mut self, call: &Macro) -> TokenStream {
@@ -30,6 +39,7 @@ impl Rewriter<'_> {
             "assert" => self.assertion(call),
             "assert_eq" => self.equality_assertion(call, true),
             "assert_ne" => self.equality_assertion(call, false),
+            "print" | "println" | "eprint" | "eprintln" => self.print(call),
             "matches" => self.matches(call),
             "cfg" => return call.to_token_stream(),
             _ if never_returns(call) => return self.failure(call),
@@ -51,6 +61,14 @@ impl Rewriter<'_> {
         quote!(::core::format_args!(#parts))
     }
 
+    fn print(&mut self, call: &Macro) -> syn::Result<TokenStream> {
+        let (name, mut message) = (name_of(call), self.message(&arguments(call)?, quote!("")));
+        if name.ends_with("ln") {
+            message = quote!(::core::format_args!("{}\n", #message));
+        }
+        Ok(Ends::of(call).call(name.trim_end_matches("ln"), message))
+    }
+
     fn assertion(&mut self, call: &Macro) -> syn::Result<TokenStream> {
         let parts = arguments(call)?;
         let Some((condition, message)) = parts.split_first() else {
@@ -58,7 +76,8 @@ impl Rewriter<'_> {
         };
         let (text, value) = (text_of(condition), self.expr(condition));
         let message = self.message(message, quote!("`{}`", #text));
-        Ok(Ends::of(condition).call("Assertion::check", quote!(#value, #message)))
+        let tested = is_tested_at_run_time(call);
+        Ok(Ends::of(condition).call("Assertion::check", quote!(#value, #tested, #message)))
     }
 
     fn equality_assertion(&mut self, call: &Macro, equal: bool) -> syn::Result<TokenStream> {
@@ -74,8 +93,8 @@ impl Rewriter<'_> {
         let message = self.message(message, quote!("`{}`", #text));
         let message =
             quote!(::core::format_args!("{}; the values are {:?} and {:?}", #message, #a, #b));
-        let holds = ends.call(function, quote!(#a, #b));
-        let check = ends.call("Assertion::check", quote!(#holds, #message));
+        let (holds, tested) = (ends.call(function, quote!(#a, #b)), is_tested_at_run_time(call));
+        let check = ends.call("Assertion::check", quote!(#holds, #tested, #message));
         Ok(operands.around(quote!(match (#(&#values,)*) { (#a, #b) => #check })))
     }
 
@@ -99,17 +118,15 @@ impl Rewriter<'_> {
             Ok(parts) => self.message(&parts, quote!(#default)),
             Err(error) => return error.into_compile_error(),
         };
-        let (site, fail) = (self.source.enter_site(ends), ends.call("fail", message));
-        quote_spanned!(crate::syntax::generated(ends.0)=> { #site #fail })
+        let (panic, skip) = (self.at(call, ends.call("panic", message)), self.skip_after_panic());
+        quote_spanned!(crate::syntax::generated(ends.0)=> { #panic; #skip })
     }
 }
 
 pub fn unsupported(call: &Macro) -> TokenStream {
     let name = name_of(call);
     let fix = match name.as_str() {
-        "print" | "println" | "eprintln" | "dbg" => {
-            "store the value in a tensor, and print that on the host"
-        }
+        "dbg" | "format" | "write" | "writeln" => "use `println!`, as in `println!(\"{x}\")`",
         "vec" => "write an array, `[a, b]`, or make a tile with `zeros` or `full`",
         "launch" | "compile" => "launch each kernel from the host; a kernel calls `#[tile_fn]`s",
         _ => "call a `#[tile_fn]`, or a plain Rust function of constants",

@@ -185,10 +185,10 @@ impl Scope {
         self.regions.last_mut().expect("a region is open").guardable = true;
     }
 
-    /// The label of the innermost such region.
-    pub fn guarded_label(&self) -> Lifetime {
-        let region = self.regions.iter().rfind(|region| region.guardable);
-        region.expect("a jump is in an arm or a body").label("guarded")
+    /// The label of the innermost such region of this function or closure.
+    pub fn guarded_label(&self) -> Option<Lifetime> {
+        let region = self.regions.iter().rfind(|it| it.guardable && it.outer > self.captured);
+        region.map(|region| region.label("guarded"))
     }
 
     pub fn close_region(&mut self) -> Region {

@@ -10,6 +10,7 @@ use crate::queue::{Access, Touch};
 use crate::{Element, ElementType, Field, Tensor, TensorMut};
 
 /// One run-time argument of a [`Call`](crate::Call).
+#[derive(Clone)]
 pub struct Argument<'a> {
     pub(super) element: &'static ElementType,
     pub(super) kind: ParamKind,

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tile_codegen::{GpuCode, SlotSource};
 use tile_ir::{Kernel, Lowered, passes};
 
+use super::logs::logs_of;
 use super::traced::Binding;
 use super::{Argument, description};
 use crate::gpu::{EncodedMap, Entry, Geometry, Gpu, INLINE_PARAMS};
@@ -94,7 +95,11 @@ impl Compiled {
     }
 
     /// Writes the PTX to `STEM.ptx` and its [description](Compiled::description) to `STEM.json`.
+    /// It refuses a kernel that prints or asserts at run time, whose logs only `launch!` can read.
     pub fn export(&self, stem: impl AsRef<Path>) -> Result<(), Error> {
+        if logs_of(&self.0.kernel).next().is_some() {
+            return Err(Error::ExportLogs { kernel: self.0.kernel.name.clone() });
+        }
         for (extension, text) in [("ptx", self.text()), ("json", &self.description())] {
             let path = stem.as_ref().with_added_extension(extension);
             let written = std::fs::write(&path, text);

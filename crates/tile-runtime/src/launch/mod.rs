@@ -11,8 +11,10 @@ mod constant;
 mod cpu;
 mod description;
 mod dump;
+mod logs;
 mod options;
 mod order;
+mod record;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -52,7 +54,8 @@ pub struct Call<'a, C, F> {
 }
 
 impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F> {
-    /// Queues the kernel on its tensors' device, compiling it first if need be.
+    /// Queues the kernel on its tensors' device, compiling it first if need be. If it prints or
+    /// asserts at run time, this also waits for it.
     ///
     /// # Safety
     /// The traced kernel keeps the promise of every [`tile_ir::Window`] in it, and all calls with
@@ -134,6 +137,14 @@ impl<'a> Launch<'a> {
     /// # Safety
     /// As [`Call::launch`].
     unsafe fn run(&self) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { if self.traced.has_logs { self.run_with_logs() } else { self.run_on_device() } }
+    }
+
+    /// # Safety
+    /// As [`Call::launch`], and the arguments end with any logs.
+    #[inline]
+    unsafe fn run_on_device(&self) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe {
             match self.device.gpu() {

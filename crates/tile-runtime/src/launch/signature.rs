@@ -105,7 +105,11 @@ impl Signature {
     pub fn facts(&self, kernel: &Kernel, bindings: &[Binding]) -> LaunchFacts {
         let tensors = (kernel.params().zip(bindings))
             .map(|((_, param), binding)| {
-                self.arguments[binding.argument].facts(binding, param.rank())
+                // Nothing is assumed of a log.
+                self.arguments
+                    .get(binding.argument)
+                    .unwrap_or(&TensorClass::ANY)
+                    .facts(binding, param.rank())
             })
             .collect();
         let most = if self.grid.small { GpuCode::MAX_BLOCKS } else { u64::MAX };

@@ -8,6 +8,7 @@ use tile_ir::{
     Value, Window,
 };
 
+use super::logs::logs_of;
 use super::order::Order;
 use super::signature::{GridClass, Signature};
 use super::variants::{Cause, MAX_VARIANTS, Variants};
@@ -41,8 +42,10 @@ pub(super) struct Traced {
     pub kernel: Kernel,
     /// One for each parameter.
     pub bindings: Vec<Binding>,
-    /// One for each argument.
+    /// One for each of the user's arguments.
     pub tiles: Vec<TileMultiples>,
+    /// Whether logs follow those arguments.
+    pub has_logs: bool,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
     cpu: Variants<Arc<Program>>,
@@ -55,7 +58,9 @@ impl Traced {
         let tiles = tile_multiples(&kernel, &bindings, arguments.len());
         let mut multiplies = false;
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
-        Ok(Traced { kernel, bindings, tiles, multiplies, cpu: Variants::new(), gpu: Trie::new() })
+        let has_logs = logs_of(&kernel).next().is_some();
+        let (cpu, gpu) = (Variants::new(), Trie::new());
+        Ok(Traced { kernel, bindings, tiles, has_logs, multiplies, cpu, gpu })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -158,10 +163,15 @@ fn bind(kernel: &Kernel, arguments: &[Argument<'_>]) -> Result<Vec<Binding>, Dia
             Binding { argument: index, field, spacing }
         }));
     }
-    let taken: Vec<_> = kernel.params().map(|(_, param)| spell(param.dtype, param.kind)).collect();
+    let logs = logs_of(kernel).count();
+    let taken = kernel.params().take(kernel.params().len() - logs);
+    let taken: Vec<_> = taken.map(|(_, param)| spell(param.dtype, param.kind)).collect();
     let given = |binding: &Binding| spell(binding.field.dtype, arguments[binding.argument].kind);
     let given: Vec<_> = bindings.iter().map(given).collect();
     if taken == given {
+        let field = Field { dtype: Dtype::U64, offset: 0 };
+        let log = |at| Binding { argument: arguments.len() + at, field, spacing: 1 };
+        bindings.extend((0..logs).map(log));
         return Ok(bindings);
     }
     let (name, taken, given) = (&kernel.name, taken.join(", "), given.join(", "));

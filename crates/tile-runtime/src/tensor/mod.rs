@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+pub(crate) use print::write_axis;
 pub(crate) use transfer::bytes_of;
 pub use view::{TensorMut, View, ViewMut};
 

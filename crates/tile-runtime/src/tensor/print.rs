@@ -52,7 +52,8 @@ impl<T: Element> Excerpt<T> {
     }
 }
 
-fn write_axis<T>(
+/// Writes the `elements` that `axes` show, from `axis` on, in nested brackets.
+pub(crate) fn write_axis<T>(
     f: &mut Formatter<'_>,
     axes: &[Vec<Range<usize>>],
     axis: usize,
