@@ -181,3 +181,30 @@ fn a_scan_a_graph_and_an_export_refuse_an_assertion() -> Result<(), Error> {
     assert!(matches!(exported, Err(Error::ExportLogs { .. })));
     Ok(())
 }
+
+#[test]
+fn a_pipelined_product_can_fail_on_every_target() -> Result<(), Error> {
+    #[tile_kernel]
+    fn kernel(a: &Tensor<f16, 2>, c: &mut Tensor<f32, 2>, last: usize) {
+        let (i, mut sum) = (block_id(0), zeros::<f32>([64, 64]));
+        for k in 0..a.dim(1).div_ceil(64) {
+            assert!(i + k <= last, "step {k}");
+            sum = mma(a.load([i, k], [64, 64]), a.load([k, 0], [64, 64]), sum);
+        }
+        assert!(sum < 200.0, "the sum is {sum}");
+        c.store([i, 0], sum);
+    }
+    for &target in Target::ALL {
+        let device = Device::simulated(target, 0)?;
+        let mut c = Tensor::zeros(&device, [128, 64])?;
+        let mut run = |element: f32, last| {
+            let a = Tensor::from_slice(&device, &[f16::from_f32(element); 1 << 14], [128, 128])?;
+            launch!(kernel(&a, &mut c, last), grid = [2])
+        };
+        assert_eq!(failure(run(1.0, 1)).block, [1, 0, 0]);
+        assert_eq!(failure(run(2.0, 2)).message, "assertion failed: the sum is 512");
+        run(1.0, 2)?;
+        assert_eq!(c.to_vec()?, [128.0; 128 * 64]);
+    }
+    Ok(())
+}

@@ -161,3 +161,21 @@ fn a_name_outside_ascii_assembles() {
         Ok(())
     });
 }
+
+#[test]
+fn prints_and_assertions_assemble_for_every_target() {
+    #[tile_kernel]
+    fn kernel(x: &Tensor<f16, 1>) {
+        let tile = x.load([block_id(0)], [256]);
+        println!("{tile} \"größe\"");
+        assert!(tile > 0.0, "{tile}");
+    }
+    let x = Tensor::zeros(&Device::cpu(), [300]).unwrap();
+    with_tools(|cubin| {
+        for &target in Target::ALL {
+            let compiled = compile!(kernel(&x), target).unwrap();
+            assert_eq!(sass::assemble(compiled.text(), target.name(), cubin)?.warnings, [""; 0]);
+        }
+        Ok(())
+    });
+}

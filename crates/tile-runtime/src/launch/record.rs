@@ -20,7 +20,7 @@ impl<'a> Record<'a> {
     pub fn all(messages: &'a [Message], mut words: &'a [u64]) -> Vec<Record<'a>> {
         let mut records = Vec::new();
         // A record that did not fit has left zeros.
-        while let &[number @ 1.., block, lane, ..] = words {
+        while let &[number @ (1..), block, lane, ..] = words {
             let message = &messages[number as usize - 1];
             let (own, rest) = words.split_at(message.words());
             records.push(Record { message, block, lane, values: &own[Log::RECORD_HEAD..] });
