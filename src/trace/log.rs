@@ -124,7 +124,7 @@ fn append(purpose: Purpose, drafts: Vec<Draft>, lane: Option<Tile<usize>>) -> Op
         let mask = only.map_or(fits, |only| only & fits);
         for words in [bits(field, ty.dtype), Tile::<bool>::emit(OpKind::Valid, &[field]).cast()] {
             log.write(next + positions(ty.shape), mask, words);
-            next = next + ty.shape.elements();
+            next += ty.shape.elements();
         }
     }
     Some(())

@@ -36,7 +36,7 @@ fn prints_come_in_order_of_block_with_padding_marked() {
         }
         println!();
         println!("{tile:4.1} {:?}", (block == 1, [complex::<f32>(block as f32, -0.5)]));
-        let _ = tile.map(|x| {
+        tile.map(|x| {
             if x < 1.0 {
                 eprintln!("small {x}");
             }

@@ -140,7 +140,7 @@ pub fn kernel(function: Function) -> TokenStream {
 /// Lints that see generated code as the user's, because it keeps the user's spans; and one that a
 /// kernel cannot heed, as it cannot take its arguments in a struct.
 fn allowed_lints() -> TokenStream {
-    quote!(#[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity, clippy::too_many_arguments)])
+    quote!(#[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unit_arg, clippy::multiple_bound_locations, clippy::type_complexity, clippy::too_many_arguments, clippy::extra_unused_lifetimes)])
 }
 
 fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
