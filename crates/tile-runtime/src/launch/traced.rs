@@ -10,7 +10,7 @@ use tile_ir::{
 
 use super::logs::logs_of;
 use super::order::Order;
-use super::signature::{GridClass, Signature};
+use super::signature::{GridClass, Pairs, Signature};
 use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Compiled};
 use crate::trie::Trie;
@@ -48,6 +48,7 @@ pub(super) struct Traced {
     pub has_logs: bool,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
+    pairs: Pairs,
     cpu: Variants<Arc<Program>>,
     gpu: Trie<((Target, Schedule), Variants<Compiled>)>,
 }
@@ -58,9 +59,9 @@ impl Traced {
         let tiles = tile_multiples(&kernel, &bindings, arguments.len());
         let mut multiplies = false;
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
-        let has_logs = logs_of(&kernel).next().is_some();
+        let (pairs, has_logs) = (Pairs::of(&kernel), logs_of(&kernel).next().is_some());
         let (cpu, gpu) = (Variants::new(), Trie::new());
-        Ok(Traced { kernel, bindings, tiles, has_logs, multiplies, cpu, gpu })
+        Ok(Traced { kernel, bindings, tiles, has_logs, pairs, multiplies, cpu, gpu })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -119,6 +120,7 @@ impl Traced {
     pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         self.cpu.get(&signature, |new, cause| self.order(new, cause).for_cpu().map(Arc::new))
     }
 
@@ -135,6 +137,7 @@ impl Traced {
         let mut signature =
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         let make =
             |new: &_, cause: Cause<'_>| self.order(new, cause).for_gpu(target, schedule, disk());
         variants.get(&signature, make)
@@ -144,6 +147,7 @@ impl Traced {
     fn order(&self, signature: &Signature, cause: Cause<'_>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
+        signature.note_equal_extents(&self.pairs, &mut kernel.facts);
         let reason = match cause {
             Cause::First => "first use of these generics, constants, target and schedule".into(),
             Cause::Full => format!("there are {MAX_VARIANTS} variants, so this is the general one"),
