@@ -145,9 +145,24 @@ fn streaming_kernels_are_no_longer_than_tritons() {
             (Histogram(4000), 132),
         ] {
             sass::assemble(workload.compile(Target::Sm90a).text(), "sm_90a", cubin)?;
-            let length = sass::length(cubin)?;
+            let length = sass::opcodes(cubin)?.len();
             println!("{workload:?}: {length} instructions");
             assert!(length <= limit, "{workload:?} has {length}");
+        }
+        Ok(())
+    });
+}
+
+/// The assembler is free with read-only loads, so check that it leaves them after the wait.
+#[test]
+fn a_dependent_launch_waits_before_it_touches_memory() {
+    with_tools(|cubin| {
+        for workload in [VectorAdd(4096), LayerNorm([8, 4001]), WideMatmul([512; 3])] {
+            sass::assemble(workload.compile(Target::Sm90a).text(), "sm_90a", cubin)?;
+            let stems = ["ACQBULK", "LDG", "STG", "UTMALDG"];
+            let mut opcodes = sass::opcodes(cubin)?.into_iter();
+            let first = opcodes.find(|opcode| stems.iter().any(|stem| opcode.starts_with(stem)));
+            assert_eq!(first.unwrap(), "ACQBULK", "{workload:?}");
         }
         Ok(())
     });

@@ -80,7 +80,7 @@ fn plain_kernels_get_hoppers_features() {
     ] {
         assert_eq!(
             workload.compile(Target::Sm90a).features(),
-            Features::from_iter(features.iter().copied()),
+            Features::from_iter(features.iter().copied()).with(Feature::Dependent),
             "{workload:?}"
         );
     }

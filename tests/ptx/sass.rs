@@ -58,12 +58,14 @@ pub fn main_loop(cubin: &Path) -> io::Result<Vec<String>> {
     Ok(Vec::new())
 }
 
-/// How many instructions the file `cubin` has, without the padding after its last.
-pub fn length(cubin: &Path) -> io::Result<usize> {
+/// The opcodes of the file `cubin`, without the padding after its last.
+pub fn opcodes(cubin: &Path) -> io::Result<Vec<String>> {
     let listing = run(Command::new("nvdisasm").arg("--print-code").arg(cubin))?;
-    let opcodes: Vec<_> = listing.lines().filter_map(|line| opcode(line.trim())).collect();
+    let mut opcodes: Vec<_> =
+        listing.lines().filter_map(|line| opcode(line.trim())).map(String::from).collect();
     // The last that is no `NOP` is a branch to itself.
-    Ok(opcodes.iter().rposition(|&opcode| opcode != "NOP").unwrap_or(0))
+    opcodes.truncate(opcodes.iter().rposition(|opcode| opcode != "NOP").unwrap_or(0));
+    Ok(opcodes)
 }
 
 /// How many of `opcodes` run on tensor cores.

@@ -221,3 +221,44 @@ unsafe extern "C" fn cuLaunchKernel(
         driver.enqueue(context, stream, Arc::new(run))
     })
 }
+
+#[repr(C)]
+struct LaunchConfig {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    stream: Handle,
+    /// The first words of an attribute: its id, padding, and the start of its value.
+    attributes: *const [u32; 3],
+    attribute_count: u32,
+}
+
+/// Takes only a dependent launch, and refuses code that would race with the kernel before it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLaunchKernelEx(
+    config: *const LaunchConfig,
+    kernel: Handle,
+    params: *const *const u8,
+    extra: usize,
+) -> Status {
+    const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+    // SAFETY: the caller gives a configuration.
+    let config = unsafe { &*config };
+    let status = initialised(|driver| {
+        require(config.attribute_count == 1)?;
+        // SAFETY: there is one attribute.
+        let [id, _, value] = unsafe { *config.attributes };
+        let library = driver.kernel(kernel)?.library;
+        let waits = |ptx: &str| ptx.contains("griddepcontrol.wait");
+        require(matches!(driver.objects.get(&library), Some(Object::Library(ptx)) if waits(ptx)))?;
+        driver.dependent_launches += 1;
+        require(id == PROGRAMMATIC_STREAM_SERIALIZATION && value == 1)
+    });
+    if status != 0 {
+        return status;
+    }
+    let LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, stream, .. } =
+        *config;
+    // SAFETY: the caller's promise is the same.
+    unsafe { cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, shared_bytes, stream, params, extra) }
+}

@@ -31,6 +31,7 @@ pub struct Driver {
     pub pinned: HashMap<usize, Vec<u128>>,
     last_handle: Handle,
     calls: u64,
+    pub dependent_launches: u64,
 }
 
 pub struct Context {
@@ -141,6 +142,7 @@ impl Driver {
             pinned: HashMap::new(),
             last_handle: 1 << 32,
             calls: 0,
+            dependent_launches: 0,
         }
     }
 
@@ -171,6 +173,12 @@ impl Driver {
 #[unsafe(no_mangle)]
 extern "C" fn stand_in_calls() -> u64 {
     driver().calls
+}
+
+/// How many launches were dependent ones.
+#[unsafe(no_mangle)]
+extern "C" fn stand_in_dependent_launches() -> u64 {
+    driver().dependent_launches
 }
 
 /// How many allocations and objects are live.

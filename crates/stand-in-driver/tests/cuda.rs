@@ -285,6 +285,19 @@ child_tests! {
         assert_eq!(graph.buffers().0.to_vec()?, [1024.0; 4]);
     }
 
+    fn only_a_graph_on_hopper_launches_dependents(Some, STAND_IN_ARCH = "sm_80,sm_90a") {
+        for (ordinal, dependents) in [(0, 0), (1, 2)] {
+            let device = Device::cuda(ordinal)?;
+            let (x, mut y) = (ones(&device, 4)?, ones(&device, 4)?);
+            add(&x, &x, &mut y, 1)?;
+            let twice = |(x, y): &mut (_, _)| add(x, x, y, 1).and_then(|()| add(y, y, x, 1));
+            let mut graph = Graph::record(&device, (x, y), twice)?;
+            graph.replay()?;
+            assert_eq!(graph.buffers().0.to_vec()?, [4.0; 4]);
+            assert_eq!(counter("stand_in_dependent_launches"), dependents);
+        }
+    }
+
     fn a_copy_between_gpus_waits_for_both(Some) {
         let (near, far) = (Device::cuda(0)?, Device::cuda(1)?);
         let (x, mut y) = (ones(&near, 4)?, ones(&near, 4)?);

@@ -45,6 +45,9 @@ def launch(stem: str, arguments: list[Any], grid: tuple[int, int, int]) -> None:
                 raise ValueError(f"{wanted['name']} is not aligned")
             require(f"the shape of {wanted['name']}", given.shape, wanted["extents"])
             require(f"the strides of {wanted['name']}", strides(given), wanted["strides"])
+            for extent, other in zip(given.shape, wanted["equal_extents"], strict=True):
+                if other and arguments[other["argument"]].shape[other["axis"]] != extent:
+                    raise ValueError(f"the shape of {wanted['name']} does not match another's")
 
     def value(parameter: dict[str, Any]) -> object:
         given, axis = arguments[parameter["argument"] or 0], parameter["axis"]

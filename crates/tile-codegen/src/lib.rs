@@ -68,8 +68,9 @@ fn generate(
     loop {
         let mut program = lower::lower(&plan, stages)?;
         program.complete();
-        program.features =
-            program.features.iter().chain(has_edges.then_some(Feature::Edges)).collect();
+        let waits = settings.allows(Feature::Dependent).then_some(Feature::Dependent);
+        let others = has_edges.then_some(Feature::Edges).into_iter().chain(waits);
+        program.features = program.features.iter().chain(others).collect();
         if program.shared_bytes() <= target.shared_memory() {
             let used = Schedule {
                 warps: Some(settings.warps),

@@ -3,9 +3,9 @@
 use tile_ir::{Dtype, Kernel, Span, TableId};
 
 use super::names::{self, Names};
-use super::{Printer, SHARED};
+use super::{Printer, SHARED, statement};
 use crate::thread::{Kind, Outline, Program};
-use crate::{GpuCode, Schedule, Slot, SlotSource, Target};
+use crate::{Feature, GpuCode, Schedule, Slot, SlotSource, Target};
 
 const MAP_BYTES: usize = 128;
 
@@ -39,6 +39,9 @@ pub(crate) fn print(
         labels: 0,
         span: Span::UNKNOWN,
     };
+    if program.features.contains(Feature::Dependent) {
+        statement!(printer, "griddepcontrol.wait");
+    }
     printer.block(&program.body);
 
     let mut text =
@@ -52,6 +55,9 @@ pub(crate) fn print(
     }
     let entry = names::entry(&kernel.name);
     text += &head(&entry, &slots, program.outline);
+    if program.has_registers_to_spare(target) {
+        text += ".minnctapersm 1\n";
+    }
     text += &format!("{{\n{}\n{}    ret;\n}}\n", printer.names.declarations(), printer.text);
     let (Outline { threads, cluster, .. }, shared_bytes) =
         (program.outline, program.shared_bytes());

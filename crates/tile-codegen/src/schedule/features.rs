@@ -58,6 +58,8 @@ features! {
     Alternate "alternate" is_hopper,
     /// A tile too large for one block's registers is spread over a cluster, and so read only once.
     Spread "spread" since_hopper,
+    /// The kernel starts by waiting for the one before it, so that a graph can launch it early.
+    Dependent "dependent" since_hopper,
 }
 
 /// A set of [`Feature`]s.

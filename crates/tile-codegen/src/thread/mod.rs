@@ -19,7 +19,7 @@ use tile_ir::{
     AtomicOp, BinaryOp, CompareOp, Dtype, Ordering, ParamId, Scalar, Span, TableId, UnaryOp,
 };
 
-use crate::{Features, SlotSource, TensorMap};
+use crate::{Features, SlotSource, Target, TensorMap};
 
 /// A value that each thread has its own copy of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -300,6 +300,14 @@ impl Program {
 
     pub fn shared_bytes(&self) -> usize {
         self.buffers.iter().map(|buffer| buffer.offset + buffer.bytes).max().unwrap_or(0)
+    }
+
+    /// Whether shared memory leaves room for so few threads that each can have all the registers
+    /// it could use. The assembler cannot see that, and would spill to make room for more.
+    pub fn has_registers_to_spare(&self, target: Target) -> bool {
+        const THREADS_WITH_MOST_REGISTERS: usize = 256;
+        let blocks = target.shared_memory().checked_div(self.shared_bytes());
+        blocks.is_some_and(|blocks| blocks * self.outline.threads <= THREADS_WITH_MOST_REGISTERS)
     }
 }
 

@@ -230,6 +230,28 @@ impl Gpu {
         self.check(unsafe { self.driver.launch(stream, entry.function, geometry, params) })
     }
 
+    /// Like [`Gpu::launch`], but the kernel may be made ready before the last one's writes land.
+    ///
+    /// # Safety
+    /// As that, on a stream that is being captured, for code with `Feature::Dependent`.
+    pub unsafe fn launch_dependent(
+        &self,
+        stream: Handle,
+        entry: &Entry,
+        geometry: Geometry,
+        params: &[&[u8]],
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.cuda().filter(|cuda| cuda.captures_dependents()) {
+                Some(cuda) => {
+                    self.check(cuda.launch_dependent(stream, entry.function, geometry, params))
+                }
+                None => self.launch(stream, entry, geometry, params),
+            }
+        }
+    }
+
     pub fn synchronize(&self, lane: Lane) -> Result<(), Error> {
         // SAFETY: a lane's stream is live.
         self.check(unsafe { self.driver.synchronize(lane.stream) })

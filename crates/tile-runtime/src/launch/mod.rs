@@ -186,6 +186,8 @@ impl<'a> Launch<'a> {
         let entry = code.load(gpu)?;
         let touches = self.arguments.iter().filter_map(Argument::touch);
         if is_recording() {
+            let waits = code.features().contains(crate::Feature::Dependent);
+            let launch = if waits { Gpu::launch_dependent } else { Gpu::launch };
             return self.in_turns(gpu, code, |geometry, params| {
                 let (device, entry) = (self.device.clone(), *entry);
                 let params: Vec<Vec<u8>> = params.iter().map(|bytes| bytes.to_vec()).collect();
@@ -193,7 +195,7 @@ impl<'a> Launch<'a> {
                     let params: Vec<&[u8]> = params.iter().map(Vec::as_slice).collect();
                     let gpu = device.gpu().expect("it was recorded on a GPU");
                     // SAFETY: as below. A graph runs its steps only with the use of their buffers.
-                    unsafe { gpu.launch(stream, &entry, geometry, &params) }
+                    unsafe { launch(gpu, stream, &entry, geometry, &params) }
                 };
                 record(self.device, touches.clone(), Box::new(step))
             });

@@ -101,4 +101,9 @@ impl Decoder<'_, '_> {
             None => &[Space::Global, Space::Shared],
         }))
     }
+
+    pub(super) fn await_grids(&mut self) -> Decoded<Op> {
+        self.since(90, Version(7, 8))?;
+        self.one_of(&["wait"]).map(|_| Op::AwaitGrids)
+    }
 }

@@ -134,6 +134,7 @@ impl<'a> Decoder<'a, '_> {
             "atom" | "red" => self.atomic(),
             "cp" if self.flag("bulk") => self.bulk(),
             "prefetch" => self.prefetch_map(),
+            "griddepcontrol" => self.await_grids(),
             "mapa" => self.map_address(),
             "mbarrier" => self.mbarrier(),
             "wgmma" => self.wgmma(),

@@ -162,6 +162,7 @@ impl Step<'_, '_> {
             Op::PrefetchMap(map) => {
                 each(active).try_for_each(|lane| self.tensor_map(map, lane).map(drop))?
             }
+            Op::AwaitGrids => {}
             Op::Wgmma(ref wgmma) => self.wgmma(wgmma)?,
             Op::WgmmaFence => self.wgmma_fence()?,
             Op::CommitWgmma => self.commit_wgmma()?,

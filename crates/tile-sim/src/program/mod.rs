@@ -256,6 +256,8 @@ pub(crate) enum Op {
         mbarrier: Address,
     },
     PrefetchMap(Address),
+    /// `griddepcontrol.wait`. Launches never overlap here, so earlier ones have ended.
+    AwaitGrids,
     Wgmma(Box<Wgmma>),
     WgmmaFence,
     CommitWgmma,

@@ -1,6 +1,7 @@
 //! Opening a CUDA GPU, in its primary context, which other CUDA libraries share.
 
 mod calls;
+mod dependent;
 mod library;
 
 use std::ffi::c_int;
