@@ -302,12 +302,12 @@ impl Program {
         self.buffers.iter().map(|buffer| buffer.offset + buffer.bytes).max().unwrap_or(0)
     }
 
-    /// Whether shared memory leaves room for so few threads that each can have all the registers
-    /// it could use. The assembler cannot see that, and would spill to make room for more.
+    /// Whether shared memory leaves room for so few threads that each can have 128 registers.
+    /// The assembler cannot see that, and would spill to make room for more.
     pub fn has_registers_to_spare(&self, target: Target) -> bool {
-        const THREADS_WITH_MOST_REGISTERS: usize = 256;
+        const FEW_THREADS: usize = 512;
         let blocks = target.shared_memory().checked_div(self.shared_bytes());
-        blocks.is_some_and(|blocks| blocks * self.outline.threads <= THREADS_WITH_MOST_REGISTERS)
+        blocks.is_some_and(|blocks| blocks * self.outline.threads <= FEW_THREADS)
     }
 }
 
