@@ -205,10 +205,10 @@ fn hopper_schedules_are_searched_and_equal_code_runs_once() -> Outcome {
         assert!(report.contains(words), "{report}");
     }
     let counts = tuned.trials.iter().filter_map(|trial| match trial.verdict {
-        Verdict::SimulatedInstructions(count) => Some(count),
+        Verdict::SimulatedInstructions(count) => Some((count, trial.schedule)),
         _ => None,
     });
-    assert_eq!(counts.min(), device.counters().map(|last| last.total().warp_instructions));
+    assert_eq!(counts.min_by_key(|&(count, _)| count).unwrap().1, tuned.schedule);
 
     let plain = Schedule::default();
     let schedules = [plain.with_stages(8), plain, plain.without(Feature::Spread)];
