@@ -63,8 +63,8 @@ pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
 pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, tune, warm_up};
 pub use tile_runtime::{
     Buffers, Compiled, Completion, Constant, Device, DeviceFeature, DiskCache, Error, Event,
-    Feature, Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut, Trial,
-    Tuned, Verdict, View, ViewMut, VulkanProfile, e4m3, e5m2, interop, raw,
+    Failure, Feature, Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut,
+    Trial, Tuned, Verdict, View, ViewMut, VulkanProfile, e4m3, e5m2, interop, raw,
 };
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
@@ -112,9 +112,10 @@ pub mod __private {
     pub use crate::memory::{bounds, scalar_parameter, tensor_parameter};
     pub use crate::trace::branch::{Branch, condition, conjunct, never};
     pub use crate::trace::counting::Counting;
-    pub use crate::trace::failure::{Assertion, fail};
+    pub use crate::trace::failure::{Assertion, fail, panic, panicked};
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::jump::{Entry, Exit, Guards, end_block};
+    pub use crate::trace::log::{eprint, print};
     pub use crate::trace::looping::{Loop, unroll};
     pub use crate::trace::site::{Frame, at};
     pub use crate::trace::{Handle, trace};

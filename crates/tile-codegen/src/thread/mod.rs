@@ -23,7 +23,7 @@ use tile_ir::{
     AtomicOp, BinaryOp, CompareOp, Dtype, Ordering, ParamId, Scalar, Span, TableId, UnaryOp,
 };
 
-use crate::{Features, Slot, SlotSource, TensorMap};
+use crate::{Features, Slot, SlotSource, Target, TensorMap};
 
 /// The size of a tensor map.
 pub(crate) const MAP_BYTES: usize = 128;
@@ -346,6 +346,14 @@ impl Program {
 
     pub fn shared_bytes(&self) -> usize {
         self.buffers.iter().map(|buffer| buffer.offset + buffer.bytes).max().unwrap_or(0)
+    }
+
+    /// Whether shared memory leaves room for so few threads that each can have 128 registers.
+    /// The assembler cannot see that, and would spill to make room for more.
+    pub fn has_registers_to_spare(&self, target: Target) -> bool {
+        const FEW_THREADS: usize = 512;
+        let blocks = target.shared_memory().checked_div(self.shared_bytes());
+        blocks.is_some_and(|blocks| blocks * self.outline.threads <= FEW_THREADS)
     }
 }
 

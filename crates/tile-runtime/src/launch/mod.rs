@@ -11,8 +11,10 @@ mod constant;
 mod cpu;
 mod description;
 mod dump;
+mod logs;
 mod options;
 mod order;
+mod record;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -55,7 +57,8 @@ pub struct Call<'a, C, F> {
 }
 
 impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F> {
-    /// Queues the kernel on its tensors' device, compiling it first if need be.
+    /// Queues the kernel on its tensors' device, compiling it first if need be. If it prints or
+    /// asserts at run time, this also waits for it.
     ///
     /// # Safety
     /// The traced kernel keeps the promise of every [`tile_ir::Window`] in it, and all calls with
@@ -143,6 +146,14 @@ impl<'a> Launch<'a> {
     /// As [`Call::launch`].
     unsafe fn run(&self) -> Result<(), Error> {
         // SAFETY: the caller's promise.
+        unsafe { if self.traced.has_logs { self.run_with_logs() } else { self.run_on_device() } }
+    }
+
+    /// # Safety
+    /// As [`Call::launch`], and the arguments end with any logs.
+    #[inline]
+    unsafe fn run_on_device(&self) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
         unsafe {
             match self.device.gpu() {
                 Some(gpu) => self.run_on_gpu(gpu),
@@ -178,6 +189,8 @@ impl<'a> Launch<'a> {
         let entry = code.load(self.device, gpu)?;
         let touches = self.arguments.iter().filter_map(Argument::touch);
         if is_recording() {
+            let waits = code.features().contains(crate::Feature::Dependent);
+            let launch = if waits { Gpu::launch_dependent } else { Gpu::launch };
             return self.in_turns(gpu, code, |geometry, params| {
                 let (device, entry) = (self.device.clone(), *entry);
                 let params: Vec<Vec<u8>> = params.iter().map(|bytes| bytes.to_vec()).collect();
@@ -185,7 +198,7 @@ impl<'a> Launch<'a> {
                     let params: Vec<&[u8]> = params.iter().map(Vec::as_slice).collect();
                     let gpu = device.gpu().expect("it was recorded on a GPU");
                     // SAFETY: as below. A graph runs its steps only with the use of their buffers.
-                    unsafe { gpu.launch(stream, &entry, geometry, &params) }
+                    unsafe { launch(gpu, stream, &entry, geometry, &params) }
                 };
                 record(self.device, touches.clone(), Box::new(step))
             });
