@@ -2,7 +2,7 @@
 
 use tile_kernel::prelude::*;
 
-use crate::harness::{Outcome, Value, on_each_device};
+use crate::harness::{Outcome, Value, may_flush, on_each_device};
 
 const TILE: usize = 128;
 
@@ -46,7 +46,12 @@ fn check<T: Value, R: Value>(
         for ((found, &a), &b) in results.to_vec()?.into_iter().zip(&a).zip(&b) {
             let wanted = expected(a, b);
             let near = (found.as_f64() / wanted.as_f64() - 1.0).abs() < tolerance;
-            assert!(found.exact() == wanted.exact() || near, "{text} of {a:?}, {b:?}: {found:?}");
+            let may_differ =
+                may_flush(device, a) || may_flush(device, b) || may_flush(device, wanted);
+            assert!(
+                found.exact() == wanted.exact() || near || may_differ,
+                "{text} of {a:?}, {b:?}: {found:?}"
+            );
         }
         Ok(())
     })

@@ -42,8 +42,12 @@ pub fn without(profile: VulkanProfile, lacked: &[DeviceFeature]) -> VulkanProfil
 
 /// A device for which all that can be emulated must be.
 pub fn poor(subgroup_size: usize) -> VulkanProfile {
-    let small =
-        VulkanProfile { subgroup_size, push_constant_bytes: 16, ..VulkanProfile::default() };
+    let small = VulkanProfile {
+        subgroup_size,
+        push_constant_bytes: 16,
+        hides_wide_constants: true,
+        ..VulkanProfile::default()
+    };
     without(small, &[DeviceFeature::Storage8, DeviceFeature::Storage16])
 }
 

@@ -146,6 +146,9 @@ pub struct VulkanProfile {
     /// Whether its driver is known to round `GLSL.std.450`'s `Fma` once, as Vulkan allows twice.
     /// With neither this nor [`DeviceFeature::Fma32`], a multiply-add is built from `f64` sums.
     pub fuses_multiply_add: bool,
+    /// Whether its driver must not see the constant operands of 64-bit masks, shifts and divisions.
+    /// lavapipe splits those into halves, and with subgroups of 16 crashes on joining them.
+    pub hides_wide_constants: bool,
     /// Its cooperative-matrix products at this subgroup size.
     pub matrices: Vec<MatrixShape>,
 }
@@ -174,6 +177,7 @@ impl Default for VulkanProfile {
             .into_iter()
             .collect(),
             fuses_multiply_add: false,
+            hides_wide_constants: false,
             matrices: Vec::new(),
         }
     }

@@ -94,7 +94,24 @@ impl Writer<'_> {
     fn binary(&mut self, op: BinaryOp, dtype: Dtype, ty: Word, inst: &Inst) -> Word {
         let [x, mut y] = [0, 1].map(|index| self.id(inst.operands[index]));
         let right = self.program.regs[inst.operands[1].index()];
-        let (right_type, known) = (self.type_of(right.dtype), right.constant.map(Scalar::bits));
+        let (right_type, mut known) = (self.type_of(right.dtype), right.constant.map(Scalar::bits));
+        let may_split = matches!(
+            op,
+            BinaryOp::And
+                | BinaryOp::Or
+                | BinaryOp::Xor
+                | BinaryOp::Shl
+                | BinaryOp::Shr
+                | BinaryOp::Div
+                | BinaryOp::Rem
+        );
+        if self.machine.hides_wide_constants
+            && may_split
+            && dtype.size() == 8
+            && known.take().is_some()
+        {
+            y = self.hidden(y, right.dtype);
+        }
         let last = u64::from(dtype.bits() - 1);
         match op {
             BinaryOp::Div | BinaryOp::Rem if known.is_none_or(|divisor| divisor == 0) => {
@@ -166,7 +183,7 @@ impl Writer<'_> {
         })
     }
 
-    /// The `u64` of two `u32`. A bitcast of the pair would crash lavapipe with subgroups of 16.
+    /// The `u64` of two `u32`.
     pub(super) fn join(&mut self, halves: &[Word]) -> Word {
         let (ty, bits) = (self.type_of(Dtype::U64), self.word(32));
         let [low, high] = [halves[0], halves[1]].map(|half| self.op(Op::UConvert, ty, &[half]));

@@ -151,6 +151,18 @@ impl Writer<'_> {
         self.op(Op::IAdd, word, &[first, column])
     }
 
+    /// The integer `x`, by way of a sum that the driver cannot work out: every grid has one layer.
+    pub(super) fn hidden(&mut self, x: Word, dtype: Dtype) -> Word {
+        let (word, ty) = (self.type_of(Dtype::U32), self.type_of(dtype));
+        let triple = self.ty(Type::Vector(word, 3));
+        let id = self.built_in(BuiltIn::WorkgroupId, triple);
+        let mut zero = self.part(id, word, 2);
+        if ty != word {
+            zero = self.op(Op::UConvert, ty, &[zero]);
+        }
+        self.op(Op::IAdd, ty, &[x, zero])
+    }
+
     fn built_in(&mut self, input: BuiltIn, ty: Word) -> Word {
         let variable = self.variable(Variable::Input(input, ty));
         self.op(Op::Load, ty, &[variable])

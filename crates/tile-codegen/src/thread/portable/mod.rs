@@ -24,6 +24,11 @@ impl Builder {
                 self.extreme(op, x, y)
             }
             (Kind::Unary(UnaryOp::Sqrt), &[x]) => self.square_root(x),
+            (Kind::Unary(UnaryOp::RoundTiesEven), &[x])
+                if from == Dtype::F64 && self.machine.hides_wide_constants =>
+            {
+                self.whole_double(x)
+            }
             (Kind::Unary(op), &[x]) if from == Dtype::U64 => self.of_halves(op, x)?,
             (Kind::MulAdd, &[x, y, z]) => self.fused(x, y, z)?,
             (Kind::Convert(to), &[x]) if from.is_float() && to.is_int() => self.truncated(x, to),
@@ -93,6 +98,19 @@ impl Builder {
         let merged = self.binary(merge, sides[0], sides[1]);
         let merged = self.bitcast(merged, dtype);
         self.select(equal, merged, chosen)
+    }
+
+    /// The whole number nearest an `f64`, for a driver whose own way would work on its halves.
+    fn whole_double(&mut self, x: Reg) -> Reg {
+        let (size, shifter) = (self.unary(UnaryOp::Abs, x), self.float(x, 2_f64.powi(52)));
+        let shifted = self.add(size, shifter);
+        let rounded = self.binary(BinaryOp::Sub, shifted, shifter);
+        let (bits, own) = (self.bits(rounded), self.bits(x));
+        let sign = self.with(BinaryOp::And, own, 1_u64 << 63);
+        let signed = self.binary(BinaryOp::Or, bits, sign);
+        let (has_fraction, signed) =
+            (self.compare(CompareOp::Lt, size, shifter), self.bitcast(signed, Dtype::F64));
+        self.select(has_fraction, signed, x)
     }
 
     /// Vulkan counts and reverses only 32 bits.
