@@ -124,11 +124,12 @@ fn the_matmul_loop_on_hopper_is_no_longer_than_gluons() {
 }
 
 /// cuTile's has 440. This pins ours, which also takes turns and holds its softmax under a product.
+/// With no causal mask it releases its slots to a partner block too.
 #[test]
 fn the_attention_loop_on_hopper_does_not_grow() {
     loops_are_within(
         Target::Sm90a,
-        &[(WideAttention(true, 1000), 460, 16), (WideAttention(false, 1024), 460, 16)],
+        &[(WideAttention(true, 1000), 456, 16), (WideAttention(false, 1024), 464, 16)],
     );
 }
 
@@ -144,9 +145,24 @@ fn streaming_kernels_are_no_longer_than_tritons() {
             (Histogram(4000), 132),
         ] {
             sass::assemble(workload.compile(Target::Sm90a).text(), "sm_90a", cubin)?;
-            let length = sass::length(cubin)?;
+            let length = sass::opcodes(cubin)?.len();
             println!("{workload:?}: {length} instructions");
             assert!(length <= limit, "{workload:?} has {length}");
+        }
+        Ok(())
+    });
+}
+
+/// The assembler is free with read-only loads, so check that it leaves them after the wait.
+#[test]
+fn a_dependent_launch_waits_before_it_touches_memory() {
+    with_tools(|cubin| {
+        for workload in [VectorAdd(4096), LayerNorm([8, 4001]), WideMatmul([512; 3])] {
+            sass::assemble(workload.compile(Target::Sm90a).text(), "sm_90a", cubin)?;
+            let stems = ["ACQBULK", "LDG", "STG", "UTMALDG"];
+            let mut opcodes = sass::opcodes(cubin)?.into_iter();
+            let first = opcodes.find(|opcode| stems.iter().any(|stem| opcode.starts_with(stem)));
+            assert_eq!(first.unwrap(), "ACQBULK", "{workload:?}");
         }
         Ok(())
     });
@@ -158,6 +174,24 @@ fn a_name_outside_ascii_assembles() {
     let compiled = compile!(größe_倍(&mut x), target = Target::Sm80).unwrap();
     with_tools(|cubin| {
         assert_eq!(sass::assemble(compiled.text(), "sm_80", cubin)?.warnings, [""; 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn prints_and_assertions_assemble_for_every_target() {
+    #[tile_kernel]
+    fn kernel(x: &Tensor<f16, 1>) {
+        let tile = x.load([block_id(0)], [256]);
+        println!("{tile} \"größe\"");
+        assert!(tile > 0.0, "{tile}");
+    }
+    let x = Tensor::zeros(&Device::cpu(), [300]).unwrap();
+    with_tools(|cubin| {
+        for &target in Target::ALL {
+            let compiled = compile!(kernel(&x), target).unwrap();
+            assert_eq!(sass::assemble(compiled.text(), target.name(), cubin)?.warnings, [""; 0]);
+        }
         Ok(())
     });
 }

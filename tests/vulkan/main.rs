@@ -1,6 +1,8 @@
 //! The Vulkan device, on `vulkan:0`. Without one these tests say that they were skipped, or fail if
 //! `TILE_REQUIRE_TOOLS` is 1.
 
+#![allow(clippy::single_range_in_vec_init, reason = "a slice of a vector has one range")]
+
 mod code;
 mod failures;
 mod memory;

@@ -54,6 +54,19 @@ fn a_failure_a_crash_and_a_hang_lose_nothing_else() {
 }
 
 #[test]
+fn a_failure_is_traced_to_a_feature() {
+    let kit = planted_kit();
+    let (passed, text) =
+        tile_bench(kit.path(), "sim:sm_90a", "run-kit --kit . device --only fails");
+    assert!(
+        !passed && text.contains("Bisected fails: passes with TILE_WITHOUT=multicast\n"),
+        "{text}"
+    );
+    let record = &report(&kit, "results")["records"][0];
+    assert_eq!(record["bisection"]["passes_without"], serde_json::json!(["multicast"]));
+}
+
+#[test]
 fn a_stage_stops_at_its_budget_and_resumes() {
     let kit = planted_kit();
     let (passed, text) = run(&kit, "device --budget 0 --only passes");
@@ -98,22 +111,17 @@ fn a_rehearsal_has_no_times_and_names_its_missing_peers() {
     assert_eq!(report["records"][0]["measurements"][0]["by"], "tile-kernel");
 }
 
-/// The table of a report whose jobs, each a stage and a name, have these contenders' times.
-fn table_of(device: &str, jobs: &[(&str, &str, &[(&str, f64)])]) -> String {
-    let records = jobs.iter().map(|(stage, name, times)| {
-        let measurements = times
-            .iter()
-            .map(|(by, s)| serde_json::json!({"size": "large", "by": by, "seconds": s}));
-        serde_json::json!({
-            "stage": stage, "name": name, "verdict": "passed", "seconds": 1,
-            "measurements": Vec::from_iter(measurements),
-        })
-    });
+/// The table of a made-up GPU's report.
+fn table_of(records: &[Value]) -> String {
+    table_on("cuda:0 (made up)", records)
+}
+
+fn table_on(device: &str, records: &[Value]) -> String {
     let made_up = serde_json::json!({
         "build": serde_json::from_str::<Value>(MANIFEST).unwrap(),
         "machine": {"device": device, "simulated": false, "threads": 1},
         "scale": "gpu",
-        "records": Vec::from_iter(records),
+        "records": records,
     });
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.json"), made_up.to_string()).unwrap();
@@ -121,16 +129,43 @@ fn table_of(device: &str, jobs: &[(&str, &str, &[(&str, f64)])]) -> String {
 }
 
 #[test]
+fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
+    let record = |name: &str, by: &str, times: &[f64]| {
+        let measurements =
+            times.iter().map(|s| serde_json::json!({"size": "large", "by": by, "seconds": s}));
+        serde_json::json!({
+            "stage": "memory", "name": name, "verdict": "passed", "seconds": 1,
+            "measurements": Vec::from_iter(measurements),
+        })
+    };
+    let text = table_of(&[
+        record("copy/large", "tile-kernel", &[1.0]),
+        record("vector_add/large", "tile-kernel", &[3.0, 1.5]),
+        record("softmax/large", "tile-kernel", &[1.25]),
+        record("softmax/Triton", "Triton", &[2.5, 4.0]),
+    ]);
+    assert!(text.contains("92% of copy: met at 100.0%"), "{text}");
+    assert!(text.contains("92% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
+}
+
+#[test]
 fn a_vulkan_device_has_its_own_targets() {
-    let text = table_of(
-        "vulkan:0 (made up)",
-        &[
-            ("memory", "copy/large", &[("tile-kernel", 0.875)]),
-            ("memory", "softmax/large", &[("tile-kernel", 1.0)]),
-            ("matmul", "matmul_f16/large", &[("tile-kernel", 4.0), ("own sm_80", 3.0)]),
-            ("matmul", "matmul_bf16/large", &[("tile-kernel", 4.0)]),
-        ],
-    );
+    let record = |stage: &str, name: &str, times: &[(&str, f64)]| {
+        let times = times
+            .iter()
+            .map(|(by, s)| serde_json::json!({"size": "large", "by": by, "seconds": s}));
+        serde_json::json!({
+            "stage": stage, "name": name, "verdict": "passed", "seconds": 1,
+            "measurements": Vec::from_iter(times),
+        })
+    };
+    let records = [
+        record("memory", "copy/large", &[("tile-kernel", 0.875)]),
+        record("memory", "softmax/large", &[("tile-kernel", 1.0)]),
+        record("matmul", "matmul_f16/large", &[("tile-kernel", 4.0), ("own sm_80", 3.0)]),
+        record("matmul", "matmul_bf16/large", &[("tile-kernel", 4.0)]),
+    ];
+    let text = table_on("vulkan:0 (made up)", &records);
     for words in ["85% of copy: met at 87.5%", "80% of own sm_80: MISSED at 75.0%", "sm_80 not run"]
     {
         assert!(text.contains(words), "{text}");
@@ -138,18 +173,23 @@ fn a_vulkan_device_has_its_own_targets() {
 }
 
 #[test]
-fn figures_take_the_best_tiling_and_compare_it_with_the_copy() {
-    let text = table_of(
-        "cuda:0 (made up)",
-        &[
-            ("memory", "copy/large", &[("tile-kernel", 1.0)]),
-            ("memory", "vector_add/large", &[("tile-kernel", 3.0), ("tile-kernel", 1.5)]),
-            ("memory", "softmax/large", &[("tile-kernel", 1.25)]),
-            ("memory", "softmax/Triton", &[("Triton", 2.5), ("Triton", 4.0)]),
-        ],
-    );
-    assert!(text.contains("90% of copy: met at 100.0%"), "{text}");
-    assert!(text.contains("90% of copy: MISSED at 80.0%  Triton 2.00, PyTorch not run"), "{text}");
+fn a_margin_needs_every_size() {
+    let record = |job: &str, by: &str, times: &[(&str, f64)]| {
+        let times =
+            times.iter().map(|(size, s)| serde_json::json!({"size": size, "by": by, "seconds": s}));
+        serde_json::json!({
+            "stage": "gemm", "name": format!("cube/{job}"), "verdict": "passed", "seconds": 1,
+            "measurements": Vec::from_iter(times),
+        })
+    };
+    let records = [
+        record("cuBLAS", "cuBLAS", &[("4096", 4.0), ("8192", 8.0)]),
+        record("4096", "tile-kernel", &[("4096", 1.0)]),
+        record("8192", "tile-kernel", &[("8192", 8.0)]),
+    ];
+    let (part, whole) = (table_of(&records[..2]), table_of(&records));
+    assert!(part.contains("1.05 x cuBLAS at every size: not measured\n"), "{part}");
+    assert!(whole.contains("every size: MISSED; least 1.00, geometric mean 2.00"), "{whole}");
 }
 
 #[test]

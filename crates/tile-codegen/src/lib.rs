@@ -26,7 +26,9 @@ pub use code::{GpuCode, Slot, SlotSource};
 pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
-use tile_ir::passes::{fuse_multiply_adds, rotate_loops, split_edges, split_large_tiles};
+use tile_ir::passes::{
+    fuse_multiply_adds, restart_fp8_sums, rotate_loops, split_edges, split_large_tiles,
+};
 use tile_ir::{Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake};
 pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
 
@@ -76,6 +78,9 @@ fn generate(
 ) -> Result<GpuCode, Box<Diagnostic>> {
     let settings = Settings::new(whole, target, machine, schedule);
     let mut kernel = split_large_tiles(whole, settings.largest_tile());
+    if settings.allows(Feature::Wgmma) {
+        kernel = restart_fp8_sums(&kernel).unwrap_or(kernel);
+    }
     let edges = settings.allows(Feature::Edges).then(|| split_edges(&kernel)).flatten();
     let has_edges = edges.is_some();
     kernel = edges.unwrap_or(kernel);
@@ -93,8 +98,9 @@ fn generate(
     loop {
         let mut program = lower::lower(&plan, stages)?;
         program.complete();
-        program.features =
-            program.features.iter().chain(has_edges.then_some(Feature::Edges)).collect();
+        let waits = settings.allows(Feature::Dependent).then_some(Feature::Dependent);
+        let others = has_edges.then_some(Feature::Edges).into_iter().chain(waits);
+        program.features = program.features.iter().chain(others).collect();
         if program.shared_bytes() <= machine.shared_bytes {
             let used = Schedule {
                 warps: Some(settings.warps),

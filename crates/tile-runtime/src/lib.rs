@@ -20,10 +20,11 @@ mod trie;
 pub use device::Device;
 pub use disk::DiskCache;
 pub use element::{Element, ElementType, Field, scalars_of};
-pub use error::Error;
+pub use error::{Error, Failure};
 pub use fp8::{e4m3, e5m2};
 pub use launch::{
-    Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions,
+    Argument, Call, CompileOptions, Compiled, Constant, Grid, KernelCache, LaunchOptions, Trial,
+    TuneOptions, Tuned, TuningCache, Verdict, Visit,
 };
 pub use queue::{Buffers, Completion, Event, Graph, Loans, Pinned, Queue};
 pub use tensor::{Tensor, TensorMut, View, ViewMut};

@@ -1,103 +1,108 @@
-//! What must hold of layouts at every subgroup size.
+//! What must hold of every layout, checked by listing the elements of random ones.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use tile_ir::Shape;
+use fastrand::Rng;
 
-use super::{Bit, Coord, Holder, Layout, MemoryOrder, RegisterMap, SharedLayout, Tiling};
+use super::*;
 
-const SHAPES: [[usize; 2]; 5] = [[16, 16], [128, 64], [48, 80], [176, 32], [16, 1024]];
-
-/// The bits of a subgroup and of a block, and a shape.
-fn cases() -> impl Iterator<Item = (usize, usize, Shape)> {
-    let blocks = (2..=7).flat_map(|lanes| [lanes.max(5), 8].map(|threads| (lanes, threads)));
-    blocks.flat_map(|(lanes, threads)| SHAPES.map(|it| (lanes, threads, Shape::new(&it).unwrap())))
+/// The layout of a load of `shape`, with a random vector width, fastest axis and reduced axis.
+fn random_layout(rng: &mut Rng, shape: Shape, thread_bits: usize) -> Layout {
+    let fastest = rng.usize(..shape.rank());
+    let vector_bits = rng.usize(0..=3).min(shape[fastest].trailing_zeros() as usize);
+    let order = MemoryOrder { shape, fastest, vector_bits, element_bytes: 2 };
+    order.blocked(thread_bits, LANE_BITS, &[rng.usize(..shape.rank())])
 }
 
-fn placed(layout: &Layout, thread: usize, offset: &Coord) -> Coord {
-    let set = layout.threads.iter().enumerate().filter(|(index, _)| thread >> index & 1 == 1);
-    set.filter_map(|(_, bit)| *bit).fold(*offset, |coord, bit| bit.flipped(&coord))
-}
-
-/// The threads that hold each element. All are held, and by as many as hold copies.
-fn holders(layout: &Layout, thread_bits: usize) -> HashMap<Coord, Vec<usize>> {
-    let (mut holders, offsets) = (HashMap::<_, Vec<_>>::new(), RegisterMap::new(layout).offsets());
-    for thread in 0..1 << thread_bits {
-        let coords = offsets.iter().map(|offset| placed(layout, thread, offset));
-        let exists = |coord: &Coord| (0..2).all(|axis| (coord[axis] as usize) < layout.shape[axis]);
-        coords.filter(exists).for_each(|coord| holders.entry(coord).or_default().push(thread));
+/// Calls `check` with many shapes, most of which are not powers of two, and thread counts.
+fn for_random_shapes(mut check: impl FnMut(&mut Rng, Shape, usize)) {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..300 {
+        let extents: Vec<_> = (0..rng.usize(1..=3)).map(|_| rng.usize(1..=16)).collect();
+        let thread_bits = rng.usize(LANE_BITS..=8);
+        check(&mut rng, Shape::new(&extents).unwrap(), thread_bits);
     }
-    let copies = 1 << (layout.copies() & ((1 << thread_bits) - 1)).count_ones();
-    assert_eq!(holders.len(), layout.shape.elements(), "{layout:?}");
-    assert!(holders.values().all(|threads| threads.len() == copies), "{layout:?}");
-    holders
 }
 
-/// In each turn, every element has a place of its own in the buffer.
-fn assert_apart<'a>(shared: &SharedLayout, bytes: usize, coords: impl Iterator<Item = &'a Coord>) {
-    let mut taken = HashSet::new();
-    for coord in coords {
-        let image = shared.of_coord(coord);
-        let turn: Vec<_> = shared.turns.iter().map(|bit| bit.is_set(coord)).collect();
-        let place = (image.flip + image.step) as usize;
-        assert!(place + bytes <= shared.bytes && taken.insert((turn, place)), "{shared:?}");
+/// The element in each register of `thread`, whether or not it is inside the shape.
+fn held(layout: &Layout, thread: usize) -> Vec<Coord> {
+    let bits = layout.threads.iter().enumerate().filter(|(index, _)| thread >> index & 1 == 1);
+    let placed =
+        |offset| bits.clone().flat_map(|(_, bit)| bit).fold(offset, |at, b| b.flipped(&at));
+    RegisterMap::new(layout).offsets().into_iter().map(placed).collect()
+}
+
+fn is_inside(coord: &Coord, shape: Shape) -> bool {
+    coord.iter().zip(shape.iter()).all(|(&at, &extent)| (at as usize) < extent)
+}
+
+fn elements(shape: Shape) -> Vec<Coord> {
+    RegisterMap::new(&Layout::replicated(shape)).offsets()
+}
+
+fn offset(shared: &SharedLayout, coord: &Coord) -> usize {
+    let image = shared.of_coord(coord);
+    (image.flip + image.step) as usize
+}
+
+#[test]
+fn each_element_has_one_owner() {
+    for_random_shapes(|rng, shape, thread_bits| {
+        let layout = random_layout(rng, shape, thread_bits);
+        let owners = (0..1 << thread_bits).filter(|&thread| thread as u32 & layout.copies() == 0);
+        let mut owned: Vec<_> = owners.flat_map(|thread| held(&layout, thread)).collect();
+        owned.retain(|coord| is_inside(coord, shape));
+        owned.sort_unstable();
+        assert_eq!(owned, elements(shape), "{layout:?}");
+    });
+}
+
+#[test]
+fn a_register_is_found_from_its_offset() {
+    for_random_shapes(|rng, shape, thread_bits| {
+        let map = RegisterMap::new(&random_layout(rng, shape, thread_bits));
+        let found: Vec<_> = map.offsets().iter().map(|offset| map.index(offset)).collect();
+        assert_eq!(found, (0..map.len()).map(Some).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn a_conversion_gives_each_element_its_own_place() {
+    for_random_shapes(|rng, shape, thread_bits| {
+        let [writer, reader] = [(); 2].map(|()| random_layout(rng, shape, thread_bits));
+        let bytes = 1 << rng.usize(0..=3);
+        let shared = SharedLayout::between(&writer, &reader, bytes, usize::MAX);
+        let places: HashSet<_> = elements(shape).iter().map(|at| offset(&shared, at)).collect();
+        assert_eq!(places.len(), shape.elements(), "{shared:?}");
+        assert!(places.iter().all(|place| place % bytes == 0 && place + bytes <= shared.bytes));
+    });
+}
+
+#[test]
+fn a_transpose_has_no_bank_conflicts() {
+    let shape = Shape::new(&[64, 64]).unwrap();
+    let [rows, columns] = [1, 0].map(|fastest| {
+        MemoryOrder { shape, fastest, vector_bits: 0, element_bytes: 4 }.blocked(7, LANE_BITS, &[])
+    });
+    let shared = SharedLayout::between(&rows, &columns, 4, usize::MAX);
+    let vector_bytes = 4 << shared.contiguous.len();
+    let phase = 128 / vector_bytes;
+    for layout in [rows, columns] {
+        let banks = (0..phase).map(|lane| offset(&shared, &held(&layout, lane)[0]) % 128);
+        assert_eq!(banks.collect::<HashSet<_>>().len(), phase, "{layout:?}");
     }
 }
 
 #[test]
-fn a_bit_that_lanes_hold_stays_within_a_subgroup() {
-    for (lane_bits, thread_bits, shape) in cases() {
-        let order = MemoryOrder { shape, fastest: 1, vector_bits: 2, element_bytes: 4 };
-        let layout = order.blocked(thread_bits, lane_bits, &[1]);
-        let holders = holders(&layout, thread_bits);
-        for bit in Bit::all(shape) {
-            let (first, other) =
-                (holders[&Coord::default()][0], holders[&bit.flipped(&Coord::default())][0]);
-            let expected = match first ^ other {
-                0 => Holder::Register,
-                apart if apart < 1 << lane_bits => Holder::Lane,
-                _ => Holder::Warp,
-            };
-            assert_eq!(layout.holder(bit, lane_bits), expected, "{layout:?}");
+fn panels_follow_the_swizzle_of_tma() {
+    for (length, width) in [(16, 32), (32, 64), (64, 128), (192, 128)] {
+        let shape = Shape::new(&[24, length]).unwrap();
+        let shared = Panels::new(24, length, 2).unwrap().layout(shape, 1);
+        for at in elements(shape) {
+            let (line, byte) = (at[0] as usize, 2 * at[1] as usize);
+            let plain = byte / width * 24 * width + line * width + byte % width;
+            let swizzled = plain ^ ((plain >> 7) % (width / 16)) << 4;
+            assert_eq!(offset(&shared, &at), swizzled, "{at:?} of {shape:?}");
         }
-        let transposed = MemoryOrder { fastest: 0, ..order }.blocked(thread_bits, lane_bits, &[]);
-        assert_apart(&SharedLayout::between(&layout, &transposed, 4, 16 * 1024), 4, holders.keys());
-    }
-}
-
-#[test]
-fn subgroups_keep_off_a_reduced_axis() {
-    for lane_bits in 2..=7 {
-        let shape = Shape::new(&[64, 1024]).unwrap();
-        let order = MemoryOrder { shape, fastest: 1, vector_bits: 2, element_bytes: 4 };
-        let axes = order.blocked(8, lane_bits, &[1]).threads.map(|bit| bit.map(Bit::axis));
-        assert!(
-            (0..8).all(|index| axes[index] == Some(usize::from(index < lane_bits))),
-            "{axes:?}"
-        );
-    }
-}
-
-#[test]
-fn a_subgroup_has_the_same_elements_in_matrices_as_in_registers() {
-    for ((lane_bits, thread_bits, shape), extents) in
-        cases().zip([[8, 8], [16, 16], [16, 8]].into_iter().cycle())
-    {
-        let tiling = Tiling::new(shape, extents, lane_bits, thread_bits);
-        let (holders, starts) = (holders(&tiling.registers, thread_bits), tiling.starts());
-        for (&coord, threads) in &holders {
-            let mut corner = coord;
-            (0..2).for_each(|axis| corner[axis] -= coord[axis] % extents[axis] as u32);
-            let has = |&thread: &usize| {
-                starts.iter().any(|start| placed(&tiling.subgroups, thread, start) == corner)
-            };
-            assert!(has(&threads[0]), "{tiling:?}");
-        }
-        assert_apart(&tiling.exchange(16 * 1024), 4, holders.keys());
-        assert_apart(
-            &SharedLayout::lines(shape, lane_bits % 2, 2, thread_bits == 8),
-            2,
-            holders.keys(),
-        );
     }
 }

@@ -10,6 +10,7 @@ use crate::queue::{Access, Touch};
 use crate::{Element, ElementType, Field, Tensor, TensorMut};
 
 /// One run-time argument of a [`Call`](crate::Call).
+#[derive(Clone)]
 pub struct Argument<'a> {
     pub(super) element: &'static ElementType,
     pub(super) kind: ParamKind,
@@ -18,7 +19,7 @@ pub struct Argument<'a> {
     /// `None` for a scalar.
     pub(super) buffer: Option<&'a Arc<Buffer>>,
     pub(super) extents: &'a [usize],
-    strides: &'a [isize],
+    pub(super) strides: &'a [isize],
 }
 
 impl<'a> Argument<'a> {

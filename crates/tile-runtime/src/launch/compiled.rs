@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tile_codegen::{GpuCode, SlotSource};
 use tile_ir::{Kernel, Lowered, passes};
 
+use super::logs::logs_of;
 use super::traced::Binding;
 use super::{Argument, description};
 use crate::gpu::{EncodedMap, Entry, Geometry, Gpu, INLINE_PARAMS};
@@ -106,7 +107,11 @@ impl Compiled {
 
     /// Writes the code to `STEM.ptx` or `STEM.spv`, and its [description](Compiled::description) to
     /// `STEM.json`.
+    /// It refuses a kernel that prints or asserts at run time, whose logs only `launch!` can read.
     pub fn export(&self, stem: impl AsRef<Path>) -> Result<(), Error> {
+        if logs_of(&self.0.kernel).next().is_some() {
+            return Err(Error::ExportLogs { kernel: self.0.kernel.name.clone() });
+        }
         for (extension, bytes) in
             [description::image(&self.0.code), ("json", self.description().as_bytes())]
         {

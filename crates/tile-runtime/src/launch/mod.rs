@@ -11,13 +11,17 @@ mod constant;
 mod cpu;
 mod description;
 mod dump;
+mod logs;
 mod options;
 mod order;
+mod record;
 mod signature;
 #[cfg(test)]
 mod tests;
 mod traced;
+mod tune;
 mod variants;
+mod without;
 
 use std::any::TypeId;
 
@@ -28,6 +32,7 @@ pub use constant::Constant;
 pub use options::{CompileOptions, Grid, LaunchOptions};
 use tile_codegen::GpuCode;
 use tile_ir::{Diagnostics, Kernel};
+pub use tune::{Trial, TuneOptions, Tuned, TuningCache, Verdict, Visit};
 
 use self::options::count_blocks;
 use self::signature::GridClass;
@@ -52,7 +57,8 @@ pub struct Call<'a, C, F> {
 }
 
 impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F> {
-    /// Queues the kernel on its tensors' device, compiling it first if need be.
+    /// Queues the kernel on its tensors' device, compiling it first if need be. If it prints or
+    /// asserts at run time, this also waits for it.
     ///
     /// # Safety
     /// The traced kernel keeps the promise of every [`tile_ir::Window`] in it, and all calls with
@@ -67,12 +73,7 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     /// The CPU has no code to give.
     pub fn warm_up(self, options: &LaunchOptions) -> Result<Option<Compiled>, Error> {
         let arguments = self.arguments;
-        let launch = Launch::new(self.traced()?, arguments, options)?;
-        let Some(gpu) = launch.device.gpu() else {
-            return launch.traced.for_cpu(arguments).map(|_| None);
-        };
-        let code = launch.code(gpu)?;
-        code.load(launch.device, gpu).map(|_| Some(code.clone()))
+        Launch::new(self.traced()?, arguments, options)?.compile()
     }
 
     /// Compiles the kernel for a GPU that need not be there. Of the tensors it reads only extents,
@@ -89,8 +90,13 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     }
 
     fn traced(self) -> Result<&'a Traced, Error> {
+        let cache = self.cache;
+        self.traced_in(cache)
+    }
+
+    fn traced_in(self, cache: &KernelCache) -> Result<&Traced, Error> {
         let trace = || Traced::new((self.trace)()?, self.arguments);
-        let traced = self.cache.entry(self.instance, self.constants.key()).get_or_init(trace);
+        let traced = cache.entry(self.instance, self.constants.key()).get_or_init(trace);
         traced.as_ref().map_err(|mistakes| mistakes.clone().into())
     }
 }
@@ -127,9 +133,26 @@ impl<'a> Launch<'a> {
         self.traced.for_gpu(key, gpu.profile, self.arguments, class, disk)
     }
 
+    /// Compiles the variant, and has a GPU load it. It reads no argument's memory.
+    fn compile(&self) -> Result<Option<Compiled>, Error> {
+        let Some(gpu) = self.device.gpu() else {
+            return self.traced.for_cpu(self.arguments).map(|_| None);
+        };
+        let code = self.code(gpu)?;
+        code.load(self.device, gpu).map(|_| Some(code.clone()))
+    }
+
     /// # Safety
     /// As [`Call::launch`].
     unsafe fn run(&self) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { if self.traced.has_logs { self.run_with_logs() } else { self.run_on_device() } }
+    }
+
+    /// # Safety
+    /// As [`Call::launch`], and the arguments end with any logs.
+    #[inline]
+    unsafe fn run_on_device(&self) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe {
             match self.device.gpu() {
@@ -166,6 +189,8 @@ impl<'a> Launch<'a> {
         let entry = code.load(self.device, gpu)?;
         let touches = self.arguments.iter().filter_map(Argument::touch);
         if is_recording() {
+            let waits = code.features().contains(crate::Feature::Dependent);
+            let launch = if waits { Gpu::launch_dependent } else { Gpu::launch };
             return self.in_turns(gpu, code, |geometry, params| {
                 let (device, entry) = (self.device.clone(), *entry);
                 let params: Vec<Vec<u8>> = params.iter().map(|bytes| bytes.to_vec()).collect();
@@ -173,7 +198,7 @@ impl<'a> Launch<'a> {
                     let params: Vec<&[u8]> = params.iter().map(Vec::as_slice).collect();
                     let gpu = device.gpu().expect("it was recorded on a GPU");
                     // SAFETY: as below. A graph runs its steps only with the use of their buffers.
-                    unsafe { gpu.launch(stream, &entry, geometry, &params) }
+                    unsafe { launch(gpu, stream, &entry, geometry, &params) }
                 };
                 record(self.device, touches.clone(), Box::new(step))
             });

@@ -8,8 +8,9 @@ use tile_ir::{
     Value, Window,
 };
 
+use super::logs::logs_of;
 use super::order::Order;
-use super::signature::{GridClass, Signature};
+use super::signature::{GridClass, Pairs, Signature};
 use super::variants::{Cause, MAX_VARIANTS, Variants};
 use super::{Argument, Compiled};
 use crate::trie::Trie;
@@ -41,10 +42,13 @@ pub(super) struct Traced {
     pub kernel: Kernel,
     /// One for each parameter.
     pub bindings: Vec<Binding>,
-    /// One for each argument.
+    /// One for each of the user's arguments.
     pub tiles: Vec<TileMultiples>,
+    /// Whether logs follow those arguments.
+    pub has_logs: bool,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
+    pairs: Pairs,
     cpu: Variants<Arc<Program>>,
     /// By target, schedule and the address of the profile.
     gpu: Trie<((Target, Schedule, usize), Variants<Compiled>)>,
@@ -56,7 +60,9 @@ impl Traced {
         let tiles = tile_multiples(&kernel, &bindings, arguments.len());
         let mut multiplies = false;
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
-        Ok(Traced { kernel, bindings, tiles, multiplies, cpu: Variants::new(), gpu: Trie::new() })
+        let (pairs, has_logs) = (Pairs::of(&kernel), logs_of(&kernel).next().is_some());
+        let (cpu, gpu) = (Variants::new(), Trie::new());
+        Ok(Traced { kernel, bindings, tiles, has_logs, pairs, multiplies, cpu, gpu })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -115,6 +121,7 @@ impl Traced {
     pub fn for_cpu(&self, arguments: &[Argument<'_>]) -> Result<&Arc<Program>, Error> {
         let mut signature = Signature::new(GridClass::ANY);
         signature.describe_for_cpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         self.cpu.get(&signature, |new, cause| self.order(new, cause).for_cpu().map(Arc::new))
     }
 
@@ -133,6 +140,7 @@ impl Traced {
         let mut signature =
             Signature::new(grid.paired_if(self.multiplies && Feature::Multicast.is_on(target)));
         signature.describe_for_gpu(arguments, &self.tiles);
+        signature.compare_extents(arguments, &self.bindings, &self.pairs);
         let make = |new: &_, cause: Cause<'_>| {
             self.order(new, cause).for_gpu(target, profile, schedule, disk())
         };
@@ -143,6 +151,7 @@ impl Traced {
     fn order(&self, signature: &Signature, cause: Cause<'_>) -> Order {
         let mut kernel = self.kernel.clone();
         kernel.facts = signature.facts(&kernel, &self.bindings);
+        signature.note_equal_extents(&self.pairs, &mut kernel.facts);
         let reason = match cause {
             Cause::First => "first use of these generics, constants, target and schedule".into(),
             Cause::Full => format!("there are {MAX_VARIANTS} variants, so this is the general one"),
@@ -162,10 +171,15 @@ fn bind(kernel: &Kernel, arguments: &[Argument<'_>]) -> Result<Vec<Binding>, Dia
             Binding { argument: index, field, spacing }
         }));
     }
-    let taken: Vec<_> = kernel.params().map(|(_, param)| spell(param.dtype, param.kind)).collect();
+    let logs = logs_of(kernel).count();
+    let taken = kernel.params().take(kernel.params().len() - logs);
+    let taken: Vec<_> = taken.map(|(_, param)| spell(param.dtype, param.kind)).collect();
     let given = |binding: &Binding| spell(binding.field.dtype, arguments[binding.argument].kind);
     let given: Vec<_> = bindings.iter().map(given).collect();
     if taken == given {
+        let field = Field { dtype: Dtype::U64, offset: 0 };
+        let log = |at| Binding { argument: arguments.len() + at, field, spacing: 1 };
+        bindings.extend((0..logs).map(log));
         return Ok(bindings);
     }
     let (name, taken, given) = (&kernel.name, taken.join(", "), given.join(", "));
