@@ -124,12 +124,14 @@ fn tiles_too_large_for_shared_memory() -> Outcome {
         let target = device.target().unwrap_or(Target::Sm80);
         let bytes = device.vulkan_profile().map_or(target.shared_memory(), |it| it.shared_bytes);
         let limit = format!("{target} has {} KiB", bytes / 1024);
-        let error = refusal_by_a_gpu::<512>(device, Schedule::default())?;
-        assert_mistake(&error, Mistake::SharedMemory, &["256 KiB", &limit, "a.load("]);
-        // Vulkan takes fewer stages instead.
+        // Vulkan gives up stages, and with few threads would find a deeper product too long first.
         if target == Target::SpirV {
+            let error = refusal_by_a_gpu::<256>(device, Schedule::default())?;
+            assert_mistake(&error, Mistake::SharedMemory, &["128 KiB", &limit, "a.load("]);
             return Ok(());
         }
+        let error = refusal_by_a_gpu::<512>(device, Schedule::default())?;
+        assert_mistake(&error, Mistake::SharedMemory, &["256 KiB", &limit, "a.load("]);
         let error = refusal_by_a_gpu::<64>(device, Schedule::default().with_stages(8))?;
         assert_mistake(&error, Mistake::SharedMemory, &["256 KiB", &limit, "8 stages"]);
         Ok(())

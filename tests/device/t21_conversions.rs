@@ -29,7 +29,13 @@ fn check<T: Value, U: Value>(values: &[T]) -> Outcome {
     let expected: Vec<_> = values.iter().map(cast).collect();
     on_each_device(|device| {
         for (at, found) in converted::<T, U>(device, values)?.into_iter().enumerate() {
-            if may_flush(device, values[at]) || may_flush(device, U::nearest(expected[at])) {
+            // The way to a `bf16` is through an `f32`.
+            let on_the_way =
+                size_of::<U>() == 2 && may_flush(device, f32::nearest(values[at].exact()));
+            if on_the_way
+                || may_flush(device, values[at])
+                || may_flush(device, U::nearest(expected[at]))
+            {
                 continue;
             }
             assert_eq!(found.exact(), expected[at], "{:?}{from} as {to} on {device}", values[at]);

@@ -45,7 +45,7 @@ pub fn poor(subgroup_size: usize) -> VulkanProfile {
     let small = VulkanProfile {
         subgroup_size,
         push_constant_bytes: 16,
-        hides_wide_constants: true,
+        mishandles_64_bits: true,
         ..VulkanProfile::default()
     };
     without(small, &[DeviceFeature::Storage8, DeviceFeature::Storage16])

@@ -25,7 +25,7 @@ pub(crate) struct Machine {
     pub push_constant_bytes: usize,
     pub features: DeviceFeatures,
     fuses_multiply_add: bool,
-    pub hides_wide_constants: bool,
+    pub mishandles_64_bits: bool,
     /// The largest cooperative matrices for each of [`MATRIX_TYPES`].
     matrices: [Option<MatrixShape>; MATRIX_TYPES.len()],
 }
@@ -77,7 +77,7 @@ impl Machine {
             push_constant_bytes: profile.push_constant_bytes,
             features: profile.features,
             fuses_multiply_add: profile.fuses_multiply_add,
-            hides_wide_constants: profile.hides_wide_constants,
+            mishandles_64_bits: profile.mishandles_64_bits,
             matrices: MATRIX_TYPES.map(largest),
         }
     }

@@ -146,9 +146,9 @@ pub struct VulkanProfile {
     /// Whether its driver is known to round `GLSL.std.450`'s `Fma` once, as Vulkan allows twice.
     /// With neither this nor [`DeviceFeature::Fma32`], a multiply-add is built from `f64` sums.
     pub fuses_multiply_add: bool,
-    /// Whether its driver must not see the constant operands of 64-bit masks, shifts and divisions.
-    /// lavapipe splits those into halves, and with subgroups of 16 crashes on joining them.
-    pub hides_wide_constants: bool,
+    /// Whether to work round two faults that lavapipe has with subgroups of 16: it crashes on a 64-bit
+    /// mask, shift or division by a constant, and leaves the fraction on a large `f64` that it rounds.
+    pub mishandles_64_bits: bool,
     /// Its cooperative-matrix products at this subgroup size.
     pub matrices: Vec<MatrixShape>,
 }
@@ -177,7 +177,7 @@ impl Default for VulkanProfile {
             .into_iter()
             .collect(),
             fuses_multiply_add: false,
-            hides_wide_constants: false,
+            mishandles_64_bits: false,
             matrices: Vec::new(),
         }
     }

@@ -105,7 +105,7 @@ impl Writer<'_> {
                 | BinaryOp::Div
                 | BinaryOp::Rem
         );
-        if self.machine.hides_wide_constants
+        if self.machine.mishandles_64_bits
             && may_split
             && dtype.size() == 8
             && known.take().is_some()

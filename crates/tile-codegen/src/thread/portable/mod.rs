@@ -6,6 +6,7 @@
 mod fused;
 mod rounded;
 
+use tile_ir::UnaryOp::{Ceil, Floor, RoundTiesEven, Trunc};
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, UnaryOp};
 
 use super::{Builder, Kind, Reg, Rough};
@@ -24,10 +25,10 @@ impl Builder {
                 self.extreme(op, x, y)
             }
             (Kind::Unary(UnaryOp::Sqrt), &[x]) => self.square_root(x),
-            (Kind::Unary(UnaryOp::RoundTiesEven), &[x])
-                if from == Dtype::F64 && self.machine.hides_wide_constants =>
+            (Kind::Unary(op @ (Floor | Ceil | Trunc | RoundTiesEven)), &[x])
+                if from == Dtype::F64 && self.machine.mishandles_64_bits =>
             {
-                self.whole_double(x)
+                self.whole_double(op, x)
             }
             (Kind::Unary(op), &[x]) if from == Dtype::U64 => self.of_halves(op, x)?,
             (Kind::MulAdd, &[x, y, z]) => self.fused(x, y, z)?,
@@ -100,11 +101,23 @@ impl Builder {
         self.select(equal, merged, chosen)
     }
 
-    /// The whole number nearest an `f64`, for a driver whose own way would work on its halves.
-    fn whole_double(&mut self, x: Reg) -> Reg {
+    /// An `f64` rounded to a whole number, without the driver's help.
+    fn whole_double(&mut self, op: UnaryOp, x: Reg) -> Reg {
         let (size, shifter) = (self.unary(UnaryOp::Abs, x), self.float(x, 2_f64.powi(52)));
         let shifted = self.add(size, shifter);
-        let rounded = self.binary(BinaryOp::Sub, shifted, shifter);
+        let nearest = self.binary(BinaryOp::Sub, shifted, shifter);
+        let [below, above] = [(CompareOp::Gt, -1.0), (CompareOp::Lt, 1.0)].map(|(past, step)| {
+            let (is_past, step) = (self.compare(past, nearest, size), self.float(x, step));
+            let next = self.add(nearest, step);
+            self.select(is_past, next, nearest)
+        });
+        let is_negative = self.holds(x, CompareOp::Lt, 0.0);
+        let rounded = match op {
+            Floor => self.select(is_negative, above, below),
+            Ceil => self.select(is_negative, below, above),
+            Trunc => below,
+            _ => nearest,
+        };
         let (bits, own) = (self.bits(rounded), self.bits(x));
         let sign = self.with(BinaryOp::And, own, 1_u64 << 63);
         let signed = self.binary(BinaryOp::Or, bits, sign);

@@ -118,7 +118,7 @@ impl Listed {
             push_constant_bytes: limits.max_push_constants_size as usize,
             features,
             fuses_multiply_add: fuses && is_wanted(&DeviceFeature::Fma32),
-            hides_wide_constants: is_lavapipe && lanes > 8,
+            mishandles_64_bits: is_lavapipe && lanes > 8,
             matrices,
         };
         let largest_allocation =
