@@ -6,6 +6,7 @@
 mod fused;
 mod rounded;
 
+use tile_ir::UnaryOp::{Ceil, Floor, RoundTiesEven, Trunc};
 use tile_ir::{BinaryOp, CompareOp, Dtype, Scalar, UnaryOp};
 
 use super::{Builder, Kind, Reg, Rough};
@@ -24,6 +25,11 @@ impl Builder {
                 self.extreme(op, x, y)
             }
             (Kind::Unary(UnaryOp::Sqrt), &[x]) => self.square_root(x),
+            (Kind::Unary(op @ (Floor | Ceil | Trunc | RoundTiesEven)), &[x])
+                if from == Dtype::F64 && self.machine.mishandles_64_bits =>
+            {
+                self.whole_double(op, x)
+            }
             (Kind::Unary(op), &[x]) if from == Dtype::U64 => self.of_halves(op, x)?,
             (Kind::MulAdd, &[x, y, z]) => self.fused(x, y, z)?,
             (Kind::Convert(to), &[x]) if from.is_float() && to.is_int() => self.truncated(x, to),
@@ -93,6 +99,31 @@ impl Builder {
         let merged = self.binary(merge, sides[0], sides[1]);
         let merged = self.bitcast(merged, dtype);
         self.select(equal, merged, chosen)
+    }
+
+    /// An `f64` rounded to a whole number, without the driver's help.
+    fn whole_double(&mut self, op: UnaryOp, x: Reg) -> Reg {
+        let (size, shifter) = (self.unary(UnaryOp::Abs, x), self.float(x, 2_f64.powi(52)));
+        let shifted = self.add(size, shifter);
+        let nearest = self.binary(BinaryOp::Sub, shifted, shifter);
+        let [below, above] = [(CompareOp::Gt, -1.0), (CompareOp::Lt, 1.0)].map(|(past, step)| {
+            let (is_past, step) = (self.compare(past, nearest, size), self.float(x, step));
+            let next = self.add(nearest, step);
+            self.select(is_past, next, nearest)
+        });
+        let is_negative = self.holds(x, CompareOp::Lt, 0.0);
+        let rounded = match op {
+            Floor => self.select(is_negative, above, below),
+            Ceil => self.select(is_negative, below, above),
+            Trunc => below,
+            _ => nearest,
+        };
+        let (bits, own) = (self.bits(rounded), self.bits(x));
+        let sign = self.with(BinaryOp::And, own, 1_u64 << 63);
+        let signed = self.binary(BinaryOp::Or, bits, sign);
+        let (has_fraction, signed) =
+            (self.compare(CompareOp::Lt, size, shifter), self.bitcast(signed, Dtype::F64));
+        self.select(has_fraction, signed, x)
     }
 
     /// Vulkan counts and reverses only 32 bits.
