@@ -232,10 +232,17 @@ impl Tracer {
         }
         let kernel = self.builder.kernel();
         let op = *kernel[*self.builder.open_regions().last()?].ops.last()?;
-        let mut touched = operands.iter().chain(&kernel[op].results);
-        let writes = matches!(kind.effect(), Effect::Writes(_) | Effect::Synchronises(_));
         let Some(owner) = self.scalar_closures.last() else { return Some(op) };
-        if !writes && touched.all(|&value| kernel.shape(value).is_empty()) {
+        let is_scalar = |&value: &Value| kernel.shape(value).is_empty();
+        let is_table = |op: &tile_ir::Op| matches!(op.kind, OpKind::Table(_));
+        let fits = match kind {
+            OpKind::Table(_) => true,
+            OpKind::Take if kernel.producer(operands[0]).is_some_and(is_table) => {
+                is_scalar(&operands[1])
+            }
+            _ => operands.iter().chain(&kernel[op].results).all(is_scalar),
+        };
+        if fits && !matches!(kind.effect(), Effect::Writes(_) | Effect::Synchronises(_)) {
             return Some(op);
         }
         let message =

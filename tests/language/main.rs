@@ -27,6 +27,7 @@ macro_rules! run {
 }
 
 mod against_rustc;
+mod cases;
 mod control;
 mod failures;
 mod functions;

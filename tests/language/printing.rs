@@ -56,6 +56,27 @@ fn prints_come_in_order_of_block_with_padding_marked() {
 }
 
 #[test]
+fn a_trial_prints_only_if_it_fails() {
+    #[tile_kernel]
+    fn kernel(x: &mut Tensor<i32, 1>, #[constant] n: usize) {
+        let tile = x.load([0], [n]);
+        println!("sum {}", tile.sum());
+        assert!(tile < 3);
+        x.store([0], tile + 1);
+    }
+    let [out, _] = output_of(|| {
+        for device in devices() {
+            let mut x = Tensor::from_slice(&device, &[1, 2], [2]).unwrap();
+            tune!(kernel(&mut x, n), n in [2, 4, 64], grid = [1], cache = None).unwrap();
+            let outcome = tune!(kernel(&mut x, n), n in [2, 4], grid = [1], cache = None);
+            assert!(matches!(outcome, Err(Error::Failed(_))));
+            assert_eq!(x.to_vec().unwrap(), [2, 3]);
+        }
+    });
+    assert_eq!(out, "sum 3\nsum 5\n".repeat(devices().len()));
+}
+
+#[test]
 fn styles_mean_what_they_do_in_rust() {
     macro_rules! agree {
         ($($text:literal),*) => {{

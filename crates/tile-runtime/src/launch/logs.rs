@@ -50,19 +50,20 @@ impl Launch<'_> {
         // SAFETY: the caller's promise; and the logs are the parameters that follow the user's.
         unsafe { Launch { arguments: &arguments, ..*self }.run_on_device()? };
 
-        let mut outcome = Ok(());
-        for (log, tensor) in logs_of(kernel).zip(&logs) {
-            let words = read(tensor)?;
+        let words_of = |wanted| {
+            let found = logs_of(kernel).zip(&logs).find(|&(log, _)| log == wanted);
+            found.map(|(_, tensor)| read(tensor)).transpose()
+        };
+        let failure = words_of(Log::Failures)?.and_then(|words| {
             let records = Record::all(messages, &words[Log::HEADER..]);
-            match (log, records.first()) {
-                (Log::Prints, _) => print(&kernel.name, &records, words[Log::DROPPED]),
-                (Log::Failures, Some(first)) => {
-                    outcome = Err(Error::Failed(first.failure(kernel, self.options.grid).into()));
-                }
-                (Log::Failures, None) => {}
-            }
+            records.first().map(|first| first.failure(kernel, self.options.grid))
+        });
+        if (!self.is_trial || failure.is_some())
+            && let Some(words) = words_of(Log::Prints)?
+        {
+            print(&kernel.name, &Record::all(messages, &words[Log::HEADER..]), words[Log::DROPPED]);
         }
-        outcome
+        failure.map_or(Ok(()), |failure| Err(Error::Failed(failure.into())))
     }
 }
 

@@ -109,6 +109,8 @@ struct Launch<'a> {
     options: &'a LaunchOptions,
     device: &'a Device,
     blocks: u64,
+    /// Whether it is one of the tuner's, which print only if they fail.
+    is_trial: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -123,7 +125,8 @@ impl<'a> Launch<'a> {
         if let Some(found) = of_queue.filter(|&found| found != device) {
             return Err(traced.wrong_device("queue", found, device));
         }
-        Ok(Launch { traced, arguments, options, device, blocks: count_blocks(options.grid)? })
+        let blocks = count_blocks(options.grid)?;
+        Ok(Launch { traced, arguments, options, device, blocks, is_trial: false })
     }
 
     #[inline]

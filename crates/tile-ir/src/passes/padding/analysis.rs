@@ -91,7 +91,8 @@ impl<'k> Analysis<'k> {
 
     /// `test` as a loop variable would inherit it: whichever way the loop's own branches go.
     pub fn inherited(&self, mut test: Test, depth: usize) -> Test {
-        while let Term::When { inner, .. } = self.terms[test.term].term
+        while let Term::When { inner, .. } | Term::Yielded { inner, .. } =
+            self.terms[test.term].term
             && self.varies(&test, depth)
         {
             test.term = inner;

@@ -31,7 +31,7 @@ pub(super) unsafe fn measure(
     let held: Vec<_> = launch.arguments.iter().map(Held::of).collect();
     let mut arguments: Vec<_> = held.iter().map(Held::argument).collect();
     copies.iter().for_each(|copy| arguments[copy.position] = copy.held.argument());
-    let trial = Launch { arguments: &arguments, ..*launch };
+    let trial = Launch { arguments: &arguments, is_trial: true, ..*launch };
     let fill = || copies.iter().try_for_each(OutputCopy::fill);
     // SAFETY: the caller's promise, and each copy is laid out as its original is.
     let run = || unsafe { trial.run() };
