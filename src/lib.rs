@@ -70,6 +70,10 @@ pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
 
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/language.md")]
 struct Reference;
 
