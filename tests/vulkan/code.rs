@@ -97,13 +97,17 @@ fn arguments_too_many_for_push_constants() -> Outcome {
         let x = Tensor::from_slice(device, &counting(256), [2; 8])?;
         let sums = [Cube::zeros(device, [2; 8])?, Cube::zeros(device, [2; 8])?];
         let both = |(x, sums): &mut (Cube, [Cube; 2])| {
-            let x = &*x;
+            // A reversed view has 64-bit strides.
+            let (x, r) = (&*x, &x.flip(0)?);
             (sums.iter_mut().zip(1..))
-                .try_for_each(|(sum, more)| launch!(add_five(x, x, x, x, x, sum, more), grid = [1]))
+                .try_for_each(|(sum, more)| launch!(add_five(r, r, r, r, x, sum, more), grid = [1]))
         };
         let check = |sums: &mut [Cube; 2]| {
             sums.iter_mut().zip(1..).try_for_each(|(sum, more)| {
-                assert_eq!(sum.to_vec()?, Vec::from_iter((0..256).map(|x| 5 * x + more)));
+                assert_eq!(
+                    sum.to_vec()?,
+                    Vec::from_iter((0..256).map(|x| 4 * (x ^ 128) + x + more))
+                );
                 sum.copy_from_slice(&[0; 256])
             })
         };
@@ -113,8 +117,9 @@ fn arguments_too_many_for_push_constants() -> Outcome {
         let mut graph = Graph::record(device, buffers, both)?;
         graph.replay()?;
         let (x, mut sums) = graph.into_buffers();
+        let r = x.flip(0)?;
         let compiled =
-            warm_up!(add_five(&x, &x, &x, &x, &x, &mut sums[0], 0), grid = [1])?.unwrap();
+            warm_up!(add_five(&r, &r, &r, &r, &x, &mut sums[0], 0), grid = [1])?.unwrap();
         let is_spilled = compiled.description().contains("\"parameters_in_buffer\": true");
         assert!(is_spilled || device.vulkan_profile().unwrap().push_constant_bytes > 256);
         check(&mut sums)
