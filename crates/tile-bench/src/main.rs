@@ -5,6 +5,7 @@
 
 mod bench;
 mod bisect;
+mod cpu;
 mod figure;
 mod job;
 mod kit;
@@ -34,6 +35,8 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Races the CPU device against its peers at every family of op.
+    Cpu(cpu::Options),
     /// Writes a folder whose run.sh tests and measures a GPU, and needs only its driver.
     Kit {
         /// A new or empty folder, or an earlier kit.
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Bench { options } => run_benchmarks(options),
+        Command::Cpu(options) => cpu::run(options),
         Command::Kit { folder, witnesses } => {
             kit::write(&folder, witnesses).map(|()| ExitCode::SUCCESS)
         }

@@ -32,6 +32,8 @@ pub struct Plan {
     pub prologue: Vec<Step>,
     /// The work of a block.
     pub body: Vec<Step>,
+    /// What each thread does after its last block.
+    pub epilogue: Vec<Step>,
 }
 
 impl Plan {

@@ -144,3 +144,19 @@ pub fn transpose(x: &[f32], y: &mut [f32], rows: usize, cols: usize) {
         },
     );
 }
+
+/// The form with `tanh`, which is `x` times a sigmoid.
+pub fn gelu(x: &[f32], y: &mut [f32]) {
+    for_pieces(
+        y,
+        PER_TASK,
+        #[inline(always)]
+        |start, y| {
+            for (y, &x) in y.iter_mut().zip(&x[start..]) {
+                let twice = (x * x).mul_add(0.071_354_816, 1.595_769_2) * x;
+                let small = exp(-twice.abs());
+                *y = x * if twice < 0.0 { small } else { 1.0 } / (1.0 + small);
+            }
+        },
+    );
+}

@@ -1,7 +1,7 @@
 //! The matmul example. Every contender sums in f32, and none uses TF32.
 
 #[path = "../../../../examples/matmul/kernel.rs"]
-mod kernel;
+pub mod kernel;
 
 use anyhow::Result;
 use tile_kernel::{Float, bf16, f16, launch};

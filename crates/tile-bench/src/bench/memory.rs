@@ -1,13 +1,13 @@
 //! The memory-bound examples, and the device's own copy, which is their yardstick.
 
 #[path = "../../../../examples/layer_norm/kernel.rs"]
-mod layer_norm;
+pub mod layer_norm;
 #[path = "../../../../examples/softmax/kernel.rs"]
-mod softmax;
+pub mod softmax;
 #[path = "../../../../examples/transpose/kernel.rs"]
-mod transpose;
+pub mod transpose;
 #[path = "../../../../examples/vector_add/kernel.rs"]
-pub(super) mod vector_add;
+pub mod vector_add;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -19,7 +19,7 @@ use super::trial::{Trial, with_tile};
 use super::{Benchmark, Goal, HAND_FUSED, Lineup, Tiling, Work, fused, on_gpu, rehearsed};
 use crate::stage::Stage;
 
-const EPSILON: f32 = 1e-5;
+pub const EPSILON: f32 = 1e-5;
 const GPU_PEERS: &[&str] = &["Triton", "PyTorch"];
 const CPU_PEERS: &[&str] = &[HAND_FUSED, "NumPy", "PyTorch"];
 const NO_TILE: Tiling = Tiling::of(&[]);

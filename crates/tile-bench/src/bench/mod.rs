@@ -3,11 +3,11 @@
 
 mod attention;
 mod check;
-mod fused;
+pub mod fused;
 mod gemm;
-mod matmul;
+pub mod matmul;
 mod measurement;
-mod memory;
+pub mod memory;
 mod overhead;
 mod runtime;
 mod timing;
@@ -23,6 +23,7 @@ use serde_json::json;
 use tile_kernel::Schedule;
 
 use self::check::Tolerance;
+pub use self::check::random;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
 pub use self::runtime::export_vector_add;

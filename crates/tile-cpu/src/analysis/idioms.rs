@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tile_ir::facts::IntFacts;
-use tile_ir::{BinaryOp, Dtype, Kernel, Op, OpKind, Value, ValueMap};
+use tile_ir::{BinaryOp, CompareOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Value, ValueMap};
 
 use super::forms::{Forms, Test, Tests};
 
@@ -13,7 +13,13 @@ pub enum Idiom {
     Window(Placement),
     /// A gather of part of a row for each of its operands' lanes, which are a mask and offsets.
     Rows(Placement),
-    /// Half of the product of a `u32` and a `u64` that would fit one.
+    /// A store of such a gather from this tensor, whose operands follow the window's.
+    StoredRows(ParamId, Placement),
+    /// A gather at the unsigned offsets in its first operand, wherever they are below its second.
+    Lookup,
+    /// Its two operands, one after the other along this axis.
+    Join(usize),
+    /// Half of the product of a `u32` and a uniform `u64` that would fit one.
     Product { high: bool },
 }
 
@@ -65,11 +71,21 @@ impl Finder<'_> {
         match (op.kind, &op.operands[..]) {
             (OpKind::Gather(_), _) => self.gather(op, None),
             (OpKind::Select, &[mask, read, fill]) if self.forms.is_uniform(fill) => {
-                // Moving the gather to here is safe only if nothing can have been stored meanwhile.
-                let is_fixed = |op: &&Op| matches!(op.kind, OpKind::Gather(tensor) if !self.kernel[tensor].is_writable());
-                let gather = self.kernel.producer(read).filter(is_fixed)?;
+                let (gather, _) = self.movable_gather(read)?;
                 (gather.operands[0] == mask).then(|| self.gather(gather, Some(fill)))?
             }
+            (OpKind::Store(_), &[ref window @ .., value])
+                if self.kernel.shape(value).rank() == 2 =>
+            {
+                let (gather, source) = self.movable_gather(value)?;
+                let (_, rows, Idiom::Rows(placement)) = self.find(gather)? else { return None };
+                Some((
+                    op.kind,
+                    window.iter().copied().chain(rows).collect(),
+                    Idiom::StoredRows(source, placement),
+                ))
+            }
+            (OpKind::Select, &[mask, first, second]) => self.join(mask, first, second),
             (OpKind::Scatter(_), &[mask, offsets, values])
                 if !self.kernel.shape(mask).is_empty() =>
             {
@@ -86,6 +102,13 @@ impl Finder<'_> {
         }
     }
 
+    /// The gather that makes `value`, if it can be done later because nothing stores to its tensor.
+    fn movable_gather(&self, value: Value) -> Option<(&Op, ParamId)> {
+        let op = self.kernel.producer(value)?;
+        let OpKind::Gather(tensor) = op.kind else { return None };
+        (!self.kernel[tensor].is_writable()).then_some((op, tensor))
+    }
+
     fn placement(&self, mask: Value, offsets: Value, fill: Option<Value>) -> Option<Placement> {
         let tests = self.forms.tests(mask)?;
         self.forms.is_linear(offsets).then_some(Placement { offsets, tests, fill })
@@ -94,6 +117,21 @@ impl Finder<'_> {
     fn gather(&self, op: &Op, fill: Option<Value>) -> Option<Found> {
         if let Some(placement) = self.placement(op.operands[0], op.operands[1], fill) {
             return Some((op.kind, smallvec![], Idiom::Window(placement)));
+        }
+        if let (Some([index, limit]), Some([offsets]), None) = (
+            self.made_by(OpKind::Compare(CompareOp::Lt), op.operands[0]),
+            self.made_by(OpKind::Cast(Dtype::I64), op.operands[1]),
+            fill,
+        ) && self.kernel.dtype(index) == Dtype::U64
+            && self.forms.is_uniform(limit)
+        {
+            let narrow = self
+                .made_by(OpKind::Cast(Dtype::U64), index)
+                .filter(|&[x]| self.kernel.dtype(x) == Dtype::U32);
+            let source = narrow.map_or(index, |[narrow]| narrow);
+            return [index, source]
+                .contains(&offsets)
+                .then(|| (op.kind, smallvec![source, limit], Idiom::Lookup));
         }
         let (row_mask, mask) = self.by_row(BinaryOp::And, op.operands[0])?;
         let (row_offsets, offsets) = self.by_row(BinaryOp::Add, op.operands[1])?;
@@ -123,6 +161,35 @@ impl Finder<'_> {
         })
     }
 
+    fn join(&self, mask: Value, first: Value, second: Value) -> Option<Found> {
+        let [(head, left), (tail, right)] = [self.sliced(first)?, self.sliced(second)?];
+        let (axis, split) = (head.axis, self.kernel.shape(left)[head.axis]);
+        let is_split = |count: Value| self.bounds[count].value() == Some(split as i128);
+        let chooses = match self.forms.tests(mask)?[..] {
+            [Test::Below { axis: own, count }] => own == axis && is_split(count),
+            [Test::Inside { axis: own, index, limit }] => {
+                let counts = (self.bounds[index].min(), self.bounds[index].max())
+                    == (0, head.len as i128 - 1);
+                own == axis && counts && is_split(limit)
+            }
+            _ => false,
+        };
+        let from = |start: usize| Lanes {
+            axis,
+            start: -(start as i32),
+            len: split + self.kernel.shape(right)[axis],
+            reversed: false,
+        };
+        (chooses && [head, tail] == [from(0), from(split)])
+            .then(|| (OpKind::Slice(head), smallvec![left, right], Idiom::Join(axis)))
+    }
+
+    fn sliced(&self, value: Value) -> Option<(Lanes, Value)> {
+        let op = self.kernel.producer(value)?;
+        let OpKind::Slice(lanes) = op.kind else { return None };
+        Some((lanes, op.operands[0]))
+    }
+
     fn product(&self, op: &Op, wide: Value) -> Option<Found> {
         let shifted = self.made_by(OpKind::Binary(BinaryOp::Shr), wide);
         let high = shifted.filter(|&[_, by]| self.bounds[by].value() == Some(32));
@@ -131,6 +198,7 @@ impl Finder<'_> {
         [(x, y), (y, x)].into_iter().find_map(|(widened, other)| {
             let [narrow] = self.made_by(OpKind::Cast(Dtype::U64), widened)?;
             let fits = self.kernel.dtype(narrow) == Dtype::U32
+                && self.forms.is_uniform(other)
                 && self.bounds[other].max() <= u32::MAX.into();
             fits.then(|| {
                 (op.kind, smallvec![narrow, other], Idiom::Product { high: high.is_some() })

@@ -7,8 +7,18 @@ mod reach;
 pub use forms::{Forms, Test, keeps_axes, long_axes, source_axis};
 pub use idioms::{Idiom, Idioms, Placement};
 pub use reach::{Class, Limit, Reach};
+use rustc_hash::FxHashMap;
 use tile_ir::facts::{self, IntFacts};
-use tile_ir::{Effect, Kernel, Op, RegionId, ValueMap};
+use tile_ir::{AtomicOp, Effect, Kernel, Op, OpKind, Ordering, ParamId, RegionId, ValueMap};
+
+/// What all a kernel's accesses to one tensor have in common.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    Stores,
+    /// They are relaxed atomic additions whose results are not used.
+    Tallies,
+    Other,
+}
 
 pub struct Analysis<'k> {
     kernel: &'k Kernel,
@@ -16,6 +26,7 @@ pub struct Analysis<'k> {
     pub forms: Forms,
     pub idioms: Idioms,
     pub reach: Reach,
+    pub usages: FxHashMap<ParamId, Usage>,
     /// How many operands and yields read each value, once idioms have replaced their ops.
     pub uses: ValueMap<u32>,
 }
@@ -26,12 +37,32 @@ impl<'k> Analysis<'k> {
         let forms = Forms::of(kernel, &bounds);
         let idioms = Idioms::of(kernel, &forms, &bounds);
         let (reach, uses) = (Reach::default(), kernel.value_map(0));
-        let mut analysis = Analysis { kernel, bounds, forms, idioms, reach, uses };
+        let mut analysis =
+            Analysis { kernel, bounds, forms, idioms, reach, usages: FxHashMap::default(), uses };
         let mut uses = kernel.value_map(0);
         analysis.count_uses(Kernel::BODY, &mut uses);
         analysis.uses = uses;
         analysis.reach = Reach::of(&analysis);
+        kernel.walk(Kernel::BODY, &mut |op| analysis.note_usage(op));
         analysis
+    }
+
+    fn note_usage(&mut self, op: &Op) {
+        let (tensor, usage) = match op.kind {
+            OpKind::Store(tensor) | OpKind::Scatter(tensor) => (tensor, Usage::Stores),
+            OpKind::Atomic(tensor, AtomicOp::Add, Ordering::Relaxed)
+                if self.uses[op.result()] == 0 =>
+            {
+                (tensor, Usage::Tallies)
+            }
+            OpKind::Atomic(tensor, ..) | OpKind::Load(tensor, _) | OpKind::Gather(tensor) => {
+                (tensor, Usage::Other)
+            }
+            _ => return,
+        };
+        if *self.usages.entry(tensor).or_insert(usage) != usage {
+            self.usages.insert(tensor, Usage::Other);
+        }
     }
 
     /// What is to be done for `op`, unless it makes a tile that nothing needs.

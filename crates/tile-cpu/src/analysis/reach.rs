@@ -21,11 +21,16 @@ const DEEPEST: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Class(usize);
 
-/// The lanes from `origin`, or from zero, up to `end`.
+/// The first lanes along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
-    pub end: Value,
-    pub origin: Option<Value>,
+pub enum Limit {
+    Fixed(usize),
+    Count(Value),
+    /// As many as there are from `origin` up to `end`.
+    Window {
+        origin: Value,
+        end: Value,
+    },
 }
 
 type Limits = SmallVec<[Limit; 2]>;
@@ -118,7 +123,7 @@ impl Builder<'_> {
             let forms = &self.analysis.forms;
             match (op.kind, self.analysis.idioms.at(original)) {
                 (OpKind::If | OpKind::For | OpKind::Loop, _) => self.control(op),
-                (OpKind::Store(_), _) => self.store(op),
+                (OpKind::Store(_), None) => self.store(op),
                 (OpKind::Reduce(reduce, axis), _) => {
                     let (source, result) = (op.operands[0], op.result());
                     let identity = reduce.identity(self.kernel.dtype(source)).bits();
@@ -126,6 +131,25 @@ impl Builder<'_> {
                     self.inherit(op, |kept| {
                         Some(kept).filter(|_| self.kernel.shape(result)[kept] > 1)
                     });
+                }
+                (OpKind::Slice(lanes), None) if !lanes.reversed => {
+                    let end = lanes.source(lanes.len).clamp(0, i64::from(i32::MAX)) as usize;
+                    for axis in 0..self.kernel.shape(op.result()).rank() {
+                        self.reach.want(
+                            op.operands[0],
+                            axis,
+                            (axis == lanes.axis).then(|| smallvec![Limit::Fixed(end)]),
+                        );
+                    }
+                }
+                (OpKind::Sort(axis), _) => {
+                    op.operands.iter().for_each(|&key| self.want_all(key, usize::MAX));
+                    for &result in
+                        op.results.iter().filter(|&&result| self.kernel.shape(result)[axis] > 1)
+                    {
+                        let class = self.reach.class(op.results[0], axis);
+                        self.reach.enter(result, axis, class);
+                    }
                 }
                 (OpKind::Mma(_), _) => self.mma(op),
                 _ if op.results.len() == 1 && forms.is_padding_mask(op.result()) => {}
@@ -218,7 +242,7 @@ impl Builder<'_> {
                 let tests = self.analysis.forms.tests(op.operands[0]).unwrap_or_default();
                 let below = tests.into_iter().find_map(|test| match test {
                     Test::Below { axis: own, count } if own == axis => {
-                        Some(smallvec![Limit { end: count, origin: None }])
+                        Some(smallvec![Limit::Count(count)])
                     }
                     _ => None,
                 });
@@ -243,5 +267,5 @@ impl Builder<'_> {
 }
 
 fn window_limit(window: Window, axis: usize) -> Limits {
-    smallvec![Limit { end: window.extents[axis], origin: Some(window.origins[axis]) }]
+    smallvec![Limit::Window { origin: window.origins[axis], end: window.extents[axis] }]
 }

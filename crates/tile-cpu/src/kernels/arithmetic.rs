@@ -1,4 +1,5 @@
-//! [`Arithmetic`] on a register of `f32`.
+//! [`Arithmetic`] on four registers of `f32` in step. A function is one long dependence, and a
+//! processor does not look far enough ahead to overlap four of them for itself.
 
 use pulp::Simd;
 use tile_ir::math::Arithmetic;
@@ -10,16 +11,29 @@ pub(super) struct Registers<S>(pub S);
 macro_rules! forward {
     ($($method:ident = $simd:ident($($argument:ident: $type:ident),*) -> $result:ident;)*) => {$(
         #[inline(always)]
-        fn $method(self, $($argument: S::$type),*) -> S::$result {
-            self.0.$simd($($argument),*)
+        fn $method(self, $($argument: [S::$type; 4]),*) -> [S::$result; 4] {
+            [
+                self.0.$simd($($argument[0]),*),
+                self.0.$simd($($argument[1]),*),
+                self.0.$simd($($argument[2]),*),
+                self.0.$simd($($argument[3]),*),
+            ]
         }
     )*};
 }
 
+impl<S: Simd> Registers<S> {
+    forward! {
+        int_equal = equal_u32s(x: u32s, y: u32s) -> m32s;
+        shl = wrapping_dyn_shl_u32s(x: u32s, counts: u32s) -> u32s;
+        shr = wrapping_dyn_shr_u32s(x: u32s, counts: u32s) -> u32s;
+    }
+}
+
 impl<S: Simd> Arithmetic for Registers<S> {
-    type Float = S::f32s;
-    type Int = S::u32s;
-    type Mask = S::m32s;
+    type Float = [S::f32s; 4];
+    type Int = [S::u32s; 4];
+    type Mask = [S::m32s; 4];
 
     const DOUBLE: bool = false;
 
@@ -44,27 +58,27 @@ impl<S: Simd> Arithmetic for Registers<S> {
     }
 
     #[inline(always)]
-    fn int_is_zero(self, x: S::u32s) -> S::m32s {
-        self.0.equal_u32s(x, self.0.splat_u32s(0))
+    fn int_is_zero(self, x: Self::Int) -> Self::Mask {
+        self.int_equal(x, self.int_constant(0))
     }
 
     #[inline(always)]
-    fn constant(self, value: f64) -> S::f32s {
-        self.0.splat_f32s(value as f32)
+    fn constant(self, value: f64) -> Self::Float {
+        [self.0.splat_f32s(value as f32); 4]
     }
 
     #[inline(always)]
-    fn int_constant(self, value: i64) -> S::u32s {
-        self.0.splat_u32s(value as u32)
+    fn int_constant(self, value: i64) -> Self::Int {
+        [self.0.splat_u32s(value as u32); 4]
     }
 
     #[inline(always)]
-    fn shift_left(self, x: S::u32s, count: u32) -> S::u32s {
-        self.0.wrapping_dyn_shl_u32s(x, self.0.splat_u32s(count))
+    fn shift_left(self, x: Self::Int, count: u32) -> Self::Int {
+        self.shl(x, self.int_constant(count.into()))
     }
 
     #[inline(always)]
-    fn shift_right(self, x: S::u32s, count: u32) -> S::u32s {
-        self.0.wrapping_dyn_shr_u32s(x, self.0.splat_u32s(count))
+    fn shift_right(self, x: Self::Int, count: u32) -> Self::Int {
+        self.shr(x, self.int_constant(count.into()))
     }
 }

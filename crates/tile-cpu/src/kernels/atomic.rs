@@ -94,3 +94,52 @@ fn updating<T: Word>(
         }
     })
 }
+
+/// The room for a thread's own sums for the first elements of a tensor.
+pub const TALLY_BYTES: usize = 1 << 16;
+
+/// `[sums]`
+pub fn start_tally() -> Routine {
+    Routine::new(0, |context, [sums]| {
+        if !context.alone {
+            // SAFETY: it has this many bytes.
+            unsafe { sums.write_bytes(0, TALLY_BYTES) };
+        }
+    })
+}
+
+/// `[sums, tensor, mask, offsets, x]`: adds integers to a tensor that no block looks at. Threads
+/// would fight over the lines of a small one, so each sums for itself until it is time to [`settle`].
+pub fn tally(lanes: usize, size: usize) -> Routine {
+    by_size!(size, T => Routine::new(2 * lanes, move |context, [sums, tensor, mask, offsets, xs]| {
+        let (own, end) = if context.alone { (tensor, usize::MAX) } else { (sums, TALLY_BYTES / size - 1) };
+        for lane in 0..lanes {
+            // SAFETY: the tiles have this lane, and an offset under the mask is in the tensor.
+            unsafe {
+                let (offset, x) = (read::<isize>(offsets.add(8 * lane)), read::<T>(xs.add(lane * size_of::<T>())));
+                if *mask.add(lane) == 0 {
+                    continue;
+                } else if offset as usize <= end {
+                    let sum = own.cast::<T>().wrapping_offset(offset);
+                    *sum = (*sum).wrapping_add(x);
+                } else {
+                    <T as Word>::replace(tensor.cast::<T>().wrapping_offset(offset), |old| old.wrapping_add(x));
+                }
+            }
+        }
+    }))
+}
+
+/// `[sums, tensor]`
+pub fn settle(size: usize) -> Routine {
+    by_size!(size, T => Routine::new(0, move |context, [sums, tensor]| {
+        for offset in 0..if context.alone { 0 } else { TALLY_BYTES / size } {
+            // SAFETY: a sum is not zero only if some lane has vouched for its offset.
+            unsafe {
+                if let sum @ 1.. = *sums.cast::<T>().add(offset) {
+                    <T as Word>::replace(tensor.cast::<T>().wrapping_add(offset), |old| old.wrapping_add(sum));
+                }
+            }
+        }
+    }))
+}

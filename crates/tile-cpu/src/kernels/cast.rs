@@ -104,7 +104,7 @@ fn widen(from: Dtype) -> Kernel {
     match from {
         Dtype::E4M3 => kernel!(simd |x: u8| -> f32 { Fp8::E4M3.to_f32(x) }),
         Dtype::E5M2 => kernel!(simd |x: u8| -> f32 { Fp8::E5M2.to_f32(x) }),
-        Dtype::F16 => kernel!(simd |x: u16| -> u32 { f16_to_f32(x) }),
+        Dtype::F16 => kernel!(half |x: u16| -> u32 { f16_to_f32(x) }),
         _ => kernel!(simd |x: u16| -> u32 { u32::from(x) << 16 }),
     }
 }
@@ -113,11 +113,8 @@ fn narrow(to: Dtype) -> Kernel {
     match to {
         Dtype::E4M3 => kernel!(simd |x: f32| -> u8 { Fp8::E4M3.to_byte(x) }),
         Dtype::E5M2 => kernel!(simd |x: f32| -> u8 { Fp8::E5M2.to_byte(x) }),
-        Dtype::F16 => kernel!(simd |x: u32| -> u16 { f32_to_f16(x) }),
-        _ => kernel!(simd |x: u32| -> u16 {
-                   let (nan, number) = (x >> 16 | 0x40, round_off(x, 16));
-        (if x & 0x7fff_ffff > 0x7f80_0000 { nan } else { number }) as u16
-               }),
+        Dtype::F16 => kernel!(half |x: u32| -> u16 { f32_to_f16(x) }),
+        _ => kernel!(simd |x: u32| -> u16 { f32_to_bf16(x) }),
     }
 }
 
@@ -157,4 +154,10 @@ pub fn to_tf32() -> Kernel {
     kernel!(simd |x: u32| -> u32 {
         if f32::from_bits(x).is_nan() { 0x7fff_e000 } else { x.wrapping_add(0x1000) & !0x1fff }
     })
+}
+
+#[inline(always)]
+fn f32_to_bf16(single: u32) -> u16 {
+    let (nan, number) = (single >> 16 | 0x40, round_off(single, 16));
+    (if single & 0x7fff_ffff > 0x7f80_0000 { nan } else { number }) as u16
 }

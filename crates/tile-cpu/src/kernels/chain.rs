@@ -40,6 +40,7 @@ pub enum Action {
     Neg,
     Abs,
     Exp,
+    Sigmoid,
     /// Passes `a` through the link's kernel.
     Call,
     /// Adds `a` to the row's total.
@@ -234,6 +235,14 @@ impl<'a, S: Simd> Row<'a, S> {
                 })*
             }};
         }
+        macro_rules! fours {
+            ($function:ident, $($at:literal)*) => {{
+                $(if const { $at < N } {
+                    let x = [batch[$at], batch[$at + 1], batch[$at + 2], batch[$at + 3]];
+                    [batch[$at], batch[$at + 1], batch[$at + 2], batch[$at + 3]] = MathFn::$function.apply(Registers(simd), x, x);
+                })*
+            }};
+        }
         macro_rules! with_operand {
             (|$a:ident, $x:ident| $new:expr) => {
                 match self.locate(link.operand, link.advances) {
@@ -270,7 +279,8 @@ impl<'a, S: Simd> Row<'a, S> {
                 Action::Square => each!(|a, _index| simd.mul_f32s(a, a)),
                 Action::Neg => each!(|a, _index| simd.neg_f32s(a)),
                 Action::Abs => each!(|a, _index| simd.abs_f32s(a)),
-                Action::Exp => each!(|a, _index| exp(simd, a)),
+                Action::Exp => fours!(Exp, 0 4 8 12),
+                Action::Sigmoid => fours!(Sigmoid, 0 4 8 12),
                 Action::Call => {
                     let mut lanes = std::mem::MaybeUninit::<Batch<S>>::uninit();
                     let at = lanes.as_mut_ptr().cast::<S::f32s>();
@@ -308,11 +318,6 @@ impl<'a, S: Simd> Row<'a, S> {
             }
         }
     }
-}
-
-#[inline(always)]
-fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    MathFn::Exp.apply(Registers(simd), x, x)
 }
 
 #[inline(always)]

@@ -25,7 +25,7 @@ unsafe fn copy_rows<T: Element>(arch: Arch, to: Plane, from: Plane, rows: usize,
     let unit = size_of::<T>() as isize;
     // SAFETY: every arm moves the caller's elements; constant strides let LLVM vectorise.
     unsafe {
-        if to.col == unit && from.col == unit {
+        if to.col == unit && from.col == unit && cols > 4 {
             for row in 0..rows {
                 to.at(row, 0).copy_from_nonoverlapping(from.at(row, 0), cols * size_of::<T>());
             }
@@ -33,7 +33,7 @@ unsafe fn copy_rows<T: Element>(arch: Arch, to: Plane, from: Plane, rows: usize,
             stepping::<T, -1>(arch, to, from, rows, cols);
         } else if to.col == unit && from.col == 2 * unit {
             stepping::<T, 2>(arch, to, from, rows, cols);
-        } else if to.col == unit && from.row == unit {
+        } else if to.col == unit && from.row == unit && from.col != unit {
             let (done_rows, done_cols) = transpose::<T>(arch, to, from, rows, cols);
             each::<T>(to.from(0, done_cols), from.from(0, done_cols), done_rows, cols - done_cols);
             each::<T>(to.from(done_rows, 0), from.from(done_rows, 0), rows - done_rows, cols);
@@ -78,8 +78,13 @@ unsafe fn each<T: Copy>(to: Plane, from: Plane, rows: usize, cols: usize) {
 ///
 /// # Safety
 /// There is that much room at `to`.
+#[inline(always)]
 pub unsafe fn fill(arch: Arch, to: *mut u8, lines: usize, bits: u64, size: usize) {
     let word = by_size!(size, T => bits.wrapping_mul(const { u64::MAX / (T::MAX as u128) as u64 }));
+    if lines == 1 {
+        // SAFETY: the caller's promise.
+        return unsafe { write(to, [word; LINE / 8]) };
+    }
     vectorised(
         arch,
         #[inline(always)]

@@ -4,8 +4,8 @@
 use smallvec::{SmallVec, smallvec};
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, UnaryOp};
 
-use super::lanewise::kernel;
-use super::{Action, Kernel, cast, maths};
+use super::lanewise::{Lanewise, kernel};
+use super::{Action, Kernel, LANES, cast, maths};
 
 /// Evaluates `$body` with `$T` as the Rust type that the list gives for `$key`.
 macro_rules! with_type {
@@ -101,13 +101,38 @@ pub fn identity(size: usize) -> Kernel {
     Kernel { action: (size == 4).then_some(Action::Load), ..kernel }
 }
 
-/// The high or low half of the product of a `u32` and a `u64` that would fit one.
+/// The high or low half of the product of a `u32` and a uniform `u64` that would fit one.
 pub fn half_product(high: bool) -> Kernel {
-    if high {
-        kernel!(simd |x: u32, y: u64| -> u32 { (u64::from(x).wrapping_mul(y & 0xffff_ffff) >> 32) as u32 })
-    } else {
-        kernel!(simd |x: u32, y: u64| -> u32 { x.wrapping_mul(y as u32) })
+    struct Half<const HIGH: bool>;
+
+    impl<const HIGH: bool> Lanewise for Half<HIGH> {
+        type X = u32;
+        type Y = u64;
+        type Z = ();
+        type Out = u32;
+
+        #[inline(always)]
+        fn lane(x: u32, y: u64, (): ()) -> u32 {
+            (u64::from(x).wrapping_mul(y & LOW) >> if HIGH { 32 } else { 0 }) as u32
+        }
+
+        /// Processors make the high halves of every other lane.
+        #[inline(always)]
+        fn chunk(mut x: [u32; LANES], y: [u64; LANES], _: [(); LANES]) -> [u32; LANES] {
+            if !HIGH {
+                x.iter_mut().for_each(|x| *x = x.wrapping_mul(y[0] as u32));
+                return x;
+            }
+            let (mut pairs, factor): ([u64; LANES / 2], _) = (bytemuck::cast(x), y[0] & LOW);
+            for pair in &mut pairs {
+                *pair = (*pair & LOW).wrapping_mul(factor) >> 32
+                    | (*pair >> 32).wrapping_mul(factor) & !LOW;
+            }
+            bytemuck::cast(pairs)
+        }
     }
+    const LOW: u64 = u32::MAX as u64;
+    if high { Kernel::simd::<Half<true>>() } else { Kernel::simd::<Half<false>>() }
 }
 
 fn select(size: usize) -> Kernel {

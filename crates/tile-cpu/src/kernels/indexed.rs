@@ -1,80 +1,88 @@
 //! Moves lanes to and from places that other lanes name.
 
 use super::elementwise::{by_size, with_type};
-use super::{Plane, Routine, copy, read, vectorised, write};
+use super::{Plane, Routine, copy, read, write};
 
 /// What a lane that is masked out reads, so that no lane needs a branch.
 static ZERO: u64 = 0;
 
 /// `[result, tensor, mask, offsets]`
 pub fn gather(lanes: usize, size: usize) -> Routine {
-    by_size!(size, T => Routine::new(lanes, move |context, [result, tensor, mask, offsets]| {
+    by_size!(size, T => Routine::new(lanes, move |_, [result, tensor, mask, offsets]| {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
-        unsafe {
-            pick::<T>(context.arch, result, tensor, offsets, lanes, |lane, _| *mask.add(lane) != 0);
-        }
+        unsafe { pick::<T, u64>(result, tensor, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
     }))
 }
 
-/// `[result, tensor, first, step, start, end, fill, mask, offsets]`, of which the third to the seventh
-/// are numbers. Lanes `start..end` of a row under the mask are at its offset plus `first + lane * step`.
+/// `[result, row, col, tensor, first, step, start, end, fill, mask, offsets]`, of which `row` and `col`
+/// are the result's strides, and `first` to `fill` are numbers. Lanes `start..end` of a row under the
+/// mask are at its offset plus `first + lane * step`.
 pub fn gather_rows(rows: usize, cols: usize, size: usize) -> Routine {
-    by_size!(size, T => Routine::new(rows * cols * size / 16, move |context, addresses| {
-        let [result, tensor, first, step, start, end, fill, mask, offsets] = addresses;
+    Routine::new(rows * cols * size / 16, move |context, addresses| {
+        let [result, row, col, tensor, first, step, start, end, mut fill, mask, offsets] =
+            addresses;
         let (step, start, end) = (step as isize, start as usize, end as usize);
+        let result = Plane { address: result, row: row as isize, col: col as isize };
+        let fill = Plane { address: (&raw mut fill).cast(), row: 0, col: 0 };
         for row in 0..rows {
             // SAFETY: the tiles have this row, and the lanes that pass are in the tensor.
             unsafe {
-                let to = std::slice::from_raw_parts_mut(result.cast::<T>().add(row * cols), cols);
-                let passing = if *mask.add(row) != 0 && start < end { start..end } else { 0..0 };
-                to[..passing.start].fill(fill as usize as T);
-                to[passing.end..].fill(fill as usize as T);
                 let offset = read::<isize>(offsets.add(8 * row)).wrapping_add(first as isize);
-                let address = tensor.cast::<T>().wrapping_offset(offset).cast();
-                let from = Plane { address, row: 0, col: step.wrapping_mul(size as isize) };
-                let to = Plane::dense(to.as_mut_ptr().cast(), cols, size);
-                if !passing.is_empty() {
-                    copy(context.arch, to.from(0, start), from.from(0, start), 1, passing.len(), size);
+                let address = tensor.wrapping_offset(offset.wrapping_mul(size as isize));
+                let source = Plane { address, row: 0, col: step.wrapping_mul(size as isize) };
+                let (start, end) =
+                    if *mask.add(row) != 0 && start < end { (start, end) } else { (0, 0) };
+                for (from, start, end) in
+                    [(fill, 0, start), (source, start, end), (fill, end, cols)]
+                {
+                    if start != end {
+                        copy(
+                            context.arch,
+                            result.from(row, start),
+                            from.from(0, start),
+                            1,
+                            end - start,
+                            size,
+                        );
+                    }
                 }
             }
         }
+    })
+}
+
+/// `[result, limit, source, positions]`. The source has the number `limit` of elements, and positions
+/// are unsigned, of `width` 4 or 8.
+pub fn take(lanes: usize, size: usize, width: usize) -> Routine {
+    by_size!(size, T => with_type!(width, P in { 4 => u32, 8 => u64 } {
+        Routine::new(lanes, move |_, [result, limit, source, positions]| {
+            // SAFETY: the tiles have these lanes.
+            unsafe { pick::<T, P>(result, source, positions, lanes, move |_, at| at < limit as u64) };
+        })
     }))
 }
 
-/// `[result, source, positions]`, where the source has `elements`.
-pub fn take(lanes: usize, size: usize, elements: usize) -> Routine {
-    by_size!(size, T => Routine::new(lanes, move |context, [result, source, positions]| {
-        // SAFETY: the tiles have these lanes.
-        unsafe { pick::<T>(context.arch, result, source, positions, lanes, |_, at| at < elements) };
-    }))
-}
-
+/// Plain loads are as quick as the instructions that gather, and far quicker on some processors.
 #[inline(always)]
-unsafe fn pick<T: Copy>(
-    arch: pulp::Arch,
+unsafe fn pick<T: Copy, P: Copy + Into<u64>>(
     result: *mut u8,
     source: *const u8,
     offsets: *const u8,
     lanes: usize,
-    is_wanted: impl Fn(usize, usize) -> bool,
+    is_wanted: impl Fn(usize, u64) -> bool,
 ) {
-    vectorised(
-        arch,
-        #[inline(always)]
-        move || {
-            for lane in 0..lanes {
-                // SAFETY: the caller's tiles have this lane, and a wanted offset is in the source.
-                unsafe {
-                    let offset: usize = read(offsets.wrapping_add(8 * lane));
-                    let element = source.wrapping_add(offset.wrapping_mul(size_of::<T>()));
-                    let zero = (&raw const ZERO).cast();
-                    let from =
-                        std::hint::select_unpredictable(is_wanted(lane, offset), element, zero);
-                    write(result.wrapping_add(lane * size_of::<T>()), read::<T>(from));
-                }
-            }
-        },
-    );
+    // SAFETY: the caller's tiles have these lanes, and a wanted offset is in the source.
+    let one = |lane: usize| unsafe {
+        let offset: u64 = read::<P>(offsets.wrapping_add(lane.wrapping_mul(size_of::<P>()))).into();
+        let element = source.wrapping_add((offset as usize).wrapping_mul(size_of::<T>()));
+        let from = std::hint::select_unpredictable(
+            is_wanted(lane, offset),
+            element,
+            (&raw const ZERO).cast(),
+        );
+        write(result.wrapping_add(lane.wrapping_mul(size_of::<T>())), read::<T>(from));
+    };
+    (0..lanes).for_each(one);
 }
 
 /// `[tensor, mask, offsets, values]`

@@ -114,7 +114,13 @@ impl Kernel {
         Kernel::with::<K>(strip::<K>, 100)
     }
 
-    fn with<K: Lanewise>(strip: StripFn, cycles: usize) -> Kernel {
+    /// For a conversion between `f16` and `f32`.
+    #[cfg(not(target_arch = "x86_64"))]
+    pub(super) fn half<K: Lanewise>() -> Kernel {
+        Kernel::simd::<K>()
+    }
+
+    pub(super) fn with<K: Lanewise>(strip: StripFn, cycles: usize) -> Kernel {
         Kernel {
             strip,
             scalar: scalar::<K>,
@@ -149,7 +155,12 @@ unsafe fn simd_strip<K: Lanewise>(arch: Arch, rows: usize, chunks: usize, all: &
 }
 
 #[inline(always)]
-unsafe fn strip<K: Lanewise>(_: Arch, mut rows: usize, chunks: usize, all: &[&Operand; 4]) {
+pub(super) unsafe fn strip<K: Lanewise>(
+    _: Arch,
+    mut rows: usize,
+    chunks: usize,
+    all: &[&Operand; 4],
+) {
     let (mut out, mut x, mut y, mut z) = (*all[0], *all[1], *all[2], *all[3]);
     while rows != 0 {
         let mut left = chunks;

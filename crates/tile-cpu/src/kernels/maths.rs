@@ -3,11 +3,13 @@
 //! A chunk is computed with no branch. If a lane needed one, it comes out as NaN, and is computed
 //! again by itself. Approximate forms share the kernels of the accurate ones.
 
+use pulp::{Arch, Simd, WithSimd};
 use tile_ir::Dtype;
 use tile_ir::math::MathFn;
 
-use super::lanewise::Lanewise;
-use super::{Action, Kernel, LANES};
+use super::arithmetic::Registers;
+use super::lanewise::{Lanewise, from_bits};
+use super::{Action, Kernel, LANES, Operand, read, read_bits, runs_chains, write};
 
 /// The function numbered `INDEX` in [`MathFn::ALL`], on `T`.
 struct Function<T, const INDEX: usize>(T);
@@ -21,7 +23,11 @@ macro_rules! lanewise {
             type Out = $float;
 
             fn lane(x: $float, y: $float, (): ()) -> $float {
-                MathFn::ALL[INDEX].$whole(x, y)
+                if const { is_short(MathFn::ALL[INDEX]) } {
+                    const { MathFn::ALL[INDEX] }.$hasty(x, y)
+                } else {
+                    MathFn::ALL[INDEX].$whole(x, y)
+                }
             }
 
             #[inline(always)]
@@ -58,14 +64,88 @@ fn finish<T: Copy + Into<f64>>(
     })
 }
 
+/// Whether it is an instruction or two, and needs no fused multiply-add.
+const fn is_short(function: MathFn) -> bool {
+    matches!(
+        function,
+        MathFn::Rsqrt
+            | MathFn::RsqrtApprox
+            | MathFn::SqrtApprox
+            | MathFn::RecipApprox
+            | MathFn::DivApprox
+    )
+}
+
+/// Any longer function of a scalar is quickest as a chunk, which has the processor's own instructions.
+fn with_scalar<K: Lanewise>(function: MathFn) -> Kernel {
+    let scalar = |x: u64, y: u64, _| {
+        let (mut x, mut y) = ([from_bits::<K::X>(x); LANES], [from_bits::<K::Y>(y); LANES]);
+        let [x, y] = [x.as_mut_ptr().cast(), y.as_mut_ptr().cast()].map(|address| Operand {
+            address,
+            step: 0,
+            skip: 0,
+        });
+        // SAFETY: each operand is a chunk, and the result has the type of the first.
+        unsafe {
+            (Kernel::long::<K>().strip)(Arch::new(), 1, 1, &[&x, &x, &y, &y]);
+            read_bits(x.address, size_of::<K::Out>())
+        }
+    };
+    if is_short(function) { Kernel::long::<K>() } else { Kernel { scalar, ..Kernel::long::<K>() } }
+}
+
+/// The kernel for `f32`. The functions that models spend their time in take four vectors in step.
+fn in_step<const INDEX: usize>(function: MathFn) -> Kernel {
+    use MathFn::{Erf, Exp2, Ln, Tanh};
+    let kernel = with_scalar::<Function<f32, INDEX>>(function);
+    if const { matches!(MathFn::ALL[INDEX], Erf | Exp2 | Ln | Tanh) } {
+        return Kernel { strip: strip_in_step::<INDEX>, ..kernel };
+    }
+    kernel
+}
+
+unsafe fn strip_in_step<const INDEX: usize>(
+    arch: Arch,
+    rows: usize,
+    chunks: usize,
+    all: &[&Operand; 4],
+) {
+    struct Job<const INDEX: usize>(*mut u8, *const u8, usize);
+
+    impl<const INDEX: usize> WithSimd for Job<INDEX> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            if const { 4 * S::F32_LANES >= LANES } {
+                for at in (0..self.2 * 4 * LANES).step_by(size_of::<[S::f32s; 4]>()) {
+                    // SAFETY: only `strip_in_step` makes a job, of rows that have these chunks.
+                    unsafe {
+                        let x = read(self.1.wrapping_add(at));
+                        write(
+                            self.0.wrapping_add(at),
+                            const { MathFn::ALL[INDEX] }.apply(Registers(simd), x, x),
+                        );
+                    }
+                }
+            }
+        }
+    }
+    if rows == 1 && chunks.is_multiple_of(4) && all[1].step != 0 && runs_chains(arch) {
+        return arch.dispatch(Job::<INDEX>(all[0].address, all[1].address, chunks));
+    }
+    // SAFETY: the caller's operands cover the strip.
+    unsafe { (Kernel::long::<Function<f32, INDEX>>().strip)(arch, rows, chunks, all) }
+}
+
 /// The kernel of `function` on `dtype`.
 pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
     macro_rules! each {
         ($($name:ident $(| $approximate:ident)?),*) => {
             match function {$(
                 MathFn::$name $(| MathFn::$approximate)? => match dtype {
-                    Dtype::F64 => Kernel::long::<Function<f64, { MathFn::$name as usize }>>(),
-                    _ => Kernel::long::<Function<f32, { MathFn::$name as usize }>>(),
+                    Dtype::F64 => with_scalar::<Function<f64, { MathFn::$name as usize }>>(function),
+                    _ => in_step::<{ MathFn::$name as usize }>(function),
                 },
             )*}
         };
@@ -79,10 +159,11 @@ pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
     }
 }
 
-/// Its link in a chain. Each costs much code, so all but the commonest function are called.
+/// Its link in a chain. Each costs much code, so all but the commonest two are called.
 pub(super) fn action(function: MathFn) -> Option<Action> {
     match function {
         MathFn::Exp | MathFn::ExpApprox => Some(Action::Exp),
+        MathFn::Sigmoid | MathFn::SigmoidApprox => Some(Action::Sigmoid),
         MathFn::DivApprox => Some(Action::Div),
         _ => (function.arity() == 1).then_some(Action::Call),
     }

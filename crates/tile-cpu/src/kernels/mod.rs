@@ -11,18 +11,22 @@ mod copy;
 #[cfg(target_arch = "x86_64")]
 mod dot;
 mod elementwise;
+#[cfg(target_arch = "x86_64")]
+mod f16c;
 mod fold;
 mod indexed;
 mod lanewise;
 mod maths;
 mod mma;
+#[cfg(target_arch = "x86_64")]
+mod network;
 mod prefetch;
 mod prefix;
 mod routine;
 mod sort;
 mod transpose;
 
-pub use atomic::atomic;
+pub use atomic::{TALLY_BYTES, atomic, settle, start_tally, tally};
 pub use cast::{cast, to_tf32};
 pub use chain::{Action, ChainCall, Link, run_chain, runs_chains};
 pub use copy::{copy, fill, splat_rows};

@@ -197,6 +197,7 @@ fn elements(argument: &Argument) -> u64 {
 
 impl Drop for Machine<'_> {
     fn drop(&mut self) {
+        _ = self.run(&self.plan.epilogue);
         kernels::finish_streams();
     }
 }
@@ -212,7 +213,7 @@ fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
             Argument::Tensor { .. } => panic!("a scalar parameter was given a tensor"),
         },
         Input::Address(param) => tensor(param).0 as u64,
-        Input::IsHuge(param) => (elements(&arguments[param.index()]) >= 1 << 22).into(),
+        Input::IsHuge(param) => (elements(&arguments[param.index()]) >= 1 << 21).into(),
         Input::Extent(param, axis) => tensor(param).1[axis],
         Input::Stride(param, axis) => tensor(param).2[axis] as u64,
         Input::NumBlocks(axis) => grid[axis],

@@ -5,7 +5,7 @@
 
 use tile_ir::MAX_RANK;
 
-use super::{Machine, plane_offset};
+use super::Machine;
 use crate::kernels::{self, ChainCall, Folding, LANES, Operand, Plane};
 use crate::plan::{Chain, Port, Reduction, Role, STRIP, Sweep};
 
@@ -29,8 +29,6 @@ pub struct Cursor {
 
 /// How a sweep's axes are used, given the strides that its tiles turned out to have.
 struct Walk {
-    /// How many leading axes are walked one plane at a time.
-    outer: usize,
     row_axis: usize,
     col_axis: usize,
     rows: usize,
@@ -60,7 +58,7 @@ impl Machine<'_> {
             if self.as_one_chain(sweep, 1, cols, plane) {
                 return;
             }
-            if cols % LANES == 0 && sweep.ports.iter().all(|port| self.is_plain_row(port)) {
+            if sweep.ports.iter().all(|port| self.is_plain_row(port)) {
                 return self.plain_row(sweep, cols);
             }
         }
@@ -120,11 +118,11 @@ impl Machine<'_> {
         stride == if port.role == Role::Accumulate { 0 } else { port.size as isize }
     }
 
-    /// The commonest case, and the one in which setting up would cost the most: one row of whole
-    /// chunks that needs no staging.
+    /// The commonest case, and the one in which setting up would cost the most: one row whose whole
+    /// chunks need no staging.
     #[inline(always)]
     fn plain_row(&self, sweep: &Sweep, cols: usize) {
-        let mut col = 0;
+        let (mut col, whole) = (0, cols - cols % LANES);
         while col < cols {
             // SAFETY: the ports' registers hold cursors, and their tiles have these lanes.
             unsafe {
@@ -134,9 +132,12 @@ impl Machine<'_> {
                     let operand = Operand { skip: 0, ..operand(plane.from(0, col), 1) };
                     *self.place(port.cursor) = Cursor { operand, plane };
                 }
-                self.compute(sweep, Strip { row: 0, col, rows: 1, cols: STRIP.min(cols - col) });
+                if col == whole {
+                    return self.strip(sweep, Strip { row: 0, col, rows: 1, cols: cols - col });
+                }
+                self.compute(sweep, Strip { row: 0, col, rows: 1, cols: STRIP.min(whole - col) });
             }
-            col += STRIP;
+            col = whole.min(col + STRIP);
         }
     }
 
@@ -150,9 +151,10 @@ impl Machine<'_> {
         if extents.contains(&0) {
             return;
         }
-        let walk = self.walk(sweep, &extents[..sweep.extents.len()]);
-        let outer = &extents[..walk.outer];
-        for index in 0..outer.iter().product() {
+        let outer = &mut extents[..sweep.extents.len()];
+        let walk = self.walk(sweep, outer);
+        let mut position = [0; MAX_RANK];
+        for index in 0..outer.iter().product::<usize>() {
             let mut widest = STRIP;
             for port in &sweep.ports {
                 let mut plane = Plane {
@@ -161,8 +163,12 @@ impl Machine<'_> {
                     col: self.stride(port.strides[walk.col_axis]),
                 };
                 if index != 0 {
-                    let axes = outer.iter().copied().zip(port.strides.map(|at| self.stride(at)));
-                    plane.address = plane.address.wrapping_offset(plane_offset(index, axes));
+                    let offsets = position[..outer.len()].iter().zip(&port.strides);
+                    for (&lane, &stride) in offsets {
+                        plane.address = plane
+                            .address
+                            .wrapping_offset(self.stride(stride).wrapping_mul(lane as isize));
+                    }
                 }
                 if walk.rows > 1 && runs_down(plane.row, plane.col, port) {
                     widest = TRANSPOSING_WIDTH;
@@ -183,6 +189,12 @@ impl Machine<'_> {
                 && self.as_one_chain(sweep, rows, cols, plane))
             {
                 self.plane(sweep, rows, cols, widest);
+            }
+            for (lane, &extent) in position.iter_mut().zip(&*outer).rev() {
+                *lane = if *lane + 1 == extent { 0 } else { *lane + 1 };
+                if *lane != 0 {
+                    break;
+                }
             }
         }
     }
@@ -209,12 +221,14 @@ impl Machine<'_> {
         }
     }
 
+    /// Chooses the axes of a plane, and sets their `extents` to 1.
     #[inline(always)]
-    fn walk(&self, sweep: &Sweep, extents: &[usize]) -> Walk {
+    fn walk(&self, sweep: &Sweep, extents: &mut [usize]) -> Walk {
         let ports = &sweep.ports;
         let stride = |port: &Port, axis: usize| self.stride(port.strides[axis]);
-        let (mut row_axis, col_axis) = (extents.len() - 2, extents.len() - 1);
-        let (mut rows, mut cols) = (extents[row_axis], extents[col_axis]);
+        let (mut row_axis, mut col_axis) = (extents.len() - 2, extents.len() - 1);
+        let mut take = |axis: usize| std::mem::replace(&mut extents[axis], 1);
+        let (mut rows, mut cols) = (take(row_axis), take(col_axis));
 
         // Rows that follow one another in every tile make one long row.
         while rows > 1
@@ -223,7 +237,22 @@ impl Machine<'_> {
             })
         {
             cols *= rows;
-            (row_axis, rows) = row_axis.checked_sub(1).map_or((0, 1), |axis| (axis, extents[axis]));
+            (row_axis, rows) = row_axis.checked_sub(1).map_or((0, 1), |axis| (axis, take(axis)));
+        }
+
+        // Each plane has a fixed cost, so a small one trades its shorter axis for a longer one.
+        if rows * cols < STRIP / 2
+            && let Some(longest) = (0..row_axis).max_by_key(|&axis| extents[axis])
+            && extents[longest] > rows.min(cols)
+        {
+            let more = std::mem::replace(&mut extents[longest], 1);
+            if cols < rows.min(LANES / 2) {
+                extents[col_axis] = cols;
+                (col_axis, cols) = (row_axis, rows);
+            } else {
+                extents[row_axis] = rows;
+            }
+            (row_axis, rows) = (longest, more);
         }
 
         let most_run_down = || {
@@ -233,11 +262,10 @@ impl Machine<'_> {
             };
             ports.iter().map(vote).sum::<i32>() > 0
         };
-        let outer = row_axis;
         if (cols < LANES / 2 && rows > cols) || (rows >= LANES && most_run_down()) {
-            Walk { outer, row_axis: col_axis, col_axis: row_axis, rows: cols, cols: rows }
+            Walk { row_axis: col_axis, col_axis: row_axis, rows: cols, cols: rows }
         } else {
-            Walk { outer, row_axis, col_axis, rows, cols }
+            Walk { row_axis, col_axis, rows, cols }
         }
     }
 

@@ -11,6 +11,9 @@ use crate::plan::{Access, Axis};
 /// A larger tile would leave the second-level cache before it was used.
 const MOST_BYTES_AHEAD: usize = 256 << 10;
 
+/// The processor follows a row of this many bytes as well as it does any.
+const PAGE: usize = 4096;
+
 impl Machine<'_> {
     pub(super) fn load(&self, access: &Access) {
         if !self.open(access) {
@@ -72,7 +75,8 @@ impl Machine<'_> {
         let [x, y] = [(); 2].map(|()| axes.next().unwrap_or((1, 0)));
         let ((lanes, step), (count, stride)) =
             if y.1 == access.size as isize { (y, x) } else { (x, y) };
-        let wanted = self.prefetches_runs || stride.unsigned_abs() > lanes * access.size;
+        let wanted =
+            self.prefetches_runs || (lanes * access.size < stride.unsigned_abs().min(PAGE));
         if wanted && step == access.size as isize && lanes != 0 && access.bytes <= MOST_BYTES_AHEAD
         {
             let bytes = lanes * access.size + address % LINE;

@@ -59,6 +59,11 @@ impl Frame {
         self.plan.prologue.push(step);
     }
 
+    /// Adds a step to the epilogue.
+    pub fn emit_at_end(&mut self, step: Step) {
+        self.plan.epilogue.push(step);
+    }
+
     /// A mark from which [`Frame::steps_since`] can cut.
     pub fn position(&self) -> usize {
         self.plan.body.len()

@@ -80,6 +80,16 @@ impl<'k> Planner<'k> {
         }
         let (mut fusion, ty) = (self.fuse(value), self.kernel.type_of(value));
         fusion.reads.insert(value, self.uses[value]);
+        if self.is_same_in_every_block(&fusion) {
+            let (address, start) = (
+                self.frame.permanent(ty.shape.elements() * ty.dtype.size()),
+                self.frame.position(),
+            );
+            let sink = Sink::Write(self.frame.dense(address, ty), ty.dtype);
+            self.sweep(&fusion, &sink);
+            self.frame.steps_since(start).into_iter().for_each(|step| self.frame.emit_once(step));
+            return self.relocate(value, Place::Table(address));
+        }
         let buffer = self.spent_buffer(&fusion).map(|(leaf, buffer)| {
             // The sweep can still read it, but releasing it will free nothing.
             self.places[leaf] = Place::Table(buffer.address);
@@ -94,6 +104,25 @@ impl<'k> Planner<'k> {
         } else {
             self.relocate(value, Place::Buffer(buffer));
         }
+    }
+
+    /// Whether the prologue can do it, leaving nothing in memory but the root.
+    fn is_same_in_every_block(&mut self, fusion: &Fusion) -> bool {
+        let is_fixed = |mut leaf: Value| loop {
+            match self.places[leaf] {
+                Place::Register(register) | Place::Table(register) => {
+                    break self.frame.is_uniform(register);
+                }
+                Place::Rearranged(op) => leaf = op.operands[0],
+                _ => break false,
+            }
+        };
+        let is_spent = |value| {
+            fusion.reads(value) == self.uses[value] && !self.analysis.forms.is_padding_mask(value)
+        };
+        fusion.leaves.iter().copied().all(is_fixed)
+            && fusion.ops.iter().all(|op| is_spent(op.result()))
+            && self.reach(fusion.root).iter().all(|&count| self.frame.is_uniform(count))
     }
 
     /// A leaf that the sweep is the last to use, and whose buffer can take the root. A loop's own

@@ -1,14 +1,14 @@
 //! Ops that a [`Routine`] does on whole row-major tiles.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use tile_ir::{AtomicOp, Dtype, Op, OpKind, Ordering, ParamId, TableId, Value};
 
 use super::Planner;
 use super::frame::Buffer;
 use super::values::Place;
-use crate::analysis::{Idiom, Placement};
+use crate::analysis::{Idiom, Placement, long_axes};
 use crate::kernels::{self, Routine};
-use crate::plan::{Input, Reg, Step};
+use crate::plan::{Input, Reg, Step, View};
 
 impl<'k> Planner<'k> {
     /// Runs `routine` on `addresses` and then those of row-major `tiles`, spending a use of each.
@@ -18,6 +18,10 @@ impl<'k> Planner<'k> {
             self.force(tile);
             operands.push(match self.places[tile] {
                 Place::Buffer(Buffer { address, .. }) | Place::Table(address) => address,
+                Place::Loaded(ref view, _) => {
+                    let view = view.clone();
+                    self.in_place_if_dense(tile, &view, &mut copies)
+                }
                 _ => copies.push_mut(self.duplicate(tile)).address,
             });
         }
@@ -26,13 +30,45 @@ impl<'k> Planner<'k> {
         tiles.iter().for_each(|&tile| self.release(tile));
     }
 
+    /// The address of a loaded tile if its strides turn out to be row-major, and else of a copy.
+    fn in_place_if_dense(&mut self, tile: Value, view: &View, copies: &mut Vec<Buffer>) -> Reg {
+        let (ty, address) = (self.kernel.type_of(tile), self.frame.variable());
+        let (dense, mut condition) = (self.frame.dense(view.address, ty), self.frame.constant(0));
+        for axis in long_axes(ty.shape) {
+            condition = self.frame.call(
+                |differs, x, y| differs | (x ^ y),
+                [condition, view.strides[axis], dense.strides[axis]],
+            );
+        }
+        self.frame.assign(address, view.address);
+        let start = self.frame.position();
+        let copy = copies.push_mut(self.duplicate(tile)).address;
+        self.frame.assign(address, copy);
+        let then = self.frame.steps_since(start);
+        self.frame.emit(Step::If { condition, then, otherwise: Vec::new() });
+        address
+    }
+
     pub(super) fn gather(&mut self, op: &Op, tensor: ParamId, idiom: Option<&Idiom>) -> Place<'k> {
         match idiom {
             Some(Idiom::Window(placement)) => {
                 let site = self.placed_site(placement);
                 self.load(op.result(), tensor, site)
             }
-            Some(Idiom::Rows(placement)) => self.gather_rows(op, tensor, placement),
+            Some(Idiom::Lookup) => {
+                let source =
+                    [self.frame.input(Input::Address(tensor)), self.register(op.operands[1])];
+                self.look_up(op.result(), source, op.operands[0])
+            }
+            Some(Idiom::Rows(placement)) => {
+                let ty = self.kernel.type_of(op.result());
+                let (result, cols) = (self.frame.buffer_for(ty), ty.shape[ty.shape.rank() - 1]);
+                let strides =
+                    [cols, 1].map(|lanes| self.frame.constant((lanes * ty.dtype.size()) as u64));
+                let view = View { address: result.address, strides: strides.into_iter().collect() };
+                self.gather_rows(&view, tensor, placement, &op.operands);
+                Place::Buffer(result)
+            }
             _ if self.kernel.shape(op.result()).elements() == 1 => self.gather_one(op, tensor),
             _ => self.gather_lanes(op, tensor),
         }
@@ -50,24 +86,34 @@ impl<'k> Planner<'k> {
         Place::Table(self.frame.compute(OpKind::Select, Dtype::U64, &[mask, element, zero]))
     }
 
-    fn gather_rows(&mut self, op: &Op, tensor: ParamId, placement: &Placement) -> Place<'k> {
-        let ty = self.kernel.type_of(op.result());
-        let (last, (first, steps)) = (ty.shape.rank() - 1, self.linear(placement.offsets));
-        let (starts, ends) = self.passing(&placement.tests, &ty.shape);
-        let fill = placement
-            .fill
-            .map(|fill| self.register(fill))
-            .unwrap_or_else(|| self.frame.constant(0));
-        let (result, tensor) =
-            (self.frame.buffer_for(ty), self.frame.input(Input::Address(tensor)));
-        let routine = kernels::gather_rows(
-            ty.shape.elements() / ty.shape[last],
-            ty.shape[last],
-            ty.dtype.size(),
-        );
-        let scalars = [result.address, tensor, first, steps[last], starts[last], ends[last], fill];
-        self.routine(routine, &scalars, &op.operands);
-        Place::Buffer(result)
+    /// `to` is a matrix, and `rows` are the mask and the offsets of its rows.
+    pub(super) fn gather_rows(
+        &mut self,
+        to: &View,
+        tensor: ParamId,
+        placement: &Placement,
+        rows: &[Value],
+    ) {
+        let (shape, size) =
+            (self.kernel.shape(placement.offsets), self.kernel[tensor].dtype.size());
+        let (last, (first, steps)) = (shape.rank() - 1, self.linear(placement.offsets));
+        let ((starts, ends), zero) =
+            (self.passing(&placement.tests, &shape), self.frame.constant(0));
+        let fill = placement.fill.map_or(zero, |fill| self.register(fill));
+        let tensor = self.frame.input(Input::Address(tensor));
+        let routine = kernels::gather_rows(shape.elements() / shape[last], shape[last], size);
+        let scalars = [
+            to.address,
+            to.strides[0],
+            to.strides[1],
+            tensor,
+            first,
+            steps[last],
+            starts[last],
+            ends[last],
+            fill,
+        ];
+        self.routine(routine, &scalars, rows);
     }
 
     fn gather_lanes(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
@@ -109,11 +155,43 @@ impl<'k> Planner<'k> {
         Place::Buffer(old)
     }
 
+    pub(super) fn tally(&mut self, op: &Op, id: ParamId) {
+        let (ty, tensor) = (self.kernel.type_of(op.result()), self.frame.input(Input::Address(id)));
+        let sums = *self.tallies.entry(id).or_insert_with(|| {
+            let sums = self.frame.permanent(kernels::TALLY_BYTES);
+            self.frame
+                .emit_once(Step::Routine(Box::new((kernels::start_tally(), smallvec![sums]))));
+            self.frame.emit_at_end(Step::Routine(Box::new((
+                kernels::settle(ty.dtype.size()),
+                smallvec![sums, tensor],
+            ))));
+            sums
+        });
+        self.routine(
+            kernels::tally(ty.shape.elements(), ty.dtype.size()),
+            &[sums, tensor],
+            &op.operands,
+        );
+    }
+
     pub(super) fn take_lanes(&mut self, op: &Op) -> Place<'k> {
         let (ty, source) = (self.kernel.type_of(op.result()), self.kernel.shape(op.operands[0]));
+        let (result, limit) =
+            (self.frame.buffer_for(ty), self.frame.constant(source.elements() as u64));
+        let routine = kernels::take(ty.shape.elements(), ty.dtype.size(), Dtype::U64.size());
+        self.routine(routine, &[result.address, limit], &op.operands);
+        Place::Buffer(result)
+    }
+
+    fn look_up(&mut self, value: Value, [tensor, limit]: [Reg; 2], positions: Value) -> Place<'k> {
+        let ty = self.kernel.type_of(value);
+        let routine = kernels::take(
+            ty.shape.elements(),
+            ty.dtype.size(),
+            self.kernel.dtype(positions).size(),
+        );
         let result = self.frame.buffer_for(ty);
-        let routine = kernels::take(ty.shape.elements(), ty.dtype.size(), source.elements());
-        self.routine(routine, &[result.address], &op.operands);
+        self.routine(routine, &[result.address, limit, tensor], &[positions]);
         Place::Buffer(result)
     }
 

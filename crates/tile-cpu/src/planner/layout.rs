@@ -4,6 +4,7 @@
 use tile_ir::{BinaryOp, Lanes, Op, OpKind, Type, Value};
 
 use super::Planner;
+use super::fusion::Sink;
 use super::values::Place;
 use crate::analysis::{keeps_axes, long_axes, source_axis};
 use crate::plan::View;
@@ -41,6 +42,19 @@ impl<'k> Planner<'k> {
             );
         }
         self.release(operand);
+        Place::Buffer(buffer)
+    }
+
+    /// Computes each operand straight into its part of the result.
+    pub(super) fn join(&mut self, op: &Op, axis: usize) -> Place<'k> {
+        let ty = self.kernel.type_of(op.result());
+        let buffer = self.frame.buffer_for(ty);
+        let whole = self.frame.dense(buffer.address, ty);
+        for (&part, start) in op.operands.iter().zip([0, self.kernel.shape(op.operands[0])[axis]]) {
+            let start = self.frame.constant(start as u64);
+            let view = self.frame.advanced(&whole, axis, start);
+            self.consume(part, Sink::Write(view, ty.dtype));
+        }
         Place::Buffer(buffer)
     }
 

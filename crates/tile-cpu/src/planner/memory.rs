@@ -10,7 +10,7 @@ use super::Planner;
 use super::fusion::Sink;
 use super::scalars::PerAxis;
 use super::values::Place;
-use crate::analysis::Placement;
+use crate::analysis::{Placement, Usage};
 use crate::plan::{Access, Axis, Input, Reg, Step, View};
 
 /// The registers that place a tile in a tensor: see [`Axis`].
@@ -89,8 +89,8 @@ impl<'k> Planner<'k> {
         let (ty, reach) = (self.kernel.type_of(value), self.reach(value));
         let buffer = self.frame.buffer_for(ty);
         let (mut access, view) = self.access(tensor, &site, ty, &reach, buffer.address);
-        let streams = self
-            .is_only_stored_to(tensor)
+        let streams = self.analysis.usages[&tensor]
+            .eq(&Usage::Stores)
             .then(|| [self.frame.input(Input::IsHuge(tensor)), self.frame.variable()]);
         access.streams = streams;
         self.frame.emit(Step::BeginStore(access.clone()));
@@ -99,16 +99,25 @@ impl<'k> Planner<'k> {
         self.frame.free(buffer);
     }
 
-    /// Whether no block can see what is stored to it.
-    fn is_only_stored_to(&mut self, tensor: ParamId) -> bool {
-        *self.only_stored_to.entry(tensor).or_insert_with(|| {
-            let mut only = true;
-            self.kernel.walk(tile_ir::Kernel::BODY, &mut |op| {
-                only &= op.kind.effect() != Effect::Reads(tensor)
-                    && !matches!(op.kind, OpKind::Atomic(..));
-            });
-            only
-        })
+    /// Gathers rows of `source` straight into a window of `tensor`.
+    pub(super) fn store_rows(
+        &mut self,
+        op: &Op,
+        tensor: ParamId,
+        source: ParamId,
+        placement: &Placement,
+    ) {
+        self.prepare_for(op.kind.effect());
+        let ty =
+            Type { dtype: self.kernel[tensor].dtype, shape: self.kernel.shape(placement.offsets) };
+        let (site, buffer) = (self.window_site(op), self.frame.buffer_for(ty));
+        let all: PerAxis =
+            ty.shape.iter().map(|&lanes| self.frame.constant(lanes as u64)).collect();
+        let (access, view) = self.access(tensor, &site, ty, &all, buffer.address);
+        self.frame.emit(Step::BeginStore(access.clone()));
+        self.gather_rows(&view, source, placement, &op.operands[op.operands.len() - 2..]);
+        self.frame.emit(Step::EndStore(access));
+        self.frame.free(buffer);
     }
 
     /// Copies out the views that an op with this effect could change, or lets other blocks change.

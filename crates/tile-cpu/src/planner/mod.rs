@@ -27,7 +27,7 @@ use tile_ir::{
     ReduceOp, RegionId, Scalar, Span, Value, ValueMap,
 };
 
-use crate::analysis::{Analysis, Class, Idiom};
+use crate::analysis::{Analysis, Class, Idiom, Usage};
 use crate::plan::{Input, Plan, Reg, Step};
 use frame::Frame;
 use fusion::Sink;
@@ -48,7 +48,7 @@ pub fn plan(kernel: &Lowered, arch: Arch) -> Result<Plan, Diagnostics> {
         places: kernel.value_map(Place::Nowhere),
         uses: analysis.uses.clone(),
         counts: FxHashMap::default(),
-        only_stored_to: FxHashMap::default(),
+        tallies: FxHashMap::default(),
         loads: Vec::new(),
         accesses: 0,
         borrowed: Vec::new(),
@@ -76,7 +76,8 @@ struct Planner<'k> {
     uses: ValueMap<u32>,
     /// How many lanes of each class matter.
     counts: FxHashMap<Class, Reg>,
-    only_stored_to: FxHashMap<ParamId, bool>,
+    /// Where each thread keeps its own sums for a tensor.
+    tallies: FxHashMap<ParamId, Reg>,
     /// The loads that may still be views of a writable tensor.
     loads: Vec<(Value, ParamId, Site)>,
     /// How many loads and stores there have been.
@@ -109,6 +110,11 @@ impl<'k> Planner<'k> {
         let idiom = self.analysis.idioms.at(original);
         let mut input = |input| Place::Register(self.frame.input(input));
         let place = match op.kind {
+            OpKind::Store(tensor)
+                if let Some(&Idiom::StoredRows(source, ref placement)) = idiom =>
+            {
+                return self.store_rows(op, tensor, source, placement);
+            }
             OpKind::Store(tensor) => {
                 let site = self.window_site(op);
                 return self.store(op, tensor, site);
@@ -122,6 +128,12 @@ impl<'k> Planner<'k> {
             OpKind::Loop => return self.open_loop(op),
             OpKind::Exit => return self.frame.emit(Step::Exit),
             OpKind::Scatter(tensor) => return self.scatter_lanes(op, tensor),
+            OpKind::Atomic(tensor, ..)
+                if self.analysis.usages[&tensor] == Usage::Tallies
+                    && self.kernel[tensor].dtype.is_int() =>
+            {
+                return self.tally(op, tensor);
+            }
             OpKind::Scan(axis, reversed) => return self.scan(op, axis, reversed),
             OpKind::Sort(axis) => return self.sort(op, axis),
             OpKind::Argument(param) => {
@@ -136,6 +148,7 @@ impl<'k> Planner<'k> {
             OpKind::LanesBelow(lanes) => self.lanes_below(op, lanes),
             OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => self.rearrange(op),
             OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis),
+            _ if let Some(&Idiom::Join(axis)) = idiom => self.join(op, axis),
             OpKind::Slice(lanes) => self.slice(op, lanes),
             OpKind::Table(table) => self.table(table),
             OpKind::Take => self.take_lanes(op),

@@ -32,11 +32,14 @@ impl<'k> Planner<'k> {
         let mut budget = MOST_OPS_EARLY * limits.len();
         let mut bounds = Vec::new();
         for limit in limits {
-            let origin = match limit.origin {
-                Some(origin) => self.early(origin, &mut budget)?,
-                None => self.frame.constant(0),
-            };
-            bounds.push([self.early(limit.end, &mut budget)?, origin, all]);
+            let zero = self.frame.constant(0);
+            bounds.push(match *limit {
+                Limit::Fixed(count) => [self.frame.constant(count as u64), zero, all],
+                Limit::Count(count) => [self.early(count, &mut budget)?, zero, all],
+                Limit::Window { origin, end } => {
+                    [self.early(end, &mut budget)?, self.early(origin, &mut budget)?, all]
+                }
+            });
         }
         let counts: Vec<Reg> = bounds
             .into_iter()

@@ -44,7 +44,8 @@ impl Planner<'_> {
 
         let scratch = self.frame.buffer(kernels::network_lanes(shape[axis]) * word.size());
         let routine = kernels::sort_words(rows(shape, axis), shape[axis], word.size());
-        self.routine(routine, &[words.address, scratch.address], &[]);
+        let wanted = self.reach(op.results[0])[axis];
+        self.routine(routine, &[words.address, scratch.address, wanted], &[]);
         self.frame.free(scratch);
 
         for (index, &result) in op.results.iter().enumerate() {
@@ -53,6 +54,7 @@ impl Planner<'_> {
             }
             let (mut draft, ty) =
                 (Draft::new(shape, [axis].into_iter()), self.kernel.type_of(result));
+            draft.reach = self.reach(result);
             let mut key = draft.read(&mut self.frame, &packed, word.size());
             if let below @ 1.. = widths[index + 1..].iter().sum::<u32>() {
                 key = self.with_constant(&mut draft, BinaryOp::Shr, word, key, below.into());

@@ -2,7 +2,7 @@
 //! products, rows that end before their tiles do, and stores past the caches.
 
 use tile_cpu::Program;
-use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, ParamId, ReduceOp, Scalar, Value};
+use tile_ir::{BinaryOp, CompareOp, Dtype, Lanes, OpKind, ParamId, ReduceOp, Scalar, Value};
 
 use crate::harness::{Case, Layout, run, shape};
 
@@ -134,4 +134,64 @@ fn a_result_too_large_for_the_caches() {
     run(&Program::new(&kernel).unwrap(), [2050, 1, 1], &mut tensors);
     let wanted = tensors[0].elements();
     assert!(tensors[1].elements().chunks(1025).all(|row| row == wanted));
+}
+
+#[test]
+fn tiles_joined_and_nearly_joined() {
+    for (axis, split, chosen) in [(0, 1, 1), (0, 2, 2), (1, 7, 7), (1, 7, 8)] {
+        let mut case = Case::new();
+        let [left, right] = [(0, split), (split, TILE[axis] - split)].map(|(start, len)| {
+            let part = case.input(Dtype::F32, &shape(&TILE).with_extent(axis, len), Layout::Dense);
+            let square = case.builder.binary(BinaryOp::Mul, part, part);
+            let lanes = Lanes { axis, start: -(start as i32), len: TILE[axis], reversed: false };
+            case.op(OpKind::Slice(lanes), &[square])
+        });
+        let zero = case.builder.index(0);
+        let places = indices(&mut case, zero, axis);
+        let (places, limit) = (
+            case.builder.broadcast(places, shape(&TILE)),
+            case.splat(Scalar::from_int(Dtype::U64, chosen), &TILE),
+        );
+        let mask = case.op(OpKind::Compare(CompareOp::Lt), &[places, limit]);
+        let joined = case.op(OpKind::Select, &[mask, left, right]);
+        case.output(joined);
+        case.check([1; 3], (axis, split, chosen));
+    }
+}
+
+#[test]
+fn a_lookup_by_narrow_indices() {
+    for layout in [Layout::Dense, Layout::Spread] {
+        let mut case = Case::new();
+        let (table, narrow) =
+            (case.tensor(Dtype::F32, &[7], Layout::Dense), case.input(Dtype::U32, &[50], layout));
+        let (index, limit) = (
+            case.op(OpKind::Cast(Dtype::U64), &[narrow]),
+            case.splat(Scalar::from_int(Dtype::U64, 7), &[50]),
+        );
+        let (mask, offsets) = (
+            case.op(OpKind::Compare(CompareOp::Lt), &[index, limit]),
+            case.op(OpKind::Cast(Dtype::I64), &[index]),
+        );
+        let found = case.op(OpKind::Gather(table), &[mask, offsets]);
+        case.output(found);
+        case.check([1; 3], layout);
+    }
+}
+
+#[test]
+fn the_start_of_a_sort() {
+    for (dtype, len) in [Dtype::U32, Dtype::U64]
+        .into_iter()
+        .flat_map(|dtype| [1, 5, 16, 17].map(|len| (dtype, len)))
+    {
+        let (mut case, mut random) = (Case::new(), fastrand::Rng::with_seed(1));
+        let keys = case
+            .input_of(&[3, 301], Layout::Dense, |_| Scalar::from_int(dtype, random.i128(-3..200)));
+        let sorted = case.op(OpKind::Sort(1), &[keys]);
+        let least =
+            case.op(OpKind::Slice(Lanes { axis: 1, start: 0, len, reversed: false }), &[sorted]);
+        case.output(least);
+        case.check([1; 3], (dtype, len));
+    }
 }

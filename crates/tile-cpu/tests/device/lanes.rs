@@ -150,14 +150,17 @@ fn gathers_scatters_and_atomics_on_every_type() {
 fn threads_lose_no_atomic_update() {
     for dtype in [Dtype::U32, Dtype::F64, Dtype::I16] {
         let mut case = Case::new();
-        let tensor = case.tensor_of(&[1], Layout::Dense, |_| Scalar::from_int(dtype, 0));
-        let operands = [(Dtype::Bool, 1), (Dtype::I64, 0), (dtype, 1)];
-        let operands = operands.map(|(dtype, x)| case.splat(Scalar::from_int(dtype, x), &[50]));
-        case.op(OpKind::Atomic(tensor, AtomicOp::Add, Ordering::Relaxed), &operands);
+        let tensor = case.tensor_of(&[40_000], Layout::Dense, |_| Scalar::from_int(dtype, 0));
+        for offset in [0, 39_999] {
+            let operands = [(Dtype::Bool, 1), (Dtype::I64, offset), (dtype, 1)];
+            let operands = operands.map(|(dtype, x)| case.splat(Scalar::from_int(dtype, x), &[50]));
+            case.op(OpKind::Atomic(tensor, AtomicOp::Add, Ordering::Relaxed), &operands);
+        }
         let (kernel, mut tensors) = case.finish();
         let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
         pool.install(|| run(&Program::new(&kernel).unwrap(), [20_000, 1, 1], &mut tensors));
-        assert_eq!(tensors[0].elements(), [Scalar::from_int(dtype, 1_000_000)]);
+        let sums = tensors[0].elements();
+        assert_eq!([sums[0], sums[39_999]], [Scalar::from_int(dtype, 1_000_000); 2]);
     }
 }
 

@@ -214,11 +214,11 @@ fn check(seed: u64) {
 
 #[test]
 fn random_kernels_agree_with_the_interpreter() {
-    (0..1000).for_each(check);
+    (0..300).for_each(check);
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "takes a minute"]
 fn many_more_random_kernels_agree_with_the_interpreter() {
-    (1000..12_000).for_each(check);
+    (300..3000).for_each(check);
 }

@@ -1,0 +1,124 @@
+//! The CPU device beside PyTorch, NumPy, `gemm` and hand-fused Rust, on one core and on all.
+//!
+//! To add a workload, list it in [`WORKLOADS`], and give `peers/cpu_peer.py` a function of its name.
+
+mod kernels;
+mod python;
+mod race;
+mod workloads;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use self::python::Python;
+use self::race::{Race, Times};
+use self::workloads::WORKLOADS;
+use crate::bench::{HAND_FUSED, OURS, extents};
+
+const PEERS: [&str; 4] = [HAND_FUSED, "gemm", "NumPy", "PyTorch"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The Python that has PyTorch.
+    #[arg(long, value_name = "PROGRAM", default_value = "python3")]
+    python: PathBuf,
+    /// The Python that has NumPy, if that is another.
+    #[arg(long, value_name = "PROGRAM")]
+    numpy: Option<PathBuf>,
+    /// The numbers of threads to use [default: one, and all]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Vec<u16>,
+    /// Runs only the cases whose name and size, as in `softmax 64x256`, start with one of these.
+    #[arg(value_name = "CASE")]
+    only: Vec<String>,
+}
+
+pub struct Workload {
+    name: &'static str,
+    against: Against,
+    /// Sizes that fit the caches come first, and odd ones last.
+    sizes: &'static [&'static [usize]],
+    run: fn(&mut Race) -> Result<()>,
+}
+
+/// Whose time ours is divided by.
+#[derive(Clone, Copy, PartialEq)]
+enum Against {
+    HandFused,
+    /// PyTorch, which takes several ops to do it.
+    Eager,
+    /// The best of `gemm` and NumPy, because PyTorch's BLAS is slow on some processors.
+    Blas,
+    Best,
+}
+
+impl Against {
+    fn ratio(self, times: &Times) -> Option<f64> {
+        let peers: &[&str] = match self {
+            Against::HandFused => &[HAND_FUSED],
+            Against::Eager => &["PyTorch"],
+            Against::Blas => &["gemm", "NumPy"],
+            Against::Best => &PEERS,
+        };
+        let best = peers.iter().filter_map(|peer| times.get(peer)).copied().reduce(f64::min)?;
+        Some(times[OURS] / best)
+    }
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let mut counts = Vec::from_iter(options.threads.iter().map(|&count| usize::from(count)));
+    if counts.is_empty() {
+        counts = vec![1, std::thread::available_parallelism()?.get()];
+        counts.dedup();
+    }
+    let mut one_core = std::collections::HashMap::new();
+    for threads in counts {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+        let programs = [
+            ("NumPy", options.numpy.as_ref().unwrap_or(&options.python)),
+            ("PyTorch", &options.python),
+        ];
+        let mut pythons = Python::start_all(programs, threads);
+        println!(
+            "\nThreads: {threads}. Times are in µs, and the ratio is ours over the peer's to beat.\n"
+        );
+        println!(
+            "| Workload | Size | Ours | {} | Ratio | Over one core |\n{}|",
+            PEERS.join(" | "),
+            "|---".repeat(9)
+        );
+        let mut eager = Vec::new();
+        for (workload, dims) in
+            WORKLOADS.iter().flat_map(|it| it.sizes.iter().map(move |&dims| (it, dims)))
+        {
+            let case = format!("{} {}", workload.name, extents(dims));
+            if !options.only.is_empty() && !options.only.iter().any(|start| case.starts_with(start))
+            {
+                continue;
+            }
+            let times = pool.install(|| Race::hold(workload, dims, &mut pythons))?;
+            let ratio = workload.against.ratio(&times);
+            eager.extend(ratio.filter(|_| workload.against == Against::Eager));
+            let gain = one_core.get(&case).map(|time| time / times[OURS]);
+            if threads == 1 {
+                one_core.insert(case, times[OURS]);
+            }
+            let micros =
+                |by| times.get(by).map(|time| format!("{:.1}", time * 1e6)).unwrap_or_default();
+            let [ratio, gain] =
+                [ratio, gain].map(|x| x.map(|x| format!("{x:.2}")).unwrap_or_default());
+            let (name, size, peers) = (workload.name, extents(dims), PEERS.map(micros).join(" | "));
+            println!("| {name} | {size} | {} | {peers} | {ratio} | {gain} |", micros(OURS));
+        }
+        if !eager.is_empty() {
+            let mean = eager.iter().map(|ratio| ratio.ln()).sum::<f64>() / eager.len() as f64;
+            println!(
+                "\nFused work is {:.2} times as fast as PyTorch, by geometric mean.",
+                (-mean).exp()
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,68 @@
+//! Conversions of `f16` by the instructions that x86 has for them.
+
+use std::arch::x86_64::{
+    __m128i, __m256, _MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph,
+};
+
+use pulp::Arch;
+
+use super::Operand;
+use super::lanewise::{Lanewise, strip};
+use super::{Kernel, LANES};
+
+/// `K`, which widens or narrows an `f16`, with its chunks done by those instructions.
+struct Converting<K>(K);
+
+impl<K: Lanewise> Lanewise for Converting<K> {
+    type X = K::X;
+    type Y = K::Y;
+    type Z = K::Z;
+    type Out = K::Out;
+
+    fn lane(x: K::X, y: K::Y, z: K::Z) -> K::Out {
+        K::lane(x, y, z)
+    }
+
+    #[inline(always)]
+    fn chunk(x: [K::X; LANES], _: [K::Y; LANES], _: [K::Z; LANES]) -> [K::Out; LANES] {
+        // SAFETY: only `with_instructions` runs this.
+        unsafe {
+            if size_of::<K::X>() == 2 {
+                let [low, high]: [__m128i; 2] = bytemuck::cast(x);
+                bytemuck::cast([_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)])
+            } else {
+                const EVEN: i32 = _MM_FROUND_TO_NEAREST_INT;
+                let [low, high]: [__m256; 2] = bytemuck::cast(x);
+                bytemuck::cast([_mm256_cvtps_ph::<EVEN>(low), _mm256_cvtps_ph::<EVEN>(high)])
+            }
+        }
+    }
+}
+
+#[target_feature(enable = "avx,f16c")]
+unsafe fn with_instructions<K: Lanewise>(
+    arch: Arch,
+    rows: usize,
+    chunks: usize,
+    all: &[&Operand; 4],
+) {
+    // SAFETY: the caller's operands cover the strip.
+    unsafe { strip::<Converting<K>>(arch, rows, chunks, all) }
+}
+
+impl Kernel {
+    /// For a conversion between `f16` and `f32`.
+    pub(super) fn half<K: Lanewise>() -> Kernel {
+        let strip = |arch, rows, chunks, all: &[&Operand; 4]| {
+            // SAFETY: this is a `StripFn`, whose caller's operands cover the strip.
+            unsafe {
+                if !matches!(arch, Arch::Scalar) && is_x86_feature_detected!("f16c") {
+                    with_instructions::<K>(arch, rows, chunks, all);
+                } else {
+                    strip::<K>(arch, rows, chunks, all);
+                }
+            }
+        };
+        Kernel::with::<K>(strip, 1)
+    }
+}

@@ -1,0 +1,249 @@
+//! A bitonic sorting network, whose every step is the minimum and maximum of two vectors.
+//!
+//! Every comparison puts the lesser first. So vectors past the end of a row can be left out: they
+//! would hold the greatest word, and never move.
+
+use std::arch::x86_64::*;
+
+use bytemuck::{Pod, cast, cast_slice_mut};
+use pulp::Arch;
+
+use super::vectorised;
+
+/// Sorts at least the first `wanted` words of `row`, if `arch` has vectors for them. Says if it did.
+/// `scratch` is aligned, and as long as the row in whole vectors.
+pub(super) fn sort<T: Pod>(arch: Arch, row: &mut [T], scratch: &mut [T], wanted: usize) -> bool {
+    macro_rules! with {
+        ($V:ty) => {
+            vectorised(
+                arch,
+                // SAFETY: `arch` has this vector's instructions.
+                #[inline(always)]
+                || unsafe { by_vectors::<$V, T>(row, scratch, wanted) },
+            )
+        };
+    }
+    match (arch, size_of::<T>()) {
+        (Arch::V4(_), 4) => with!(U32x16),
+        (Arch::V4(_), 8) => with!(U64x8),
+        (Arch::V3(_), 4) => with!(U32x8),
+        _ => return false,
+    }
+    true
+}
+
+/// Its methods need the processor to have its instructions.
+trait Vector: Pod {
+    const LANES: usize;
+
+    /// The lesser and the greater of each pair of lanes.
+    unsafe fn order(self, other: Self) -> [Self; 2];
+    /// Each lane's partner, whose number differs in the bits of `flip`.
+    unsafe fn partners(self, flip: usize) -> Self;
+    /// `upper` in the lanes whose number has this bit, and `self` in the others.
+    unsafe fn blend(self, upper: Self, bit: usize) -> Self;
+    /// Whether any lane is below the same of `other`.
+    unsafe fn any_below(self, other: Self) -> bool;
+}
+
+macro_rules! vectors {
+    ($($name:ident: $V:ty, [$T:ty; $lanes:literal], $min:ident, $max:ident, |$x:ident, $from:ident| $permute:expr;)*) => {$(
+        #[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
+        #[repr(transparent)]
+        struct $name($V);
+
+        // SAFETY (of each block): the caller's promise.
+        #[allow(clippy::undocumented_unsafe_blocks)]
+        impl Vector for $name {
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            unsafe fn order(self, other: Self) -> [Self; 2] {
+                unsafe { [Self($min(self.0, other.0)), Self($max(self.0, other.0))] }
+            }
+
+            #[inline(always)]
+            unsafe fn partners(self, flip: usize) -> Self {
+                let mut from: [$T; $lanes] = [0; $lanes];
+                for lane in 0..$lanes {
+                    from[lane] = (lane ^ flip) as $T;
+                }
+                let ($x, $from) = (self.0, cast(from));
+                Self(unsafe { $permute })
+            }
+
+            #[inline(always)]
+            unsafe fn blend(self, upper: Self, bit: usize) -> Self {
+                let mut mask: [$T; $lanes] = [0; $lanes];
+                for lane in 0..$lanes {
+                    mask[lane] = if lane & bit == 0 { 0 } else { !0 };
+                }
+                Self(unsafe { Bits::choose(cast(mask), upper.0, self.0) })
+            }
+
+            #[inline(always)]
+            unsafe fn any_below(self, other: Self) -> bool {
+                unsafe { $min(self.0, other.0).differs(other.0) }
+            }
+        }
+    )*};
+}
+
+vectors! {
+    U32x16: __m512i, [u32; 16], _mm512_min_epu32, _mm512_max_epu32, |x, from| _mm512_permutexvar_epi32(from, x);
+    U64x8: __m512i, [u64; 8], _mm512_min_epu64, _mm512_max_epu64, |x, from| _mm512_permutexvar_epi64(from, x);
+    U32x8: __m256i, [u32; 8], _mm256_min_epu32, _mm256_max_epu32, |x, from| _mm256_permutevar8x32_epi32(x, from);
+}
+
+trait Bits {
+    unsafe fn choose(mask: Self, set: Self, clear: Self) -> Self;
+    unsafe fn differs(self, other: Self) -> bool;
+}
+
+impl Bits for __m512i {
+    #[inline(always)]
+    unsafe fn choose(mask: Self, set: Self, clear: Self) -> Self {
+        // SAFETY: the caller has the instructions.
+        unsafe { _mm512_mask_blend_epi32(_mm512_movepi32_mask(mask), clear, set) }
+    }
+
+    #[inline(always)]
+    unsafe fn differs(self, other: Self) -> bool {
+        // SAFETY: the caller has the instructions.
+        unsafe { _mm512_cmpneq_epi32_mask(self, other) != 0 }
+    }
+}
+
+impl Bits for __m256i {
+    #[inline(always)]
+    unsafe fn choose(mask: Self, set: Self, clear: Self) -> Self {
+        // SAFETY: the caller has the instructions.
+        unsafe { _mm256_blendv_epi8(clear, set, mask) }
+    }
+
+    #[inline(always)]
+    unsafe fn differs(self, other: Self) -> bool {
+        // SAFETY: the caller has the instructions.
+        unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi32(self, other)) != -1 }
+    }
+}
+
+#[inline(always)]
+unsafe fn by_vectors<V: Vector, T: Pod>(row: &mut [T], scratch: &mut [T], wanted: usize) {
+    let (words, padding) = scratch.split_at_mut(row.len());
+    words.copy_from_slice(row);
+    cast_slice_mut::<T, u8>(padding).fill(u8::MAX);
+    let vectors: &mut [V] = cast_slice_mut(scratch);
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        if wanted <= V::LANES {
+            vectors[0] = least(vectors);
+        } else {
+            sort_all(vectors);
+        }
+    }
+    row[..wanted].copy_from_slice(&scratch[..wanted]);
+}
+
+/// The least words, in order. Most vectors have nothing to add to those found so far.
+#[inline(always)]
+unsafe fn least<V: Vector>(vectors: &[V]) -> V {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        let mut best = sorted(vectors[0]);
+        let mut bar = greatest(best);
+        for &vector in &vectors[1..] {
+            if vector.any_below(bar) {
+                best = merged(best.order(sorted(vector).partners(V::LANES - 1))[0], V::LANES);
+                bar = greatest(best);
+            }
+        }
+        best
+    }
+}
+
+/// The greatest word in every lane.
+#[inline(always)]
+unsafe fn greatest<V: Vector>(mut vector: V) -> V {
+    for flip in [1, 2, 4, 8] {
+        if flip < V::LANES {
+            // SAFETY: the caller has the instructions.
+            vector = unsafe { vector.order(vector.partners(flip))[1] };
+        }
+    }
+    vector
+}
+
+#[inline(always)]
+unsafe fn sort_all<V: Vector>(vectors: &mut [V]) {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        for vector in vectors.iter_mut() {
+            *vector = sorted(*vector);
+        }
+        let mut run = 1;
+        while run < vectors.len() {
+            for pair in vectors.chunks_mut(2 * run) {
+                merge(pair, run);
+            }
+            // Apart from the rest, so that many vectors are under way at once.
+            for vector in vectors.iter_mut() {
+                *vector = merged(*vector, V::LANES);
+            }
+            run *= 2;
+        }
+    }
+}
+
+/// Merges the first `run` vectors with the rest, both being in order, all but within each vector.
+#[inline(always)]
+unsafe fn merge<V: Vector>(vectors: &mut [V], run: usize) {
+    let Some((low, high)) = vectors.split_at_mut_checked(run) else { return };
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        for (low, high) in low.iter_mut().rev().zip(high) {
+            let [least, greatest] = low.order(high.partners(V::LANES - 1));
+            (*low, *high) = (least, greatest.partners(V::LANES - 1));
+        }
+        let mut gap = run / 2;
+        while gap != 0 {
+            let mut low = 0;
+            while low + gap < vectors.len() {
+                [vectors[low], vectors[low + gap]] = vectors[low].order(vectors[low + gap]);
+                low = ((low | gap) + 1) & !gap;
+            }
+            gap /= 2;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn sorted<V: Vector>(vector: V) -> V {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        let fours = merged(within(within(vector, 1), 3), 2);
+        let eights = merged(within(fours, 7), 4);
+        if V::LANES == 8 { eights } else { merged(within(eights, 15), 8) }
+    }
+}
+
+/// Sorts each `run` of lanes, which rises and then falls, or is such a run rotated.
+#[inline(always)]
+unsafe fn merged<V: Vector>(vector: V, run: usize) -> V {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        let vector = if run > 8 { within(vector, 8) } else { vector };
+        let vector = if run > 4 { within(vector, 4) } else { vector };
+        within(if run > 2 { within(vector, 2) } else { vector }, 1)
+    }
+}
+
+/// Orders each lane with its partner.
+#[inline(always)]
+unsafe fn within<V: Vector>(vector: V, flip: usize) -> V {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        let [least, greatest] = vector.order(vector.partners(flip));
+        least.blend(greatest, 1 << flip.ilog2())
+    }
+}
