@@ -1,7 +1,7 @@
 //! The attention example on Hopper, over 16,384 tokens of a model 2,048 wide.
 
 #[path = "../../../../examples/attention/kernel.rs"]
-mod kernel;
+pub mod kernel;
 
 use anyhow::Result;
 use tile_kernel::{f16, launch};

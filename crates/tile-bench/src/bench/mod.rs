@@ -1,7 +1,7 @@
 //! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
 //! each Python peer a function of the same name.
 
-mod attention;
+pub mod attention;
 mod check;
 pub mod fused;
 mod gemm;
@@ -61,7 +61,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
 ];
 
 pub const OURS: &str = "tile-kernel";
-const HAND_FUSED: &str = "hand-fused";
+pub const HAND_FUSED: &str = "hand-fused";
 pub const BARE_CALL: &str = "bare call";
 const LAUNCHES: &str = "launches";
 const CACHE_MISS: &str = "miss";

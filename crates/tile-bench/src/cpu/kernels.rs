@@ -8,7 +8,6 @@ macro_rules! examples {
 }
 
 examples! {
-    attention "../../../../examples/attention/kernel.rs",
     cross_entropy "../../../../examples/cross_entropy/kernel.rs",
     dropout "../../../../examples/dropout/kernel.rs",
     fft "../../../../examples/fft/kernel.rs",

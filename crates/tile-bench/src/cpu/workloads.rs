@@ -7,6 +7,7 @@ use super::Against::{self, Best, Blas, Eager, HandFused};
 use super::Workload;
 use super::kernels::{self, TILE};
 use super::race::{Race, Rival, Sample};
+use crate::bench::attention::kernel::attention as attend;
 use crate::bench::matmul::kernel::matmul;
 use crate::bench::memory::{EPSILON, layer_norm, softmax, transpose, vector_add};
 use crate::bench::{HAND_FUSED, fused};
@@ -283,9 +284,7 @@ fn attention(race: &mut Race) -> Result<()> {
     let [heads, length] = race.dims();
     let (shape, grid) = ([heads, length, 64], [length.div_ceil(128), heads]);
     let (q, k, v) = (race.floats::<f16, 3>(shape)?, race.floats(shape)?, race.floats(shape)?);
-    race.run(shape, |y| {
-        launch!(kernels::attention::attention::<128, 128, 64>(&q, &k, &v, y, 0.125), grid)
-    })
+    race.run(shape, |y| launch!(attend::<128, 128, 64>(&q, &k, &v, y, 0.125, true), grid))
 }
 
 fn add_sliced(race: &mut Race) -> Result<()> {

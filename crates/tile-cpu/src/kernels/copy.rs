@@ -11,6 +11,10 @@ use super::{LANES, LINE, Operand, Plane, read, vectorised, write};
 /// # Safety
 /// Both planes have that many, and they do not overlap.
 pub unsafe fn copy(arch: Arch, to: Plane, from: Plane, rows: usize, cols: usize, size: usize) {
+    if rows == 1 && to.col == size as isize && from.col == to.col {
+        // SAFETY: the caller's promise.
+        return unsafe { to.address.copy_from_nonoverlapping(from.address, cols * size) };
+    }
     let down = rows > 1 && (cols == 1 || to.row.unsigned_abs() < to.col.unsigned_abs());
     let (to, from, rows, cols) = if down && to.row != 0 {
         (to.transposed(), from.transposed(), cols, rows)

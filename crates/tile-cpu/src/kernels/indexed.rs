@@ -10,7 +10,7 @@ static ZERO: u64 = 0;
 pub fn gather(lanes: usize, size: usize) -> Routine {
     by_size!(size, T => Routine::new(lanes, move |_, [result, tensor, mask, offsets]| {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
-        unsafe { pick::<T, u64>(result, tensor, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
+        unsafe { pick::<T, u64>(result, tensor, 1, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
     }))
 }
 
@@ -51,13 +51,13 @@ pub fn gather_rows(rows: usize, cols: usize, size: usize) -> Routine {
     })
 }
 
-/// `[result, limit, source, positions]`. The source has the number `limit` of elements, and positions
-/// are unsigned, of `width` 4 or 8.
+/// `[result, limit, stride, source, positions]`. The numbers `limit` and `stride` describe the source,
+/// and positions are unsigned, of `width` 4 or 8.
 pub fn take(lanes: usize, size: usize, width: usize) -> Routine {
     by_size!(size, T => with_type!(width, P in { 4 => u32, 8 => u64 } {
-        Routine::new(lanes, move |_, [result, limit, source, positions]| {
+        Routine::new(lanes, move |_, [result, limit, stride, source, positions]| {
             // SAFETY: the tiles have these lanes.
-            unsafe { pick::<T, P>(result, source, positions, lanes, move |_, at| at < limit as u64) };
+            unsafe { pick::<T, P>(result, source, stride as usize, positions, lanes, move |_, at| at < limit as u64) };
         })
     }))
 }
@@ -67,6 +67,7 @@ pub fn take(lanes: usize, size: usize, width: usize) -> Routine {
 unsafe fn pick<T: Copy, P: Copy + Into<u64>>(
     result: *mut u8,
     source: *const u8,
+    stride: usize,
     offsets: *const u8,
     lanes: usize,
     is_wanted: impl Fn(usize, u64) -> bool,
@@ -74,7 +75,8 @@ unsafe fn pick<T: Copy, P: Copy + Into<u64>>(
     // SAFETY: the caller's tiles have these lanes, and a wanted offset is in the source.
     let one = |lane: usize| unsafe {
         let offset: u64 = read::<P>(offsets.wrapping_add(lane.wrapping_mul(size_of::<P>()))).into();
-        let element = source.wrapping_add((offset as usize).wrapping_mul(size_of::<T>()));
+        let element = source
+            .wrapping_add((offset as usize).wrapping_mul(stride.wrapping_mul(size_of::<T>())));
         let from = std::hint::select_unpredictable(
             is_wanted(lane, offset),
             element,

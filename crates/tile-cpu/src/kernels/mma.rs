@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 use tile_ir::Dtype;
 
+use super::prefetch::prefetch;
 use super::{LINE, Plane, Prefetcher, copy, read, write};
 
 /// The most rows of a panel.
@@ -238,15 +239,31 @@ unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize>(
         for (row, sums) in sums.iter_mut().enumerate() {
             *sums = read(c.at(row, 0));
         }
-        for _ in 0..depth {
-            let ys: [T::Vector<S>; WIDTH] = read(b.address);
-            for (row, sums) in sums.iter_mut().enumerate() {
-                let x = read::<T>(a.at(row, 0)).splat(simd);
-                for vector in 0..WIDTH {
-                    sums[vector] = T::mul_add(simd, [x, ys[vector], sums[vector]]);
+        macro_rules! step {
+            () => {{
+                let ys: [T::Vector<S>; WIDTH] = read(b.address);
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    let x = read::<T>(a.at(row, 0)).splat(simd);
+                    for vector in 0..WIDTH {
+                        sums[vector] = T::mul_add(simd, [x, ys[vector], sums[vector]]);
+                    }
                 }
-            }
-            (a, b) = (a.from(0, 1), b.from(1, 0));
+                (a, b) = (a.from(0, 1), b.from(1, 0));
+            }};
+        }
+        // The largest block is the one that matters, so it fetches the next one's sums on the way.
+        let fours = if const { HEIGHT * WIDTH == ROWS * VECTORS } { depth / 4 } else { 0 };
+        for line in 0..fours {
+            prefetch::<true>(
+                c.at(HEIGHT + line / WIDTH, 0).wrapping_add(line % WIDTH * LINE) as usize
+            );
+            step!();
+            step!();
+            step!();
+            step!();
+        }
+        for _ in 4 * fours..depth {
+            step!();
         }
         for (row, &sums) in sums.iter().enumerate() {
             write(c.at(row, 0), sums);

@@ -62,8 +62,12 @@ impl Prefetcher {
             let stream = self.active.get().trailing_zeros() as usize % self.streams.len();
             let (mut rows, mut done) = self.streams[stream].get();
             while lines != 0 && rows.count != 0 {
-                prefetch(rows.address.wrapping_add(done));
-                (lines, done) = (lines - 1, done + LINE);
+                let count = lines.min((rows.bytes - done).div_ceil(LINE));
+                let first = rows.address.wrapping_add(done);
+                (0..count).for_each(|line| {
+                    prefetch::<false>(first.wrapping_add(line.wrapping_mul(LINE)))
+                });
+                (lines, done) = (lines - count, done + count * LINE);
                 if done >= rows.bytes {
                     rows.address = rows.address.wrapping_add_signed(rows.stride);
                     (rows.count, done) = (rows.count - 1, 0);
@@ -77,19 +81,28 @@ impl Prefetcher {
     }
 }
 
-/// Asks for a line in the second-level cache, which leaves the first to the strips.
+/// Asks for a line in the first-level cache if it is wanted `SOON`, and else in the second, which
+/// leaves the first to the strips.
 #[inline(always)]
-fn prefetch(address: usize) {
+pub(super) fn prefetch<const SOON: bool>(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see, whatever the address.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address as *const i8);
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if SOON {
+            _mm_prefetch::<_MM_HINT_T0>(address as *const i8);
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address as *const i8);
+        }
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: as above.
     unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly));
+        if SOON {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+        } else {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly));
+        }
     }
     _ = address;
 }

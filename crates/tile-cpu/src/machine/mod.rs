@@ -55,7 +55,7 @@ impl<'a> Machine<'a> {
         }
         let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
         let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
-        let prefetches_runs = program.estimate.reduces;
+        let prefetches_runs = program.estimate.leaves_memory_idle();
         let machine = Machine { arch, alone, plan, registers, prefetcher, prefetches_runs };
         _ = machine.run(&plan.prologue);
         machine
@@ -76,9 +76,9 @@ impl<'a> Machine<'a> {
                 Step::Scalar { function, to, operands: [x, y, z] } => {
                     self.set(to, function(self.get(x), self.get(y), self.get(z)));
                 }
-                // SAFETY: the address is that of an element of this size.
                 Step::Read { to, address, size } => {
-                    self.set(to, unsafe { kernels::read_bits(self.address(address), size) })
+                    // SAFETY: the address is that of an element of this size.
+                    self.set(to, unsafe { kernels::read_bits(self.address(address), size) });
                 }
                 // SAFETY: the planner made room for these lines.
                 Step::Fill { address, lines, value, size } => unsafe {

@@ -55,11 +55,7 @@ impl<'k> Planner<'k> {
                 let site = self.placed_site(placement);
                 self.load(op.result(), tensor, site)
             }
-            Some(Idiom::Lookup) => {
-                let source =
-                    [self.frame.input(Input::Address(tensor)), self.register(op.operands[1])];
-                self.look_up(op.result(), source, op.operands[0])
-            }
+            Some(Idiom::Lookup) => self.look_up(op, tensor),
             Some(Idiom::Rows(placement)) => {
                 let ty = self.kernel.type_of(op.result());
                 let (result, cols) = (self.frame.buffer_for(ty), ty.shape[ty.shape.rank() - 1]);
@@ -179,19 +175,19 @@ impl<'k> Planner<'k> {
         let (result, limit) =
             (self.frame.buffer_for(ty), self.frame.constant(source.elements() as u64));
         let routine = kernels::take(ty.shape.elements(), ty.dtype.size(), Dtype::U64.size());
-        self.routine(routine, &[result.address, limit], &op.operands);
+        let stride = self.frame.constant(1);
+        self.routine(routine, &[result.address, limit, stride], &op.operands);
         Place::Buffer(result)
     }
 
-    fn look_up(&mut self, value: Value, [tensor, limit]: [Reg; 2], positions: Value) -> Place<'k> {
-        let ty = self.kernel.type_of(value);
-        let routine = kernels::take(
-            ty.shape.elements(),
-            ty.dtype.size(),
-            self.kernel.dtype(positions).size(),
-        );
-        let result = self.frame.buffer_for(ty);
-        self.routine(routine, &[result.address, limit, tensor], &[positions]);
+    fn look_up(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
+        let (ty, indices) = (self.kernel.type_of(op.result()), op.operands[0]);
+        let [limit, stride] = [1, 2].map(|at| self.register(op.operands[at]));
+        let routine =
+            kernels::take(ty.shape.elements(), ty.dtype.size(), self.kernel.dtype(indices).size());
+        let (result, tensor) =
+            (self.frame.buffer_for(ty), self.frame.input(Input::Address(tensor)));
+        self.routine(routine, &[result.address, limit, stride, tensor], &[indices]);
         Place::Buffer(result)
     }
 

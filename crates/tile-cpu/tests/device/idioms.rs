@@ -164,7 +164,7 @@ fn a_lookup_by_narrow_indices() {
     for layout in [Layout::Dense, Layout::Spread] {
         let mut case = Case::new();
         let (table, narrow) =
-            (case.tensor(Dtype::F32, &[7], Layout::Dense), case.input(Dtype::U32, &[50], layout));
+            (case.tensor(Dtype::F32, &[7], layout), case.input(Dtype::U32, &[50], layout));
         let (index, limit) = (
             case.op(OpKind::Cast(Dtype::U64), &[narrow]),
             case.splat(Scalar::from_int(Dtype::U64, 7), &[50]),
@@ -173,6 +173,9 @@ fn a_lookup_by_narrow_indices() {
             case.op(OpKind::Compare(CompareOp::Lt), &[index, limit]),
             case.op(OpKind::Cast(Dtype::I64), &[index]),
         );
+        let stride = case.op(OpKind::Stride(table, 0), &[]);
+        let stride = case.builder.broadcast(stride, shape(&[50]));
+        let offsets = case.builder.binary(BinaryOp::Mul, offsets, stride);
         let found = case.op(OpKind::Gather(table), &[mask, offsets]);
         case.output(found);
         case.check([1; 3], layout);
