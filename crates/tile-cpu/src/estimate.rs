@@ -12,6 +12,7 @@ pub struct Estimate {
     pub cycles: u64,
     /// The cache lines that it loads and stores.
     lines: u64,
+    reduces: bool,
 }
 
 impl Estimate {
@@ -19,6 +20,7 @@ impl Estimate {
         steps.iter().map(Estimate::of_step).fold(Estimate::default(), |sum, step| Estimate {
             cycles: sum.cycles.saturating_add(step.cycles),
             lines: sum.lines.saturating_add(step.lines),
+            reduces: sum.reduces || step.reduces,
         })
     }
 
@@ -28,7 +30,9 @@ impl Estimate {
             Step::Load(access) | Step::BeginStore(access) => {
                 Estimate { lines: access.bytes.div_ceil(LINE) as u64, ..work(8) }
             }
-            Step::Sweep(sweep) => work(sweep_cycles(sweep)),
+            Step::Sweep(sweep) => {
+                Estimate { reduces: sweep.reduction.is_some(), ..work(sweep_cycles(sweep)) }
+            }
             Step::Mma(mma) => work(
                 mma.extents.iter().chain(&mma.batch).product::<usize>() * mma.size / (2 * LINE),
             ),
@@ -38,13 +42,15 @@ impl Estimate {
                 Estimate {
                     cycles: then.cycles.midpoint(otherwise.cycles),
                     lines: then.lines.midpoint(otherwise.lines),
+                    reduces: then.reduces || otherwise.reduces,
                 }
             }
             Step::While { body, .. } => {
-                let Estimate { cycles, lines } = Estimate::of(body);
+                let Estimate { cycles, lines, reduces } = Estimate::of(body);
                 Estimate {
                     cycles: cycles.saturating_mul(TRIPS),
                     lines: lines.saturating_mul(TRIPS),
+                    reduces,
                 }
             }
             _ => work(4),
@@ -56,9 +62,9 @@ impl Estimate {
         self.cycles.saturating_add(self.lines.saturating_mul(2)).saturating_add(100)
     }
 
-    /// Whether it computes for long enough to leave memory idle.
+    /// Whether it reduces, and then passes over its tiles again for long enough to leave memory idle.
     pub fn leaves_memory_idle(self) -> bool {
-        self.cycles >= self.lines.saturating_mul(2)
+        self.reduces && self.cycles >= self.lines.saturating_mul(2)
     }
 
     /// The lines to prefetch in each 256 cycles, so as to be done a little early.

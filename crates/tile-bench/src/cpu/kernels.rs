@@ -18,7 +18,7 @@ examples! {
 
 use tile_kernel::prelude::*;
 
-/// Of the kernels that work on vectors.
+/// The last extent of most tiles. Long rows suit a processor's own prefetching.
 pub const TILE: usize = 4096;
 
 macro_rules! maps {
@@ -43,7 +43,7 @@ maps! {
 #[tile_kernel]
 pub fn bias_gelu(x: &Tensor<f32, 2>, bias: &Tensor<f32, 1>, y: &mut Tensor<f32, 2>) {
     let (i, j) = (block_id(0), block_id(1));
-    let z = x.load([i, j], [4, 1024]) + bias.load([j], [1024]);
+    let z = x.load([i, j], [4, TILE]) + bias.load([j], [TILE]);
     y.store([i, j], z * 0.5 * ((z * std::f32::consts::FRAC_1_SQRT_2).erf() + 1.0));
 }
 
@@ -70,11 +70,11 @@ pub fn rms_norm(
 /// The five-point Laplacian of all but the border.
 #[tile_kernel]
 pub fn stencil(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>) {
-    let (i, j) = (block_id(0) * 8, block_id(1) * 1024);
-    let across = x.load_at([i + 1, j], [8, 1024], 0.0) + x.load_at([i + 1, j + 2], [8, 1024], 0.0);
+    let (i, j) = (block_id(0) * 8, block_id(1) * TILE);
+    let across = x.load_at([i + 1, j], [8, TILE], 0.0) + x.load_at([i + 1, j + 2], [8, TILE], 0.0);
     let around =
-        across + x.load_at([i, j + 1], [8, 1024], 0.0) + x.load_at([i + 2, j + 1], [8, 1024], 0.0);
-    y.store([block_id(0), block_id(1)], around - x.load_at([i + 1, j + 1], [8, 1024], 0.0) * 4.0);
+        across + x.load_at([i, j + 1], [8, TILE], 0.0) + x.load_at([i + 2, j + 1], [8, TILE], 0.0);
+    y.store([block_id(0), block_id(1)], around - x.load_at([i + 1, j + 1], [8, TILE], 0.0) * 4.0);
 }
 
 #[tile_kernel]
@@ -107,9 +107,9 @@ row_ops! {
 
 #[tile_kernel]
 pub fn sum_columns(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>) {
-    let (j, mut sums) = (block_id(0), zeros::<f32>([1, 1024]));
+    let (j, mut sums) = (block_id(0), zeros::<f32>([1, TILE]));
     for i in 0..x.dim(0).div_ceil(16) {
-        sums += x.load([i, j], [16, 1024]).sum_axis(0);
+        sums += x.load([i, j], [16, TILE]).sum_axis(0);
     }
     y.store([0, j], sums);
 }

@@ -155,7 +155,7 @@ fn bias_gelu(race: &mut Race) -> Result<()> {
     let (x, bias, grid) = (
         race.input([rows, cols])?.1,
         race.input([cols])?.1,
-        [rows.div_ceil(4), cols.div_ceil(1024)],
+        [rows.div_ceil(4), cols.div_ceil(TILE)],
     );
     race.run([rows, cols], |y| launch!(kernels::bias_gelu(&x, &bias, y), grid))
 }
@@ -207,7 +207,7 @@ fn dropout(race: &mut Race) -> Result<()> {
 
 fn stencil(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (x, grid) = (race.input([rows + 2, cols + 2])?.1, [rows.div_ceil(8), cols.div_ceil(1024)]);
+    let (x, grid) = (race.input([rows + 2, cols + 2])?.1, [rows.div_ceil(8), cols.div_ceil(TILE)]);
     race.run([rows, cols], |y| launch!(kernels::stencil(&x, y), grid))
 }
 
@@ -290,8 +290,8 @@ fn attention(race: &mut Race) -> Result<()> {
 fn add_sliced(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
     let (a, b) = (race.input([rows, cols])?.1, race.input([rows, cols + 3])?.1);
-    let (b, grid) = (b.slice([0..rows, 3..cols + 3])?, [rows.div_ceil(4), cols.div_ceil(1024)]);
-    race.run([rows, cols], |c| launch!(kernels::add_matrices::<4, 1024>(&a, &b, c), grid))
+    let (b, grid) = (b.slice([0..rows, 3..cols + 3])?, [rows.div_ceil(4), cols.div_ceil(TILE)]);
+    race.run([rows, cols], |c| launch!(kernels::add_matrices::<4, TILE>(&a, &b, c), grid))
 }
 
 fn add_transposed(race: &mut Race) -> Result<()> {
@@ -323,7 +323,7 @@ fn xorshift(race: &mut Race) -> Result<()> {
 
 fn sum_columns(race: &mut Race) -> Result<()> {
     let ([_, cols], (_, x)) = (race.dims(), race.input(race.dims::<2>())?);
-    race.run([1, cols], |y| launch!(kernels::sum_columns(&x, y), grid = [cols.div_ceil(1024)]))
+    race.run([1, cols], |y| launch!(kernels::sum_columns(&x, y), grid = [cols.div_ceil(TILE)]))
 }
 
 fn prefix_sum(race: &mut Race) -> Result<()> {
