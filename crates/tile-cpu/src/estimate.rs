@@ -12,8 +12,7 @@ pub struct Estimate {
     pub cycles: u64,
     /// The cache lines that it loads and stores.
     lines: u64,
-    /// Whether it reduces, and so leaves memory idle while it passes over its tiles again.
-    pub reduces: bool,
+    reduces: bool,
 }
 
 impl Estimate {
@@ -61,6 +60,11 @@ impl Estimate {
     /// The cycles of a block, allowing for its memory coming from an outer cache.
     pub fn cycles_with_memory(self) -> u64 {
         self.cycles.saturating_add(self.lines.saturating_mul(2)).saturating_add(100)
+    }
+
+    /// Whether it reduces, and then passes over its tiles again for long enough to leave memory idle.
+    pub fn leaves_memory_idle(self) -> bool {
+        self.reduces && self.cycles >= self.lines.saturating_mul(2)
     }
 
     /// The lines to prefetch in each 256 cycles, so as to be done a little early.

@@ -1,13 +1,13 @@
 //! Benchmarks as data. To add one, write its [`Benchmark`], list it in [`BENCHMARKS`], and give
 //! each Python peer a function of the same name.
 
-mod attention;
+pub mod attention;
 mod check;
-mod fused;
+pub mod fused;
 mod gemm;
-mod matmul;
+pub mod matmul;
 mod measurement;
-mod memory;
+pub mod memory;
 mod overhead;
 mod runtime;
 mod timing;
@@ -23,6 +23,7 @@ use serde_json::json;
 use tile_kernel::{Device, Feature, Schedule, Target};
 
 use self::check::Tolerance;
+pub use self::check::random;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
 pub use self::runtime::export_vector_add;
@@ -61,7 +62,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
 ];
 
 pub const OURS: &str = "tile-kernel";
-const HAND_FUSED: &str = "hand-fused";
+pub const HAND_FUSED: &str = "hand-fused";
 pub const BARE_CALL: &str = "bare call";
 const LAUNCHES: &str = "launches";
 const CACHE_MISS: &str = "miss";
