@@ -5,7 +5,7 @@ use tile_sim::{Arch, Error, Function, Gpu, ViolationKind};
 use crate::harness::{Kernel, kernel};
 
 fn entry(gpu: &Gpu, rest: &str) -> Function {
-    let ptx = format!(".version 7.0 .target sm_80 .address_size 64 .entry f {rest}");
+    let ptx = format!(".version 7.0 .target sm_75 .address_size 64 .entry f {rest}");
     gpu.load_module(&ptx).unwrap().function("f").unwrap()
 }
 
@@ -95,7 +95,7 @@ fn grids_and_blocks_keep_the_drivers_limits() {
 
 #[test]
 fn shared_memory_past_48_kib_needs_an_opt_in() {
-    for (arch, kib) in Arch::ALL.into_iter().zip([163, 99, 99, 227, 227, 99]) {
+    for (arch, kib) in Arch::ALL.into_iter().zip([64, 163, 99, 99, 227, 227, 99]) {
         let (mut gpu, most) = (Gpu::new(arch), kib * 1024);
         let function = entry(&gpu, "() {}");
         let mut launch = |bytes| gpu.launch(&function, [1; 3], [1; 3], bytes, &[]).map(drop);

@@ -72,7 +72,7 @@ fn the_target_and_version_must_suit_the_device() {
         assert!(line == 2 && message.contains(why), "line {line}: {message}");
     }
     for arch in Arch::ALL {
-        for target in ["sm_80", arch.name()] {
+        for target in ["sm_75", arch.name()] {
             assert!(Gpu::new(arch).load_module(&header("8.7", target)).is_ok());
         }
     }
