@@ -81,6 +81,7 @@ fn assemble(kit: &Path, cases: &[PathBuf]) -> Result<()> {
     for (name, executable) in build_suites()? {
         strip(&executable, &bin.join(name))?;
     }
+    pack_binaries(kit)?;
     copy_files(&source.join("peers"), &kit.join("peers"))?;
     crate::bench::export_vector_add(&kit.join("peers/vector_add"))?;
     fs::create_dir(kit.join("witnesses"))?;
@@ -118,6 +119,13 @@ fn strip(from: &Path, to: &Path) -> Result<()> {
     let status = Command::new("strip").arg("-o").arg(to).arg(from).status();
     ensure!(status.context("cannot run `strip`")?.success(), "cannot strip {from:?}");
     Ok(())
+}
+
+/// Each binary holds the whole compiler, and packs to a quarter of its size.
+fn pack_binaries(kit: &Path) -> Result<()> {
+    let status = Command::new("tar").args(["-czf", "bin.tar.gz", "bin"]).current_dir(kit).status();
+    ensure!(status.context("cannot run `tar`")?.success(), "cannot pack the binaries");
+    Ok(fs::remove_dir_all(kit.join("bin"))?)
 }
 
 /// Copies a folder's files, and not its folders.
