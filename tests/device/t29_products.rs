@@ -96,3 +96,21 @@ fn tf32_keeps_ten_bits_of_fraction() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn tiny_bf16_products_are_not_flushed_on_the_cpu() -> Outcome {
+    let device = Device::cpu();
+    let filled =
+        |power| Tensor::from_slice(&device, &[bf16::from_f64(2_f64.powi(power)); 256], [1, 16, 16]);
+    let mut c = Tensor::zeros(&device, [1, 16, 16])?;
+    for (left, right) in [(-130, 100), (100, -130), (-70, -70), (-56, -56)] {
+        launch!(multiply_from_zero(&filled(left)?, &filled(right)?, &mut c), grid = [1])?;
+        assert_eq!(c.to_vec()?, [2_f64.powi(left + right + 4) as f32; 256]);
+    }
+    Ok(())
+}
+
+#[tile_kernel]
+fn multiply_from_zero(a: &Tensor<bf16, 3>, b: &Tensor<bf16, 3>, c: &mut Tensor<f32, 3>) {
+    c.store([0, 0, 0], mma(a.load([0, 0, 0], [1, 16, 16]), b.load([0, 0, 0], [1, 16, 16]), 0.0));
+}

@@ -4,7 +4,10 @@
 //! Both factors are packed so that a word holds neighbours along `k`. Then they multiply as any
 //! matrices of words do.
 
-use std::arch::x86_64::{_mm512_dpbf16_ps, _mm512_dpbusd_epi32};
+use std::arch::x86_64::{
+    __m512, __m512i, _mm512_and_si512, _mm512_castsi512_ps, _mm512_dpbf16_ps, _mm512_dpbusd_epi32,
+    _mm512_fmadd_ps, _mm512_set1_epi32, _mm512_slli_epi32,
+};
 use std::mem::transmute_copy;
 
 use bytemuck::{Pod, Zeroable};
@@ -55,6 +58,8 @@ macro_rules! words {
 words! {
     /// Two `bf16`, or the `f32` that sums their products.
     Halves _mm512_dpbf16_ps,
+    /// The same, at half the speed, for numbers that the instruction would flush to zero.
+    TinyHalves widened_dot,
     /// Four unsigned bytes of the first factor, or signed ones of the second, or their sum.
     Bytes _mm512_dpbusd_epi32,
 }
@@ -62,7 +67,46 @@ words! {
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512cd,avx512bf16")]
 unsafe fn halves(product: &Product) {
     // SAFETY: the caller's promise, and `dot_product` has checked the instructions.
-    unsafe { by_panels::<Halves, V4>(V4::new_unchecked(), &pack::<u16, 2>(product)) }
+    unsafe {
+        let (simd, packed) = (V4::new_unchecked(), pack::<u16, 2>(product));
+        if may_meet_subnormals(&packed) {
+            by_panels::<TinyHalves, V4>(simd, &packed)
+        } else {
+            by_panels::<Halves, V4>(simd, &packed)
+        }
+    }
+}
+
+/// Products of factors from 2^-56 up, and sums from 2^-103 up, are multiples of the least normal `f32`.
+#[inline(always)]
+unsafe fn may_meet_subnormals(&Product { a, b, c, m, n, k, .. }: &Product) -> bool {
+    const LEAST_FACTOR: u16 = (127 - 56) << 7;
+    const LEAST_SUM: u32 = (127 - 103) << 23;
+    // SAFETY: the packed factors are dense, and the sums' rows are contiguous.
+    unsafe {
+        // Without its sign and less one, zero becomes the greatest.
+        let mut least_factor = u16::MAX;
+        for (factor, words) in [(a, m * k), (b, k * n)] {
+            for &bits in std::slice::from_raw_parts(factor.address.cast::<u16>(), 2 * words) {
+                least_factor = least_factor.min((bits << 1).wrapping_sub(1));
+            }
+        }
+        let mut least_sum = u32::MAX;
+        for row in 0..m {
+            for &bits in std::slice::from_raw_parts(c.at(row, 0).cast::<u32>(), n) {
+                least_sum = least_sum.min((bits << 1).wrapping_sub(1));
+            }
+        }
+        least_factor < (LEAST_FACTOR << 1) - 1 || least_sum < (LEAST_SUM << 1) - 1
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn widened_dot(sums: __m512, x: __m512i, y: __m512i) -> __m512 {
+    let low = |words| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(words));
+    let high = |words| _mm512_castsi512_ps(_mm512_and_si512(words, _mm512_set1_epi32(-1 << 16)));
+    _mm512_fmadd_ps(high(x), high(y), _mm512_fmadd_ps(low(x), low(y), sums))
 }
 
 /// The instruction wants one factor of each kind. So one is moved by 128, and its sums mended.
