@@ -113,7 +113,7 @@ fn float_remainder(b: &mut Builder, x: Reg, y: Reg) -> Reg {
     let enter = b.and(defined, reaches);
 
     let multiple = b.open_loop(&[divisor])[0];
-    let doubled = b.pure(Kind::Unfused(BinaryOp::Add), &[multiple, multiple]);
+    let doubled = b.binary(BinaryOp::Add, multiple, multiple);
     let fits = b.compare(CompareOp::Le, doubled, dividend);
     let next = b.select(fits, doubled, multiple);
     let largest = b.close_loop(enter, &[divisor], fits, &[next])[0];
@@ -122,12 +122,9 @@ fn float_remainder(b: &mut Builder, x: Reg, y: Reg) -> Reg {
     let [rest, multiple] = b.open_loop(&initial)[..] else {
         unreachable!("two values are carried")
     };
-    let (fits, less) = (
-        b.compare(CompareOp::Ge, rest, multiple),
-        b.pure(Kind::Unfused(BinaryOp::Sub), &[rest, multiple]),
-    );
-    let next =
-        [b.select(fits, less, rest), b.pure(Kind::Unfused(BinaryOp::Mul), &[multiple, half])];
+    let (fits, less) =
+        (b.compare(CompareOp::Ge, rest, multiple), b.binary(BinaryOp::Sub, rest, multiple));
+    let next = [b.select(fits, less, rest), b.binary(BinaryOp::Mul, multiple, half)];
     let again = b.compare(CompareOp::Gt, multiple, divisor);
     let magnitude = b.close_loop(enter, &initial, again, &next)[0];
 

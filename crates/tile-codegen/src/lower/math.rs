@@ -108,9 +108,9 @@ impl<const DOUBLE: bool> Arithmetic for Floats<'_, '_, DOUBLE> {
         abs(x) = Kind::Unary(UnaryOp::Abs);
         sqrt(x) = Kind::Unary(UnaryOp::Sqrt);
         round(x) = Kind::Unary(UnaryOp::RoundTiesEven);
-        add(x, y) = Kind::Unfused(BinaryOp::Add);
-        sub(x, y) = Kind::Unfused(BinaryOp::Sub);
-        mul(x, y) = Kind::Unfused(BinaryOp::Mul);
+        add(x, y) = Kind::Binary(BinaryOp::Add);
+        sub(x, y) = Kind::Binary(BinaryOp::Sub);
+        mul(x, y) = Kind::Binary(BinaryOp::Mul);
         div(x, y) = Kind::Binary(BinaryOp::Div);
         mul_add(x, y, z) = Kind::MulAdd;
         less(x, y) = Kind::Compare(CompareOp::Lt);

@@ -48,7 +48,6 @@ impl Printer<'_> {
             Kind::Binary(op) => {
                 self.plain(format_args!("{}.{}", binary(op, dtype), binary_type(op, dtype)), inst)
             }
-            Kind::Unfused(op) => self.plain(format_args!("{}.rn.{dtype}", op.name()), inst),
             Kind::KeepingNan(op) => self.plain(format_args!("{}.NaN.{dtype}", op.name()), inst),
             Kind::Approximate(op) => self.plain(format_args!("{}.f32", approximate(op)), inst),
             Kind::MulWide => self.plain(format_args!("mul.wide.u32"), inst),

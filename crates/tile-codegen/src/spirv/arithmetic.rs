@@ -23,7 +23,7 @@ impl Writer<'_> {
             Kind::BlockId => self.block_id(),
             Kind::SharedAddress(buffer) => self.word(self.program.buffer(buffer).offset as u32),
             Kind::Unary(op) => self.unary(op, from, ty, x[0]),
-            Kind::Binary(op) | Kind::Unfused(op) => self.binary(op, from, ty, inst),
+            Kind::Binary(op) => self.binary(op, from, ty, inst),
             Kind::Approximate(op) => self.roughly(op, from, ty, &x),
             Kind::MulWide => {
                 let wide = [x[0], x[1]].map(|factor| self.op(Op::UConvert, ty, &[factor]));

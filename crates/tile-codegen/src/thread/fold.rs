@@ -13,7 +13,7 @@ use super::{Builder, Kind, Reg, register_type};
 fn meaning(kind: Kind) -> Option<OpKind> {
     Some(match kind {
         Kind::Unary(op) => OpKind::Unary(op),
-        Kind::Binary(op) | Kind::Unfused(op) => OpKind::Binary(op),
+        Kind::Binary(op) => OpKind::Binary(op),
         Kind::MulWide => OpKind::Binary(BinaryOp::Mul),
         Kind::MulAdd => OpKind::MulAdd,
         Kind::Compare(op) => OpKind::Compare(op),

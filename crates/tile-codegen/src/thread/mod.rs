@@ -162,9 +162,8 @@ pub(crate) enum Kind {
     Unary(UnaryOp),
     /// `[x, y]`. There is no `SaturatingSub` or float `Rem`, and no `Min` or `Max` of `bool`. The
     /// caller rules out integer division by zero, `MIN / -1`, and shifts by the width or more.
+    /// Float arithmetic is never fused with its neighbours.
     Binary(BinaryOp),
-    /// `[x, y]`: float arithmetic that must not be fused with its neighbours.
-    Unfused(BinaryOp),
     /// `[x, y]`: the `Min` or `Max` of two `f32`, which is NaN if either is.
     KeepingNan(BinaryOp),
     /// `[x..]`
