@@ -99,6 +99,16 @@ impl ElementType {
         }
     }
 
+    /// Whether all bytes are valid as one, which they are unless it has a `bool`.
+    pub(crate) fn takes_any_bits(&self) -> bool {
+        match *self {
+            ElementType::Primitive(dtype) => dtype != Dtype::Bool,
+            ElementType::Compound { parts, .. } => {
+                parts.iter().all(|(_, part)| part.takes_any_bits())
+            }
+        }
+    }
+
     /// Whether every byte belongs to a field.
     pub(crate) fn is_dense(&self) -> bool {
         match *self {

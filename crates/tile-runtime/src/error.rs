@@ -75,6 +75,10 @@ pub enum Error {
     #[error("`{operation}` needs {needs}")]
     Raw { operation: &'static str, needs: &'static str },
 
+    /// A ready-made op was given shapes or options that do not go together.
+    #[error("`{op}` cannot run: {reason}")]
+    Operands { op: &'static str, reason: String },
+
     /// A tensor is not on the device of the launch.
     #[error("argument `{argument}` of `{kernel}` is on {found}, but the launch is on {expected}")]
     WrongDevice { kernel: String, argument: String, found: String, expected: String },

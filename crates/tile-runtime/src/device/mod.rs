@@ -129,6 +129,11 @@ impl Device {
         self.gpu().map(|gpu| gpu.target)
     }
 
+    /// How many multiprocessors it has, if it is a CUDA GPU or a simulated one.
+    pub fn multiprocessors(&self) -> Option<usize> {
+        self.gpu().filter(|gpu| gpu.profile.is_none()).map(|gpu| gpu.multiprocessors as usize)
+    }
+
     /// Its limits and features, if it is a Vulkan device.
     pub fn vulkan_profile(&self) -> Option<&VulkanProfile> {
         self.gpu()?.profile

@@ -47,6 +47,16 @@ impl<T: Element, const N: usize> Tensor<T, N> {
         Ok(Tensor::new(Buffer::zeroed(device, layout.len() * size_of::<T>())?, layout))
     }
 
+    /// A tensor for a kernel to fill: its elements are unspecified until then. Unlike
+    /// [`Tensor::zeros`] it puts no work on a GPU's queue or in a graph.
+    pub fn scratch(device: &Device, shape: [usize; N]) -> Result<Self, Error> {
+        if !T::TYPE.takes_any_bits() {
+            return Tensor::zeros(device, shape);
+        }
+        let layout = Layout::row_major(shape, size_of::<T>())?;
+        Ok(Tensor::new(Arc::new(Buffer::allocate(device, layout.len() * size_of::<T>())?), layout))
+    }
+
     /// A copy of `data`, which is in row-major order.
     pub fn from_slice(device: &Device, data: &[T], shape: [usize; N]) -> Result<Self, Error> {
         // SAFETY: these are the bytes of valid elements.
@@ -128,6 +138,13 @@ impl<T: Element, const N: usize> Tensor<T, N> {
         ranges: [impl RangeBounds<usize>; N],
     ) -> Result<ViewMut<'_, T, N>, Error> {
         self.view_mut().slice(ranges)
+    }
+}
+
+impl<T: Element> Tensor<T, 2> {
+    /// A view of the transpose.
+    pub fn t(&self) -> View<'_, T, 2> {
+        self.permute([1, 0]).expect("each axis is named once")
     }
 }
 
