@@ -43,8 +43,8 @@ impl Request<'_> {
     /// Hands a call to the runtime.
     ///
     /// # Safety
-    /// `trace` returns what [`trace`](crate::trace::trace) does, and all calls with this `cache` and
-    /// `instance` have arguments of the same types.
+    /// `trace` returns what [`trace`](crate::trace::trace) does, and all calls with this `cache`,
+    /// `instance` and `constants` have arguments of the same types.
     pub unsafe fn serve(
         self,
         cache: &'static KernelCache,

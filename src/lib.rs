@@ -113,7 +113,7 @@ pub mod __private {
     pub use crate::expansion::{
         Extent, IndexList, KnownAtCompileTime, RunTimeValue, ascribe, index, run_time,
     };
-    pub use crate::memory::{bounds, scalar_parameter, tensor_parameter};
+    pub use crate::memory::{Declared, bounds, scalar_parameter, tensor_parameter};
     pub use crate::trace::branch::{Branch, condition, conjunct, never};
     pub use crate::trace::counting::Counting;
     pub use crate::trace::failure::{Assertion, fail, panic, panicked};

@@ -108,11 +108,11 @@ pub fn scalar_parameter<T: Element>(name: &str) -> T::Tiles {
     assemble(params.map(|param| trace::build(|tracer| tracer.op(OpKind::Argument(param?), &[]))))
 }
 
+/// A tensor parameter as its kernel's caller owns it. A reference coerces to a [`KernelTensor`].
+pub type Declared<T, const N: usize> = KernelTensor<T, N, [(); 0]>;
+
 /// Adds a tensor parameter to the kernel.
-pub fn tensor_parameter<T: Element, const N: usize>(
-    name: &str,
-    writable: bool,
-) -> KernelTensor<T, N, [(); 0]> {
+pub fn tensor_parameter<T: Element, const N: usize>(name: &str, writable: bool) -> Declared<T, N> {
     let params = declare(name, T::TYPE, ParamKind::Tensor { rank: N, writable });
     KernelTensor::new(Layout::of_parameter(&params, N))
 }

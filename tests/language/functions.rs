@@ -131,3 +131,44 @@ fn kernels_take_policy_types_and_generic_constants() -> Result<(), Error> {
     assert_eq!(y.to_vec()?, [22.0]);
     Ok(())
 }
+
+#[tile_fn]
+fn biased<T: Float>(x: Tile<T>, bias: Option<&Tensor<T, 1>>) -> Tile<T> {
+    if let Some(bias) = bias { x + bias.load_or([0], [2], 0.0) } else { x }
+}
+
+#[tile_kernel]
+fn add_twice<T: Float>(
+    bias: Option<&Tensor<T, 1>>,
+    y: &mut Tensor<T, 1>,
+    before: Option<&mut Tensor<T, 1>>,
+    steps: usize,
+) {
+    let mut x = y.load([0], [2]);
+    if let Some(before) = before {
+        for at in 0..steps {
+            before.store([at], x);
+        }
+    }
+    for _ in 0..steps {
+        x = biased(x, bias);
+    }
+    y.store([0], x);
+}
+
+#[test]
+fn optional_tensors_may_be_left_out() -> Result<(), Error> {
+    for device in crate::devices() {
+        let bias = Tensor::from_slice(&device, &[10.0_f32, 20.0], [2])?;
+        let mut y = Tensor::from_slice(&device, &[1.0, 2.0], [2])?;
+        let mut before = Tensor::zeros(&device, [4])?;
+        launch!(add_twice(None, &mut y, None, 2), grid = [1])?;
+        launch!(add_twice(Some(&bias), &mut y, None, 2), grid = [1])?;
+        launch!(add_twice(None, &mut y, Some(&mut before), 1), grid = [1])?;
+        assert_eq!(before.to_vec()?, [21.0, 42.0, 0.0, 0.0]);
+        let (bias, mut tail) = (bias.flip(0)?, before.slice_mut([2..4])?);
+        launch!(add_twice(Some(&bias), &mut y, Some(&mut tail), 2), grid = [1])?;
+        assert_eq!((y.to_vec()?, before.to_vec()?), (vec![61.0, 62.0], [21.0, 42.0].repeat(2)));
+    }
+    Ok(())
+}

@@ -145,7 +145,7 @@ fn allowed_lints() -> TokenStream {
 
 fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
     let span = generated(parameter.ty.span());
-    match parameter.tensor() {
+    let ty = match parameter.tensor() {
         Some((tensor, false)) => quote_spanned!(span=> &#lifetime #tensor),
         Some((tensor, true)) => {
             let arguments = tensor_arguments(tensor);
@@ -158,7 +158,8 @@ fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> TokenStream {
             }
             ty => ty.to_token_stream(),
         },
-    }
+    };
+    if parameter.is_optional() { quote_spanned!(span=> ::core::option::Option<#ty>) } else { ty }
 }
 
 impl Function {
@@ -182,7 +183,11 @@ impl Function {
             quote!(()),
             |rest, (_, name)| quote!((::core::clone::Clone::clone(&#name), #rest)),
         );
-        let arguments = named().filter_map(|(parameter, name)| host_argument(parameter, name));
+        // Which tensors are given is one more constant.
+        let optional = named().filter(|(parameter, _)| parameter.is_optional()).map(|it| it.1);
+        let (given, optional): (Vec<_>, Vec<_>) = optional.map(|it| (is_given(it), it)).unzip();
+        let constants = given.iter().fold(constants, |rest, given| quote!((#given, #rest)));
+        let arguments = host_arguments(parameters, names);
         let traced = named().map(|(parameter, name)| self.traced_argument(parameter, name));
         let (enter, mentions) = (source.enter(), self.mention_tensor_types());
         let name = syn::ext::IdentExt::unraw(&sig.ident).to_string();
@@ -196,11 +201,12 @@ impl Function {
 
                 |(#(#names,)*), #request| unsafe {
                     static __CACHE: #support::KernelCache = #support::KernelCache::new();
+                    #(let #given = #optional.is_some();)*
                     #request.serve(
                         &__CACHE,
                         #support::type_id_of(#instance),
                         #constants,
-                        &[#(#arguments),*],
+                        &#arguments,
                         || #support::trace(#name, || {
                             #enter
                             #instance(#frame, #(#traced),*)
@@ -218,9 +224,17 @@ impl Function {
         let declare = |call| self.source.at(*ends, *ends, call);
         match parameter.tensor() {
             _ if parameter.constant => name.to_token_stream(),
-            Some((_, writable)) => {
+            Some((written, writable)) => {
                 let tensor = declare(ends.call("tensor_parameter", quote!(#text, #writable)));
-                if writable { quote!(&mut #tensor) } else { quote!(&#tensor) }
+                let (given, arguments) = (is_given(name), tensor_arguments(written));
+                let mutability = writable.then(|| quote!(mut));
+                let unsize = quote!(|it: &#mutability ::tile_kernel::__private::Declared #arguments| it as _);
+                match (parameter.is_optional(), writable) {
+                    (false, false) => quote!(&#tensor),
+                    (false, true) => quote!(&mut #tensor),
+                    (true, false) => quote!(#given.then(|| #tensor).as_ref().map(#unsize)),
+                    (true, true) => quote!(#given.then(|| #tensor).as_mut().map(#unsize)),
+                }
             }
             None => {
                 let function = support(ty.span(), "scalar_parameter");
@@ -234,6 +248,26 @@ impl Function {
         let tensors = self.parameters.iter().filter_map(Parameter::tensor).map(|(ty, _)| ty);
         quote!(#(let _: &#tensors;)*)
     }
+}
+
+/// The variable that says whether the optional tensor `name` is given.
+fn is_given(name: &Ident) -> Ident {
+    hidden(&format!("has_{}", syn::ext::IdentExt::unraw(name)))
+}
+
+/// The list that the runtime is given, which has nothing for a tensor that is left out.
+fn host_arguments(parameters: &[Parameter], names: &[Ident]) -> TokenStream {
+    let listed = parameters.iter().zip(names);
+    let listed = listed.filter_map(|(it, name)| Some((it, name, host_argument(it, name)?)));
+    if !parameters.iter().any(Parameter::is_optional) {
+        let arguments = listed.map(|(.., argument)| argument);
+        return quote!([#(#arguments),*]);
+    }
+    let arguments = listed.map(|(parameter, name, argument)| match parameter.is_optional() {
+        true => quote!(#name.map(|#name| #argument)),
+        false => quote!(::core::option::Option::Some(#argument)),
+    });
+    quote!(::tile_kernel::__private::Argument::given([#(#arguments),*]))
 }
 
 /// What the runtime is given for a parameter.

@@ -5,7 +5,7 @@ use syn::spanned::Spanned;
 use syn::{Attribute, FnArg, Ident, Pat, ReturnType, Signature, Type, parse_quote_spanned};
 
 use crate::syntax::{Ends, take_attribute};
-use crate::types::{Kind, Types, bare, is_tile, tensor_arguments};
+use crate::types::{Kind, Types, bare, is_tile, optional_tensor, tensor_arguments};
 
 pub struct Parameter {
     pub attributes: Vec<Attribute>,
@@ -51,12 +51,17 @@ impl Parameter {
 
     /// For a tensor, the type behind the reference, and whether it can be written.
     pub fn tensor(&self) -> Option<(&Type, bool)> {
-        match bare(&self.ty) {
+        match bare(optional_tensor(&self.ty).unwrap_or(&self.ty)) {
             Type::Reference(it) if self.kind == Kind::Tensor => {
                 Some((&it.elem, it.mutability.is_some()))
             }
             _ => None,
         }
+    }
+
+    /// Whether it is a tensor that a call may leave out.
+    pub fn is_optional(&self) -> bool {
+        optional_tensor(&self.ty).is_some()
     }
 
     /// What is wrong with it in any function.

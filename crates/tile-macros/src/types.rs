@@ -21,7 +21,7 @@ pub enum Kind {
     Tile,
     /// A tuple or an array.
     Compound,
-    /// `&Tensor` or `&mut Tensor`.
+    /// `&Tensor` or `&mut Tensor`, or an `Option` of one.
     Tensor,
     /// `&mut` of a scalar, a tile or a compound.
     Mutable,
@@ -78,6 +78,7 @@ impl Types {
     pub fn kind(&self, ty: &Type) -> Kind {
         match bare(ty) {
             Type::Tuple(_) | Type::Array(_) => Kind::Compound,
+            ty if optional_tensor(ty).is_some() => Kind::Tensor,
             Type::Reference(reference) if tensor_arguments(&reference.elem).is_some() => {
                 Kind::Tensor
             }
@@ -137,6 +138,10 @@ impl Types {
     /// The type of a run-time value that is written as `ty`.
     pub fn traced(&self, ty: &Type) -> TokenStream {
         let span = ty.span();
+        if let Some(tensor) = optional_tensor(ty) {
+            let tensor = self.traced(tensor);
+            return quote_spanned!(span=> ::core::option::Option<#tensor>);
+        }
         match (self.kind(ty), bare(ty)) {
             (Kind::Scalar, _) => quote_spanned!(span=> ::tile_kernel::Tile<#ty>),
             (Kind::Named, _) => quote_spanned!(span=> <#ty as ::tile_kernel::RunTime>::Traced),
@@ -191,6 +196,16 @@ fn ends_in(ty: &Type, name: &str) -> bool {
 pub fn tensor_arguments(ty: &Type) -> Option<&PathArguments> {
     let Type::Path(path) = bare(ty) else { return None };
     path.path.segments.last().filter(|last| last.ident == "Tensor").map(|last| &last.arguments)
+}
+
+/// The reference in `Option<&Tensor<T, N>>` or `Option<&mut Tensor<T, N>>`.
+pub fn optional_tensor(ty: &Type) -> Option<&Type> {
+    let Type::Path(path) = bare(ty) else { return None };
+    let option = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let PathArguments::AngleBracketed(list) = &option.arguments else { return None };
+    let syn::GenericArgument::Type(held) = list.args.first()? else { return None };
+    matches!(bare(held), Type::Reference(it) if tensor_arguments(&it.elem).is_some())
+        .then_some(held)
 }
 
 fn is_named<Name: ?Sized>(ty: &Type, name: &Name) -> bool

@@ -146,7 +146,8 @@ impl<'b> Rewriter<'b> {
         let (mut pattern, origin, value) =
             (pattern.clone(), self.origin(subject), self.expr(subject));
         Erase.visit_pat_mut(&mut pattern);
-        let (pattern, rest) = self.declare(&pattern, Role::Value, &|_| origin.clone());
+        let role = if self.is_tensor(subject) { Role::Tensor } else { Role::Value };
+        let (pattern, rest) = self.declare(&pattern, role, &|_| origin.clone());
         quote_spanned!(generated(pattern.span())=>
             #[allow(irrefutable_let_patterns, clippy::all)]
             let #pattern = #value else { ::core::unreachable!() };

@@ -1,8 +1,9 @@
 //! Run-time arguments with their types erased and their borrows kept.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tile_ir::ParamKind;
 
 use crate::device::Buffer;
@@ -54,6 +55,11 @@ impl<'a> Argument<'a> {
     ) -> Argument<'a> {
         let kind = ParamKind::Tensor { rank: N, writable: true };
         Argument { kind, ..Argument::tensor((*tensor).as_tensor()) }
+    }
+
+    /// The arguments that are there, of a kernel with optional tensors.
+    pub fn given<const N: usize>(all: [Option<Self>; N]) -> impl Deref<Target = [Self]> {
+        all.into_iter().flatten().collect::<SmallVec<[Self; N]>>()
     }
 
     #[inline]

@@ -62,7 +62,7 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
     ///
     /// # Safety
     /// The traced kernel keeps the promise of every [`tile_ir::Window`] in it, and all calls with
-    /// this cache and `instance` have arguments of the same types.
+    /// this cache, `instance` and `constants` have arguments of the same types.
     pub unsafe fn launch(self, options: &LaunchOptions) -> Result<(), Error> {
         let arguments = self.arguments;
         // SAFETY: the caller's promise.
