@@ -175,6 +175,8 @@ impl Rewriter<'_> {
         };
         let reshapes_tensor = name.starts_with("reshape") && self.is_tensor(receiver);
         let slots = if reshapes_tensor { &[Slot::Index] } else { method_slots(&name) };
+        // With more arguments than the language's method, it is a user's of the same name.
+        let slots = if args.len() > slots.len() { &[] } else { slots };
         let is_place = root_name(receiver).is_some();
         let has_literal =
             args.iter().zip(slots).any(|(it, &slot)| slot == Slot::Element && is_literal(it));

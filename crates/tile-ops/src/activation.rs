@@ -1,0 +1,48 @@
+//! The activation functions, for the ops that fuse one and for users' own kernels.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use tile_kernel::Constant;
+use tile_kernel::prelude::*;
+
+/// The `tanh` form of GELU is `x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x²))`.
+pub(crate) const GELU_LINEAR: f64 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
+
+/// A function of each element.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Activation {
+    /// `x`.
+    #[default]
+    Identity,
+    /// 0 where `x` is negative, and otherwise `x`.
+    Relu,
+    /// `x` times the normal distribution's probability of a value below `x`.
+    Gelu,
+    /// The usual approximation of that by `tanh`.
+    GeluTanh,
+    /// `x * sigmoid(x)`.
+    Silu,
+}
+
+impl Constant for Activation {
+    type Key = Self;
+
+    fn key(&self) -> Self {
+        *self
+    }
+}
+
+/// `activation` of each lane, in a kernel.
+#[tile_fn]
+pub fn activate<T: Float>(x: Tile<T>, #[constant] activation: Activation) -> Tile<T> {
+    match activation {
+        Activation::Identity => x,
+        Activation::Relu => select(x < 0.0, 0.0, x),
+        Activation::Gelu => x * 0.5 * ((x * T::from_f64(FRAC_1_SQRT_2)).erf() + 1.0),
+        Activation::GeluTanh => {
+            x * (x * (x * x * T::from_f64(GELU_CUBIC) + T::from_f64(GELU_LINEAR))).sigmoid()
+        }
+        Activation::Silu => x * x.sigmoid(),
+    }
+}

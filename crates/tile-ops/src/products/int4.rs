@@ -1,0 +1,66 @@
+//! Weights of 4 bits, with a scale for each group along `k`. They are widened tile by tile, so
+//! memory sees only the packed bytes.
+
+use tile_kernel::Error;
+use tile_kernel::prelude::*;
+
+use super::{Fused, Product, batch_of_one};
+use crate::check::Op;
+
+/// A matrix stored as `[n, k]`, each of whose weights is `(field - zero) * scale`.
+#[derive(Clone, Copy)]
+pub struct Int4Weights<'a, T> {
+    /// `[n, k / 2]`, rounded up: two fields from 0 to 15 in each byte, the lower one first.
+    pub packed: &'a Tensor<u8, 2>,
+    /// `[n, k / group]`, rounded up.
+    pub scales: &'a Tensor<T, 2>,
+    /// Of the shape of `scales`. Without it each zero is 8.
+    pub zeros: Option<&'a Tensor<T, 2>>,
+    /// How many weights along `k` share a scale: a power of two, from 8.
+    pub group: usize,
+}
+
+/// [`fused_matmul`](crate::fused_matmul) of `a` and the transpose of `weights`.
+pub fn int4_matmul<A: Float, C: Float>(
+    a: &Tensor<A, 2>,
+    weights: Int4Weights<'_, A>,
+    c: &mut impl TensorMut<C, 2>,
+    fused: Fused<'_, C>,
+) -> Result<(), Error> {
+    let Int4Weights { packed, scales, zeros, group } = weights;
+    let (op, [m, k], n) = (Op("int4_matmul"), a.shape(), packed.dim(0));
+    op.require(size_of::<A>() > 1, || "`a` has 8-bit floats, which cannot hold a weight".into())?;
+    op.require(group >= 8 && group.is_power_of_two(), || {
+        format!("`group` is {group}, but must be a power of two, from 8")
+    })?;
+    op.shape("packed", packed, "n, k / 2", [n, k.div_ceil(2)])?;
+    let (axes, groups) = ("n, k / group", [n, k.div_ceil(group)]);
+    op.shape("scales", scales, axes, groups)?;
+    zeros.map_or(Ok(()), |zeros| op.shape("zeros", zeros, axes, groups))?;
+    op.shape("c", c.as_tensor(), "m, n", [m, n])?;
+    fused.check(op, [m, n])?;
+    let (a, b) = (batch_of_one(a)?, batch_of_one(packed)?.permute([0, 2, 1])?);
+    Product { a: &a, b: &b, groups: Some(weights) }.run(c.view_mut().reshape([1, m, n])?, fused)
+}
+
+/// The `[depth, columns]` tile of weights at `[k, j]`, from bytes of shape `[k / 2, n]`.
+#[tile_fn]
+pub(super) fn dequantised<A: Number, B: Number>(
+    packed: &Tensor<B, 2>,
+    scales: &Tensor<A, 2>,
+    zeros: Option<&Tensor<A, 2>>,
+    [k, j]: [usize; 2],
+    #[constant] [_, columns, depth]: [usize; 3],
+    #[constant] group: usize,
+) -> Tile<A> {
+    let bytes = packed.permute([1, 0]).load_or([j, k], [columns, depth / 2], 0).cast::<u8>();
+    let groups = depth.div_ceil(group);
+    let fields = bytes.unpack_u4(1).cast::<A>().reshape([columns, groups, depth / groups]);
+    let index = [j, k / group.div_ceil(depth)];
+    let zero = match zeros {
+        Some(zeros) => zeros.load_or(index, [columns, groups], 0).insert_axis(2),
+        None => scalar(8).cast::<A>(),
+    };
+    let scale = scales.load_or(index, [columns, groups], 0).insert_axis(2);
+    ((fields - zero) * scale).reshape([columns, depth]).transpose()
+}
