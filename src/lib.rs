@@ -21,12 +21,16 @@
 //! # Ok::<(), tile_kernel::Error>(())
 //! ```
 
+// The macros name this crate as its users do.
+extern crate self as tile_kernel;
+
 mod call;
 mod complex;
 mod create;
 mod element;
 mod elementwise;
 mod expansion;
+pub mod expression;
 mod float;
 mod integer;
 mod map;
@@ -82,11 +86,16 @@ struct Reference;
 struct Library;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/expressions.md")]
+struct Expressions;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/tuning.md")]
 struct Tuning;
 
 /// What kernels and the code that launches them need.
 pub mod prelude {
+    pub use crate::expression::{Assign as _, Expression as _, Reduce as _};
     pub use crate::{
         Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
         Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,

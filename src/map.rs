@@ -23,7 +23,10 @@ pub trait MapTiles: Flatten + Sized {
     }
 }
 
-fn map_lanes<A: Flatten, R: RunTime>(mut tiles: A, function: impl Fn(A) -> R) -> R::Traced {
+pub(crate) fn map_lanes<A: Flatten, R: RunTime>(
+    mut tiles: A,
+    function: impl Fn(A) -> R,
+) -> R::Traced {
     let operands = handles(&mut [&mut tiles]);
     let Some(lanes) = trace::with(|tracer| open(tracer, "`map`", &operands)) else {
         return Flatten::poisoned();

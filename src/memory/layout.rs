@@ -11,7 +11,7 @@ use crate::trace::{self, Handle, Tracer};
 use crate::{IntoTile, Primitive, Tile};
 
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub extents: Vec<Tile<usize>>,
     /// One for each primitive field of the element.
     pub fields: Vec<Placement>,
@@ -19,7 +19,7 @@ pub(super) struct Layout {
 
 /// Where one field is, counted in that field's own type from its parameter's address.
 #[derive(Clone, Debug)]
-pub(super) struct Placement {
+pub(crate) struct Placement {
     /// Not known outside a kernel.
     pub param: Option<ParamId>,
     pub offset: Tile<i64>,

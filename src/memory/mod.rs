@@ -11,11 +11,11 @@ use tile_ir::{OpKind, Param, ParamId, ParamKind, Shape};
 use tile_runtime::ElementType;
 
 pub use self::atomic::{Atomics, Ordering};
-use self::layout::Layout;
+pub(crate) use self::layout::Layout;
 use self::view::Views;
 pub use self::view::bounds;
 use crate::parts::{aligned, assemble, known_shape, parts};
-use crate::trace;
+use crate::trace::{self, Handle};
 use crate::{CompileTime, Element, IntoShape, IntoTile, Tile, Tiles};
 
 /// What a [`Tensor`](crate::Tensor) parameter is inside a kernel or a `#[tile_fn]`.
@@ -93,7 +93,7 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
 }
 
 /// Adds a parameter for each field of `element`. None is known outside a kernel.
-fn declare(name: &str, element: &ElementType, kind: ParamKind) -> Vec<Option<ParamId>> {
+pub(crate) fn declare(name: &str, element: &ElementType, kind: ParamKind) -> Vec<Option<ParamId>> {
     let fields = element.fields();
     let declare = |(at, field): (usize, &tile_runtime::Field)| {
         let name = if fields.len() == 1 { name.into() } else { format!("{name}.{at}") };
@@ -104,8 +104,13 @@ fn declare(name: &str, element: &ElementType, kind: ParamKind) -> Vec<Option<Par
 
 /// Adds a scalar parameter to the kernel.
 pub fn scalar_parameter<T: Element>(name: &str) -> T::Tiles {
-    let params = declare(name, T::TYPE, ParamKind::Scalar).into_iter();
-    assemble(params.map(|param| trace::build(|tracer| tracer.op(OpKind::Argument(param?), &[]))))
+    assemble(scalar_fields(name, T::TYPE))
+}
+
+/// Adds a scalar parameter for each field of `element`, and gives their values.
+pub(crate) fn scalar_fields(name: &str, element: &ElementType) -> Vec<Handle> {
+    let params = declare(name, element, ParamKind::Scalar).into_iter();
+    params.map(|param| trace::build(|tracer| tracer.op(OpKind::Argument(param?), &[]))).collect()
 }
 
 /// A tensor parameter as its kernel's caller owns it. A reference coerces to a [`KernelTensor`].

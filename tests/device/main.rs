@@ -36,3 +36,5 @@ mod t29_products;
 mod t30_random;
 mod t31_floats;
 mod t32_mistakes;
+mod t40_expressions;
+mod t41_expression_reductions;

@@ -1,5 +1,6 @@
 //! Warming up, and the events that tell of compilation.
 
+use tile_kernel::ViewMut;
 use tile_kernel::prelude::*;
 
 use crate::events::events_of;
@@ -32,6 +33,18 @@ fn warming_up_leaves_a_launch_nothing_to_compile_and_says_why_it_compiled() -> O
         let events = events_of(|| launch!(negate(&mut x.slice_mut([1..])?), grid = [1]));
         assert!(events[0]["reason"].contains("the divisors of the extents of `x`"), "{events:?}");
         assert_eq!(x.to_vec()?, [-1, 2, 3, 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_expression_compiles_nothing_for_other_scalars_lengths_or_ranks() -> Outcome {
+    for device in [Device::cpu(), gpu()] {
+        let mut x = vector(&device, &[1; 96])?;
+        let scale = |x: &mut ViewMut<'_, i32, 2>, by| events_of(|| x.update(|x| x * by - 1));
+        assert!(!scale(&mut x.slice_mut([..32])?.reshape([1, 32])?, 3).is_empty());
+        assert!(scale(&mut x.view_mut().reshape([8, 12])?.permute([1, 0])?, 5).is_empty());
+        assert_eq!(x.to_vec()?[31..33], [9, 4]);
     }
     Ok(())
 }

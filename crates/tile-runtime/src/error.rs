@@ -65,6 +65,14 @@ pub enum Error {
     /// No strides give the view's elements the new shape.
     #[error("cannot reshape {from:?} with strides {strides:?} to {to:?} without a copy")]
     ReshapeStrides { from: Vec<usize>, strides: Vec<isize>, to: Vec<usize> },
+    /// Two tensors of an expression have different extents along an axis, and neither is 1.
+    #[error(
+        "shapes {left:?} and {right:?} do not broadcast: counting from the last axis, extents must be equal or 1"
+    )]
+    Broadcast { left: Vec<usize>, right: Vec<usize> },
+    /// The value of an expression does not fit the tensor that it is assigned to.
+    #[error("cannot assign a value of shape {value:?} to a tensor of shape {output:?}")]
+    Assign { value: Vec<usize>, output: Vec<usize> },
     /// A copy was given tensors that it does not take.
     #[error("a copy needs {needs}")]
     Copy { needs: &'static str },

@@ -8,6 +8,7 @@ mod device;
 mod disk;
 mod element;
 mod error;
+pub mod expression;
 mod fp8;
 mod gpu;
 pub mod interop;

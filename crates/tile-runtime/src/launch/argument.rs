@@ -8,10 +8,10 @@ use tile_ir::ParamKind;
 
 use crate::device::Buffer;
 use crate::queue::{Access, Touch};
-use crate::{Element, ElementType, Field, Tensor, TensorMut};
+use crate::{Device, Element, ElementType, Field, Tensor, TensorMut};
 
 /// One run-time argument of a [`Call`](crate::Call).
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Argument<'a> {
     pub(super) element: &'static ElementType,
     pub(super) kind: ParamKind,
@@ -60,6 +60,56 @@ impl<'a> Argument<'a> {
     /// The arguments that are there, of a kernel with optional tensors.
     pub fn given<const N: usize>(all: [Option<Self>; N]) -> impl Deref<Target = [Self]> {
         all.into_iter().flatten().collect::<SmallVec<[Self; N]>>()
+    }
+
+    /// What it holds.
+    #[inline]
+    pub fn element(&self) -> &'static ElementType {
+        self.element
+    }
+
+    /// What kind of parameter takes it.
+    #[inline]
+    pub fn kind(&self) -> ParamKind {
+        self.kind
+    }
+
+    /// The device of a tensor.
+    #[inline]
+    pub fn device(&self) -> Option<&'a Device> {
+        self.buffer.map(|buffer| buffer.device())
+    }
+
+    /// The extents and the strides. A scalar has none.
+    #[inline]
+    pub fn axes(&self) -> (&'a [usize], &'a [isize]) {
+        (self.extents, self.strides)
+    }
+
+    /// Whether the two are one view of one tensor.
+    #[inline]
+    pub fn is_same_view(&self, other: &Argument<'_>) -> bool {
+        self.address == other.address
+            && self.buffer.zip(other.buffer).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+            && self.axes() == other.axes()
+    }
+
+    /// A tensor from the same first element, with other axes. A scalar stays as it is.
+    ///
+    /// # Safety
+    /// There is a stride for each extent. The axes reach only this tensor's elements, and none twice.
+    #[inline]
+    pub unsafe fn with_axes(self, extents: &'a [usize], strides: &'a [isize]) -> Argument<'a> {
+        let ParamKind::Tensor { writable, .. } = self.kind else { return self };
+        let kind = ParamKind::Tensor { rank: extents.len(), writable };
+        Argument { kind, extents, strides, ..self }
+    }
+
+    /// The same, for a kernel that only reads it.
+    #[inline]
+    pub fn read_only(self) -> Argument<'a> {
+        let ParamKind::Tensor { rank, .. } = self.kind else { return self };
+        Argument { kind: ParamKind::Tensor { rank, writable: false }, ..self }
     }
 
     #[inline]
