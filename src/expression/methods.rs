@@ -218,6 +218,7 @@ function!(Cast<Z>, [T: Number, Z: ComplexNumber] Complex<T> => Z, |z| z.cast());
 #[derive(Clone, Copy)]
 pub struct Map<F>(F);
 
+#[diagnostic::do_not_recommend]
 impl<T: Element, F: Fn(T::Tiles) -> R + 'static, R: RunTime<Traced: Tiles>> Function<T> for Map<F> {
     type Output = <R::Traced as Tiles>::Element;
 

@@ -57,6 +57,7 @@ pub trait Function<T: Element>: 'static {
 #[derive(Clone, Copy)]
 pub struct Identity;
 
+#[diagnostic::do_not_recommend]
 impl<T: Element> Function<T> for Identity {
     type Output = T;
 

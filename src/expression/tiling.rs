@@ -56,7 +56,8 @@ impl Tiling {
         let mut tiling = Tiling { rank, log2: [0; MAX_RANK], reduced, cut: 0, defers };
         let Some(last) = space.rank.checked_sub(1) else { return tiling };
         let lanes = appetite.bytes.saturating_sub(widest.max(1).ilog2());
-        let mut left = lanes.clamp(appetite.lanes.0, appetite.lanes.1);
+        let lanes = lanes.clamp(appetite.lanes.0, appetite.lanes.1);
+        let mut left = lanes;
         // It lets `axis` have up to `most`, and says what it has.
         let mut grow = |axis: usize, most: u32| {
             let own = u32::from(tiling.log2[axis]);
@@ -67,10 +68,10 @@ impl Tiling {
             own + more
         };
         if last > 0 {
-            grow(last, appetite.run);
-            if let Some(axis) = space.strides.iter().find_map(|it| crossing(it, last)) {
-                grow(axis, appetite.run);
-            }
+            let crossings = space.strides.iter().filter_map(|own| crossing(own, last));
+            let adjacent = crossings.fold(1 << last, |set: AxisSet, axis| set | 1 << axis);
+            let run = appetite.run.min(lanes / adjacent.count_ones());
+            members(adjacent).for_each(|axis| _ = grow(axis, run));
             members(reduced)
                 .rfold(appetite.depth, |depth, axis| depth.saturating_sub(grow(axis, depth)));
             (1..=last).rev().for_each(|axis| _ = grow(axis, u32::MAX));

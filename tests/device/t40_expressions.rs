@@ -238,3 +238,21 @@ fn an_operand_on_another_device_is_refused() -> Outcome {
         Ok(())
     })
 }
+
+#[test]
+fn a_gpu_moves_each_sector_once_whatever_the_order_of_the_axes() -> Outcome {
+    let device = &Device::simulated(Target::Sm80, 0)?;
+    let (a, b) =
+        (Tensor::<f32, 3>::zeros(device, [64; 3])?, Tensor::<f32, 3>::zeros(device, [64; 3])?);
+    let (mut out, sectors) = (Tensor::zeros(device, [64; 3])?, (a.len() * 4 / 32) as u64);
+    for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0]] {
+        out.view_mut().permute([2, 0, 1])?.assign(&a.permute(order)? * &b + &b)?;
+        let counts = device.counters().expect("it has run").total();
+        assert_eq!(
+            [counts.sectors_loaded, counts.sectors_stored],
+            [2 * sectors, sectors],
+            "{order:?}"
+        );
+    }
+    Ok(())
+}

@@ -116,7 +116,6 @@ macro_rules! unary {
 
 macro_rules! array_on_the_left {
     ($op:ident $method:ident [$($generics:tt)*] $array:ty) => {
-        #[diagnostic::do_not_recommend]
         impl<$($generics)*, T: Beside<R::Element>, R: Operand> ops::$op<R> for $array {
             type Output = Expr<$op, Zip<Self, R>, T::Output>;
 
