@@ -55,6 +55,29 @@ fn a_kernel_in_place_is_applied_once_and_each_size_bucket_is_searched_once() -> 
 }
 
 #[tile_kernel]
+fn add_in_parts<const N: usize, const PARTS: usize>(x: &mut Tensor<i32, 1>, #[constant] step: i32) {
+    for part in 0..PARTS {
+        let i = block_id(0) * PARTS + part;
+        x.store([i], x.load([i], [N]) + step);
+    }
+}
+
+#[test]
+fn each_listed_const_generic_runs_with_its_own_grid() -> Outcome {
+    let mut x = vector(&Device::cpu(), &[7; 100])?;
+    let tuned = tune!(
+        add_in_parts::<n, { parts * 2 }>(&mut x, step),
+        (n, step) in [(4, 1), (16, 1)],
+        parts in [1, n],
+        grid = [x.len().div_ceil(n * parts * 2)],
+        cache = None,
+    )?;
+    assert_eq!((x.to_vec()?, tuned.trials.len()), (vec![8; 100], 4));
+    assert!([(4, 1, 1), (4, 1, 4), (16, 1, 1), (16, 1, 16)].contains(&tuned.constants));
+    Ok(())
+}
+
+#[tile_kernel]
 fn total(x: &Tensor<f32, 1>, sum: &mut Tensor<f32, 1>, #[constant] n: usize) {
     sum.atomic_add([arange(1)], x.load([block_id(0)], [n]).sum_axis(0));
 }

@@ -51,7 +51,7 @@ pub fn launch(input: TokenStream) -> TokenStream {
     launch::expand(&launch::LAUNCH, input.into()).into()
 }
 
-/// Runs a kernel once, with the fastest of some `#[constant]` values and GPU schedules:
+/// Runs a kernel once, with the fastest of some `#[constant]` values, const generics and schedules:
 /// `tune!(kernel(&x, &mut y, n), n in [256, 1024], grid = [len.div_ceil(n)])`, giving
 /// `Result<Tuned<_>, Error>`.
 ///

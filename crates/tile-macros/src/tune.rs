@@ -1,9 +1,10 @@
 //! `tune!`: a launch with lists of values, each written `name in list`.
 //!
 //! The lists become nested loops that note each candidate and its grid. The call becomes a closure
-//! of the names. Arguments that use none of them are evaluated once, outside it.
+//! of the names. Arguments that use none of them are evaluated once, outside it. Where a name
+//! stands for a const generic, the closure chooses among copies of the call, one for each value.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
@@ -16,6 +17,31 @@ use crate::syntax::{Ends, bare, hidden, hidden_at};
 struct List {
     names: Vec<Ident>,
     values: Expr,
+}
+
+impl List {
+    /// The value of each name in each entry, which must be written out.
+    fn entries(&self) -> syn::Result<Vec<Vec<&Expr>>> {
+        let refuse = |at: &Expr, shape: &str| {
+            let names = self.names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>();
+            let message = format!(
+                "a const generic takes its values from this list of {}, so write {shape}",
+                names.join(", ")
+            );
+            syn::Error::new_spanned(at, message)
+        };
+        let Expr::Array(array) = bare(&self.values) else {
+            return Err(refuse(&self.values, "it out, as in `[64, 128]`"));
+        };
+        let entry = |entry| match bare(entry) {
+            _ if self.names.len() == 1 => Ok(vec![entry]),
+            Expr::Tuple(tuple) if tuple.elems.len() == self.names.len() => {
+                Ok(tuple.elems.iter().collect())
+            }
+            _ => Err(refuse(entry, "each entry as a tuple with a value for each name")),
+        };
+        array.elems.iter().map(entry).collect()
+    }
 }
 
 enum Part {
@@ -67,10 +93,11 @@ fn tuned_launch(lists: &[List], Parsed { call, required: grid, setters }: Parsed
     });
     let mut call = bare(call).clone();
     let (variables, arguments) = take_fixed_arguments(&mut call, &names);
-    let call = let_views_coerce(&call);
     let support = quote!(::tile_kernel::__private);
-    let whole = Ends(Span::call_site(), Span::call_site());
-    let accept = whole.call("visit", quote!(#visit, #call));
+    let accept = match instances(lists, &call, &visit, &[]) {
+        Ok(accept) => accept,
+        Err(error) => return error.into_compile_error(),
+    };
     // A `match` keeps the temporaries of its operand alive.
     quote! {
         match #support::TuneOptions::new(#text) #setters {
@@ -87,6 +114,76 @@ fn tuned_launch(lists: &[List], Parsed { call, required: grid, setters }: Parsed
             }
         }
     }
+}
+
+/// Has `visit` accept the instance of `call` that the names of `lists` choose. The names before
+/// those have the values that are `known`.
+fn instances(
+    lists: &[List],
+    call: &Expr,
+    visit: &Ident,
+    known: &[(&Ident, Expr)],
+) -> syn::Result<TokenStream> {
+    let Expr::Call(parts) = call else { unreachable!("the form starts with a call") };
+    let generics = generic_arguments(&parts.func);
+    let Some((list, later)) = lists.split_first() else {
+        let func =
+            Expr::Verbatim(with_values(parts.func.to_token_stream(), known, Delimiter::Brace));
+        let call =
+            let_views_coerce(&Expr::Call(syn::ExprCall { func: func.into(), ..parts.clone() }));
+        return Ok(Ends(Span::call_site(), Span::call_site()).call("visit", quote!(#visit, #call)));
+    };
+    let is_generic = |name: &Ident| uses(generics.clone(), &[name]);
+    if !list.names.iter().any(is_generic) {
+        return instances(later, call, visit, known);
+    }
+    let mut arms = TokenStream::new();
+    for entry in list.entries()? {
+        let fixed = list.names.iter().zip(entry).filter(|(name, _)| is_generic(name));
+        let fixed: Vec<_> = fixed
+            .map(|(name, value)| {
+                (
+                    name,
+                    Expr::Verbatim(with_values(
+                        value.to_token_stream(),
+                        known,
+                        Delimiter::Parenthesis,
+                    )),
+                )
+            })
+            .collect();
+        let tests = fixed.iter().map(|(name, value)| quote!(#name == (#value)));
+        let accept = instances(later, call, visit, &[known, &fixed].concat())?;
+        arms.extend(quote!(if #(#tests)&&* { #accept } else));
+    }
+    Ok(quote!(#arms { ::core::unreachable!("the values come from the list") }))
+}
+
+fn generic_arguments(func: &Expr) -> TokenStream {
+    let Expr::Path(func) = bare(func) else { return TokenStream::new() };
+    func.path.segments.iter().map(|segment| segment.arguments.to_token_stream()).collect()
+}
+
+/// `tokens`, with the value of each `known` name in its place: within `delimiter`, or in parentheses
+/// inside any group.
+fn with_values(tokens: TokenStream, known: &[(&Ident, Expr)], delimiter: Delimiter) -> TokenStream {
+    let replace = |token| match token {
+        TokenTree::Ident(name)
+            if let Some((_, value)) = known.iter().find(|(own, _)| **own == name) =>
+        {
+            Group::new(delimiter, value.to_token_stream()).into_token_stream()
+        }
+        TokenTree::Group(group) => {
+            let mut changed = Group::new(
+                group.delimiter(),
+                with_values(group.stream(), known, Delimiter::Parenthesis),
+            );
+            changed.set_span(group.span());
+            changed.into_token_stream()
+        }
+        other => other.into(),
+    };
+    tokens.into_iter().map(replace).collect()
 }
 
 /// Puts a variable in place of each argument that is computed, but from none of `names`.

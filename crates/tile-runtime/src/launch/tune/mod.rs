@@ -1,6 +1,6 @@
 //! Tuned launches: the fastest of several candidates, found once and then remembered.
 //!
-//! A candidate is one set of `#[constant]` values, with its grid. The caller lends a closure that
+//! A candidate is one set of listed values, with its grid. The caller lends a closure that
 //! calls the kernel with a given set, and all work on the arguments happens inside that call, while
 //! they are borrowed. The choice comes from memory, else from the disk cache, else from a search.
 
