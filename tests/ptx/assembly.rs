@@ -123,14 +123,13 @@ fn the_matmul_loop_on_hopper_is_no_longer_than_gluons() {
     );
 }
 
-/// cuTile's has 440. This pins ours, which also takes turns and holds its softmax under a product.
-/// With no causal mask it releases its slots to a partner block too.
+/// The limit is cuTile's, though ours also takes turns and holds its softmax under a product. With
+/// no causal mask it releases its slots to a partner block too.
 #[test]
-fn the_attention_loop_on_hopper_does_not_grow() {
-    loops_are_within(
-        Target::Sm90a,
-        &[(WideAttention(true, 1000), 456, 16), (WideAttention(false, 1024), 464, 16)],
-    );
+fn the_attention_loop_on_hopper_is_no_longer_than_cutiles() {
+    let attentions = [1024, 1000]
+        .map(|length| [true, false].map(|causal| (WideAttention(causal, length), 440, 16)));
+    loops_are_within(Target::Sm90a, attentions.as_flattened());
 }
 
 /// The limits are Triton 3.6's, for rows that are whole vectors but not whole tiles.

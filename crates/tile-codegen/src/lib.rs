@@ -81,12 +81,15 @@ fn generate(
     if settings.allows(Feature::Wgmma) {
         kernel = restart_fp8_sums(&kernel).unwrap_or(kernel);
     }
-    let edges = settings.allows(Feature::Edges).then(|| split_edges(&kernel)).flatten();
-    let has_edges = edges.is_some();
-    kernel = edges.unwrap_or(kernel);
+    let drops_masks = settings.allows(Feature::Edges);
+    let split = |kernel: &Lowered| drops_masks.then(|| split_edges(kernel)).flatten();
     // Only products that can stay in flight gain from a rotation.
     let overlaps = settings.allows(Feature::Overlap) && schedule.stages != Some(1);
-    let rotated = overlaps.then(|| rotate_loops(&kernel)).flatten();
+    let rotated = overlaps.then(|| rotate_loops(&kernel, drops_masks)).flatten();
+    let rotated = rotated.map(|rotated| split(&rotated).unwrap_or(rotated));
+    let edges = split(&kernel);
+    let has_edges = edges.is_some();
+    kernel = edges.unwrap_or(kernel);
     let plan = match rotated.as_ref().map(|rotated| Plan::new(rotated, settings)) {
         Some(Ok(plan)) if plan.streams_every_product() => plan,
         _ => Plan::new(&kernel, settings)?,

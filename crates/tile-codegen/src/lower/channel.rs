@@ -1,8 +1,4 @@
-//! The two ends of a ring that TMA fills, and stores by TMA.
-//!
-//! Each slot has two mbarriers. The producer waits on `empty`, and its copies complete `full`.
-//! Consumers wait on `full`, and one lane of each warp arrives on `empty` when it is done. Both
-//! ends count slots for themselves, and flip the parity that they wait for at each lap.
+//! Deliveries through [rings](super::ring) that TMA fills, and stores by TMA.
 
 use std::rc::Rc;
 
@@ -10,138 +6,20 @@ use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, CompareOp, Dtype, MAX_RANK, Op, OpId, Window};
 
 use super::Lowering;
-use super::roles::Role;
+use super::ring::{Held, Place};
 use super::shared::SharedTile;
-use crate::layout::{LANE_BITS, Panels, bits_for};
 use crate::plan::Transfer;
-use crate::thread::{BufferId, Builder, Hopper, Kind, Reg, Use};
+use crate::thread::{Hopper, Kind, Reg, Use};
 use crate::{Feature, SlotSource};
 
-const BARRIER_BYTES: u32 = 8;
-
-#[derive(Clone, Copy)]
-pub(super) struct RingEnd {
-    slots: BufferId,
-    /// The `full` mbarrier of each slot, then the `empty` ones.
-    barriers: Reg,
-    pub depth: usize,
-    /// A variable: the next slot in its low bits, and above them the laps so far.
-    position: Reg,
-}
-
-/// A slot that a delivery holds.
-#[derive(Clone, Copy)]
-pub(super) struct Held {
-    pub ring: usize,
-    pub slot: Reg,
-}
-
-impl RingEnd {
-    fn barrier(&self, b: &mut Builder, slot: Reg, empty: bool) -> Reg {
-        let offset = b.with(BinaryOp::Mul, slot, BARRIER_BYTES);
-        let full = b.add(self.barriers, offset);
-        b.with(BinaryOp::Add, full, if empty { self.depth as u32 * BARRIER_BYTES } else { 0 })
-    }
-
-    /// Waits for the next slot to be empty, or full, and moves on. Returns the slot and the parity.
-    fn take(&self, b: &mut Builder, empty: bool) -> (Reg, Reg) {
-        let (position, depth) = (b.copy(self.position), self.depth as u32);
-        let (slot_bits, following) =
-            (bits_for(self.depth) as u32, b.with(BinaryOp::Add, position, 1));
-        let (slot, laps) = (
-            b.with(BinaryOp::And, position, (1 << slot_bits) - 1),
-            b.with(BinaryOp::Shr, position, slot_bits),
-        );
-        let (barrier, parity) = (self.barrier(b, slot, empty), b.with(BinaryOp::And, laps, 1));
-        b.act(Kind::Hopper(Hopper::AwaitPhase), &[barrier, parity]);
-        let (is_last, next_lap) = (
-            b.is(slot, CompareOp::Eq, depth - 1),
-            b.with(BinaryOp::Add, following, (1 << slot_bits) - depth),
-        );
-        let next = b.select(is_last, next_lap, following);
-        b.act(Kind::Assign, &[self.position, next]);
-        (slot, parity)
-    }
-}
-
 impl Lowering<'_> {
-    /// Makes the rings, and sets up their mbarriers.
-    pub(super) fn open_rings(&mut self) {
-        let (channels, warps) = (&self.plan.channels, self.plan.settings.warps);
-        self.used = self.used.with(Feature::Tma);
-        let depths = channels.rings.iter().map(|ring| if ring.streams { self.stages } else { 1 });
-        let all_barriers = self.b.lasting_buffer(
-            2 * BARRIER_BYTES as usize * depths.clone().sum::<usize>(),
-            BARRIER_BYTES as usize,
-        );
-        let mut barriers = self.b.shared_address(all_barriers);
-        for (index, (ring, depth)) in channels.rings.iter().zip(depths).enumerate() {
-            self.b.span = channels
-                .deliveries
-                .iter()
-                .find(|delivery| delivery.ring == index)
-                .expect("a ring has a delivery")
-                .loads[0]
-                .0
-                .span;
-            let slots = self.b.lasting_buffer(ring.slot_bytes() * depth, Panels::ALIGNMENT);
-            self.rings.push(RingEnd { slots, barriers, depth, position: barriers });
-            barriers = self.b.with(BinaryOp::Add, barriers, 2 * BARRIER_BYTES * depth as u32);
-        }
-        self.in_one_thread(0, |this| {
-            for transfer in channels
-                .deliveries
-                .iter()
-                .flat_map(|delivery| &delivery.loads)
-                .map(|(_, transfer)| transfer)
-            {
-                let known = this.maps.len();
-                let map = this.map_address(transfer);
-                if this.maps.len() > known {
-                    this.b.act(Kind::Hopper(Hopper::PrefetchMap), &[map]);
-                }
-            }
-            for (ring, end) in channels.rings.iter().zip(&this.rings) {
-                for (slot, empty) in
-                    (0..end.depth as u32).flat_map(|slot| [(slot, false), (slot, true)])
-                {
-                    let slot = this.b.int(Dtype::U32, slot);
-                    let barrier = end.barrier(&mut this.b, slot, empty);
-                    this.b.act(
-                        Kind::Hopper(Hopper::InitBarrier(if empty {
-                            warps * ring.blocks()
-                        } else {
-                            1
-                        })),
-                        &[barrier],
-                    );
-                }
-            }
-            if channels.cluster() > 1 {
-                this.used = this.used.with(Feature::Multicast);
-                this.b.act(Kind::Hopper(Hopper::PublishBarriers), &[]);
-            }
-            this.b.act(Kind::Hopper(Hopper::ProxyFence), &[]);
-        });
-    }
-
-    /// Puts this role at the first slot of each ring. The producer finds every slot empty on its first lap.
-    pub(super) fn start_rings(&mut self) {
-        for ring in &mut self.rings {
-            let first = self
-                .b
-                .int(Dtype::U32, u32::from(self.role == Role::Producer) << bits_for(ring.depth));
-            ring.position = self.b.copy(first);
-        }
-    }
-
     /// The producer's part of the load `op`.
     pub(super) fn produce(&mut self, op: &Op) {
         let (index, place) = self.plan.channels.places[&op.result()];
         let delivery = &self.plan.channels.deliveries[index];
         let (end, transfer) = (self.rings[delivery.ring], &delivery.loads[place].1);
         if place == 0 {
-            let (slot, _) = end.take(&mut self.b, true);
+            let Place { slot, .. } = self.take_slot(delivery.ring);
             let (full, bytes) = (
                 end.barrier(&mut self.b, slot, false),
                 delivery.loads.iter().map(|(_, transfer)| transfer.matrix.panels.bytes()).sum(),
@@ -180,7 +58,7 @@ impl Lowering<'_> {
             self.await_products(|flight| {
                 flight.releases.iter().any(|held| held.ring == delivery.ring)
             });
-            let (slot, parity) = self.rings[delivery.ring].take(&mut self.b, false);
+            let Place { slot, parity } = self.take_slot(delivery.ring);
             self.received =
                 Some([self.rings[delivery.ring].barrier(&mut self.b, slot, false), parity]);
             self.held.insert(index, Held { ring: delivery.ring, slot });
@@ -214,21 +92,6 @@ impl Lowering<'_> {
                 }
             }
         }
-    }
-
-    pub(super) fn release(&mut self, Held { ring, slot }: Held, wanted: Reg) {
-        let (b, blocks) = (&mut self.b, self.plan.channels.rings[ring].blocks());
-        let (thread, mut barrier) = (b.thread_id(), self.rings[ring].barrier(b, slot, true));
-        // Lane `i` tells block `i`, once the other lanes have done their reading.
-        let lane = b.with(BinaryOp::And, thread, (1 << LANE_BITS) - 1);
-        if blocks > 1 {
-            let block = b.with(BinaryOp::And, lane, blocks as u32 - 1);
-            barrier = b.pure(Kind::InBlock, &[barrier, block]);
-        }
-        let tells = b.is(lane, CompareOp::Lt, blocks as u32);
-        let tells = b.and(tells, wanted);
-        b.act(Kind::Hopper(Hopper::SyncWarp), &[]);
-        b.act(Kind::Hopper(Hopper::Arrive { remote: blocks > 1 }), &[tells, barrier]);
     }
 
     fn delivered_tile(&mut self, delivery: usize, place: usize) -> SharedTile {
@@ -329,7 +192,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn map_address(&mut self, transfer: &Transfer) -> Reg {
+    pub(super) fn map_address(&mut self, transfer: &Transfer) -> Reg {
         let index = self.maps.iter().position(|map| *map == transfer.map).unwrap_or_else(|| {
             self.maps.push(transfer.map.clone());
             self.maps.len() - 1

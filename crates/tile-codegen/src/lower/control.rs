@@ -22,6 +22,7 @@ pub(super) struct Counter {
 
 impl Lowering<'_> {
     pub(super) fn control(&mut self, op: &Op) -> Lowered {
+        self.advance_rings();
         let outer = (self.running.take(), self.turns.take());
         match op.kind {
             OpKind::If => self.branch(op)?,
@@ -108,6 +109,7 @@ impl Lowering<'_> {
 
         self.b.span = op.span;
         let slots = self.leave_running(iteration, &rings, slots);
+        self.advance_rings();
         let following = self.b.with(BinaryOp::Add, iteration, 1);
         let mut next = self.flatten(&body.yields, &op.results);
         next.extend([following].into_iter().chain(slots).chain(places.into_iter().flatten()));

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use tile_ir::{CompareOp, Op, OpKind, Region, Value};
 
 use super::Lowering;
-use super::channel::Held;
+use super::ring::Held;
 use super::tile::Tile;
 use crate::Feature;
 use crate::thread::{Hopper, Kind, Reg};

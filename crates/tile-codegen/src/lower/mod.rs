@@ -2,6 +2,7 @@
 
 mod cast;
 mod channel;
+mod compare;
 mod control;
 mod cooperative;
 mod element;
@@ -14,6 +15,7 @@ mod pipeline;
 mod product;
 mod rearrange;
 mod reduce;
+mod ring;
 mod roles;
 mod scan;
 mod shared;
@@ -38,8 +40,8 @@ use crate::layout::{Coord, Layout, RegisterMap};
 use crate::plan::{Plan, Reach};
 use crate::thread::{Builder, Kind, Program, Reg, Regs};
 use crate::{Features, SlotSource, TensorMap};
-use channel::{Held, RingEnd};
 use flights::Flight;
+use ring::{Held, RingEnd};
 use roles::Role;
 use shared::SharedTile;
 use tile::Tile;
@@ -116,6 +118,7 @@ impl Lowering<'_> {
     fn region(&mut self, region: RegionId) -> Lowered {
         self.ops(region)?;
         self.await_products(|_| true);
+        self.advance_rings();
         Ok(())
     }
 
@@ -256,6 +259,16 @@ impl Lowering<'_> {
         let operands: SmallVec<[Rc<Tile>; 3]> = (0..op.operands.len()).map(operand).collect();
         let dtype = self.kernel.dtype(*op.operands.first().unwrap_or(&op.result()));
         match op.kind {
+            OpKind::Compare(how)
+                if let Some(regs) = compare::by_differences(
+                    &mut self.b,
+                    how,
+                    &operands[0].regs,
+                    &operands[1].regs,
+                ) =>
+            {
+                Tile::new(layout, regs)
+            }
             kind if kind.is_elementwise() => {
                 let lane = |index: usize| {
                     let lanes: Regs = operands.iter().map(|tile| tile.regs[index]).collect();

@@ -67,6 +67,7 @@ impl Lowering<'_> {
     pub(super) fn take_turn(&mut self) {
         let own = self.warpgroup();
         let barrier = self.b.with(BinaryOp::Add, own, FIRST_TURN);
+        let barrier = self.b.per_thread(barrier);
         self.b.act(Kind::Hopper(Hopper::TakeTurn), &[barrier]);
     }
 
@@ -74,6 +75,7 @@ impl Lowering<'_> {
         let own = self.warpgroup();
         let other = self.b.with(BinaryOp::Xor, own, 1);
         let barrier = self.b.with(BinaryOp::Add, other, FIRST_TURN);
+        let barrier = self.b.per_thread(barrier);
         self.b.act(Kind::Hopper(Hopper::PassTurn), &[barrier]);
     }
 }

@@ -1,6 +1,5 @@
 //! Starts products by `wgmma`, which reads B, and perhaps A, from shared memory through descriptors.
 
-use tile_ir::facts::IntFacts;
 use tile_ir::{BinaryOp, Dtype, MAX_RANK, Op};
 
 use super::flights::Flight;
@@ -28,21 +27,18 @@ impl Described {
             self.tile.address(b),
             if self.transposed { field(self.panels.panel_bytes()) } else { 1 },
         );
-        let (buffer, varying) =
+        let (buffer, (slot, in_slot)) =
             (b.with(BinaryOp::And, buffer, 0x3ffff), b.split_address(self.tile.start));
         let fixed = b.add(buffer, own);
-        let [fixed, slot] = [fixed, varying.0].map(|bytes| b.with(BinaryOp::Shr, bytes, 4));
-        let low = b.add(fixed, slot);
-        let low = b.with(
-            BinaryOp::Add,
-            low,
-            ((image.flip + image.step + varying.1 as u32) >> 4) + (leading << 16),
-        );
-        let swizzle = 1 + (128 / self.panels.width).ilog2();
-        // The assembler would set a constant half again for each instruction.
-        let zero = b.input(Kind::HiddenZero, Dtype::U32, IntFacts::of_type(Dtype::U32));
+        let [fixed, slot] = [fixed, slot].map(|bytes| b.with(BinaryOp::Shr, bytes, 4));
+        let fixed = b.with(BinaryOp::Add, fixed, (in_slot as u32 >> 4) + (leading << 16));
+        let (low, swizzle) = (b.add(fixed, slot), 1 + (128 / self.panels.width).ilog2());
+        // The assembler would set a constant half again for each product.
+        let zero = b.hidden_zero();
         let high = b.with(BinaryOp::Add, zero, field(self.panels.pattern_bytes()) | swizzle << 30);
-        b.pure(Kind::Join, &[low, high])
+        // One 64-bit addition sets both halves, where joining them again would take two instructions.
+        let first = b.pure(Kind::Join, &[low, high]);
+        b.with(BinaryOp::Add, first, (image.flip + image.step) >> 4)
     }
 }
 

@@ -12,7 +12,8 @@ use tile_ir::{Effect, Kernel, Op, OpId, OpKind, ParamId, RegionId, Value};
 
 use super::Plan;
 use super::homes::Strength;
-use super::resident::only_multiplied;
+use super::lockstep::Following;
+use super::resident::{Feed, only_multiplied};
 use super::scalars::{Reach, control_reach, is_alike_in_full_blocks};
 use super::transfer::Transfer;
 use crate::layout::{Panels, VECTOR_BYTES};
@@ -36,6 +37,7 @@ pub(crate) struct Ring {
     busy: Vec<Range<usize>>,
     /// Whether a loop uses it, so that it needs more than one slot.
     pub streams: bool,
+    pub follows: Option<Following>,
 }
 
 impl Ring {
@@ -67,6 +69,8 @@ pub(crate) struct Channels<'a> {
     /// The stores that go by TMA, by their tensors.
     pub stores: FxHashMap<ParamId, Transfer>,
     pub persistent: bool,
+    /// Whether threads read any delivery, and not `wgmma` alone.
+    pub read_by_threads: bool,
 }
 
 /// Where a region stands.
@@ -83,13 +87,14 @@ impl<'a> Plan<'a> {
             return;
         }
         let (mut exits, mut widest, mut feeds) = (false, Reach::Launch, Vec::new());
-        let mut is_even = true;
+        let (mut is_even, mut counters) = (true, Vec::new());
         let multiplied = only_multiplied(kernel);
         kernel.walk(Kernel::BODY, &mut |op| match op.kind {
             OpKind::Exit => exits = true,
             OpKind::For | OpKind::Loop | OpKind::If if self.holds_product(op) => {
                 widest = widest.max(control_reach(kernel, op, &self.reaches));
-                is_even &= is_alike_in_full_blocks(kernel, op, &self.reaches);
+                is_even &= is_alike_in_full_blocks(kernel, op, &self.reaches, &counters);
+                counters.extend((op.kind == OpKind::For).then(|| kernel[op.regions[0]].params[0]));
             }
             OpKind::Mma(_) => feeds.extend(
                 (0..2).filter_map(|index| Some((op, index, self.trace_feed(op.operands[index])?))),
@@ -97,10 +102,11 @@ impl<'a> Plan<'a> {
             _ => {}
         });
         feeds.retain(|(.., feed)| multiplied[feed.load.result()]);
-        let read_in_place = feeds.iter().filter(|(op, index, feed)| {
-            self.product(op).by_warpgroups && feed.suits_warpgroups(*index)
-        });
-        self.residents = read_in_place.map(|(.., feed)| feed.load.result()).collect();
+        let (in_place, by_threads): (Vec<&(_, _, Feed<'_>)>, Vec<_>) =
+            feeds.iter().partition(|(op, index, feed)| {
+                self.product(op).by_warpgroups && feed.suits_warpgroups(*index)
+            });
+        self.residents = in_place.iter().map(|&&(.., feed)| feed.load.result()).collect();
         // A producer cannot be stopped, and a block has at most 1024 threads. Beside eight warps it
         // takes registers that they need, unless it can hand them back.
         let crowds = settings.warps > 16 || settings.warps >= 8 && settings.target != Target::Sm90a;
@@ -125,10 +131,14 @@ impl<'a> Plan<'a> {
             &mut 0,
         );
         self.residents.extend(self.channels.places.keys());
+        self.channels.read_by_threads = by_threads
+            .iter()
+            .any(|(.., feed)| self.channels.places.contains_key(&feed.load.result()));
         if !self.channels.rings.is_empty() {
             // Blocks of unequal length are better left to the hardware to share out.
             self.channels.persistent = settings.allows(Feature::Persistent) && is_alone && is_even;
             self.find_stores();
+            self.find_followers();
         }
     }
 
@@ -275,7 +285,7 @@ impl<'a> Channels<'a> {
                 && ring.busy.iter().all(|busy| busy.end <= held.start || held.end <= busy.start)
         };
         let ring = self.rings.iter().position(is_free).unwrap_or_else(|| {
-            self.rings.push(Ring { contents, busy: Vec::new(), streams });
+            self.rings.push(Ring { contents, busy: Vec::new(), streams, follows: None });
             self.rings.len() - 1
         });
         self.rings[ring].busy.push(held);

@@ -10,6 +10,7 @@ mod access;
 mod channels;
 mod demands;
 mod homes;
+mod lockstep;
 mod matrices;
 mod prefetch;
 mod resident;

@@ -79,22 +79,29 @@ pub(super) fn control_reach(kernel: &Kernel, op: &Op, reaches: &ValueMap<Reach>)
     controls(kernel, op).iter().map(|&value| reaches[value]).fold(Reach::Launch, Reach::max)
 }
 
-/// Whether `op` goes the same way in every block, but for those whose views are empty.
-pub(super) fn is_alike_in_full_blocks(kernel: &Kernel, op: &Op, reaches: &ValueMap<Reach>) -> bool {
-    const DEPTH: usize = 10;
-    controls(kernel, op).iter().all(|&value| is_fixed_or_empty(kernel, value, reaches, DEPTH))
+/// Whether `op` goes the same way in every block, but for those whose views are empty. So do the
+/// loops that have these `counters`.
+pub(super) fn is_alike_in_full_blocks(
+    kernel: &Kernel,
+    op: &Op,
+    reaches: &ValueMap<Reach>,
+    counters: &[Value],
+) -> bool {
+    const DEPTH: usize = 12;
+    let is_fixed = |value| reaches[value] == Reach::Launch || counters.contains(&value);
+    controls(kernel, op).iter().all(|&value| is_fixed_or_empty(kernel, value, &is_fixed, DEPTH))
 }
 
 fn is_fixed_or_empty(
     kernel: &Kernel,
     value: Value,
-    reaches: &ValueMap<Reach>,
+    is_fixed: &impl Fn(Value) -> bool,
     depth: usize,
 ) -> bool {
     let follows =
-        |&operand: &Value| depth > 0 && is_fixed_or_empty(kernel, operand, reaches, depth - 1);
+        |&operand: &Value| depth > 0 && is_fixed_or_empty(kernel, operand, is_fixed, depth - 1);
     let is_zero = |value| matches!(kernel.producer(value).map(|op| op.kind), Some(OpKind::Constant(x)) if x.bits() == 0);
-    reaches[value] == Reach::Launch
+    is_fixed(value)
         || kernel.producer(value).is_some_and(|op| match op.kind {
             OpKind::Select if is_zero(op.operands[2]) => follows(&op.operands[1]),
             _ => own_reach(kernel, op) == Reach::Launch && op.operands.iter().all(follows),

@@ -90,10 +90,6 @@ impl Printer<'_> {
             Hopper::Product(product) => self.warpgroup_product(product, inst),
             Hopper::CommitProducts => statement!(self, "wgmma.commit_group.sync.aligned"),
             Hopper::AwaitProducts(unfinished) => {
-                inst.results
-                    .iter()
-                    .zip(x)
-                    .for_each(|(&result, &accumulator)| self.names.alias(result, accumulator));
                 statement!(self, "wgmma.wait_group.sync.aligned {unfinished}");
             }
             Hopper::TakeTurn | Hopper::PassTurn => {

@@ -62,13 +62,13 @@ impl Printer<'_> {
                 let operands = self.list(&[inst.results[0], x[1], x[2], x[0]]);
                 statement!(self, "selp.{} {operands}", storage(self.dtype(x[1])));
             }
-            Kind::Convert(to) if !(to.is_int() && dtype.is_int() && to.size() == dtype.size()) => {
+            Kind::Convert(to) if !self.program.only_renames(inst) => {
                 self.plain(
                     format_args!("cvt{}.{}.{}", rounding(dtype, to), value(to), value(dtype)),
                     inst,
                 );
             }
-            Kind::Convert(_) | Kind::Bitcast(_) => self.names.alias(inst.results[0], x[0]),
+            Kind::Convert(_) | Kind::Bitcast(_) | Kind::Unset => {}
             Kind::RoundToTf32 => self.plain(format_args!("cvt.rna.tf32.f32"), inst),
             Kind::Pack(element) => self.pack(element, inst),
             Kind::PackConverted(to) => {
@@ -87,7 +87,6 @@ impl Printer<'_> {
             }
             Kind::InBlock => self.plain(format_args!("mapa.shared::cluster.u32"), inst),
             Kind::Copy => self.assign(&inst.results, x),
-            Kind::Unset => {}
             Kind::Assign => self.assign(&x[..1], &x[1..]),
             Kind::Load { space, bytes, offset } => self.load(space, bytes, offset, inst),
             Kind::LoadMatrices { transposed, offset } => {

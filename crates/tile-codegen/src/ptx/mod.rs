@@ -75,10 +75,6 @@ impl Printer<'_> {
 
     fn repeat(&mut self, inst: &Inst, body: &Block) {
         let (head, end) = (self.label(), self.label());
-        body.params
-            .iter()
-            .zip(&inst.results)
-            .for_each(|(&param, &result)| self.names.alias(param, result));
         self.assign(&inst.results, &inst.operands[1..]);
         if self.names.of(inst.operands[0]) != Name::Constant(Scalar::from_bool(true)) {
             let enter = self.register(inst.operands[0]);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tile_ir::{Dtype, Scalar, TableId};
 
-use crate::thread::{Program, Reg};
+use crate::thread::{Program, Reg, coalesce};
 
 /// The prefix and the type of each class of register.
 const CLASSES: [(&str, &str); 4] = [("%p", "pred"), ("%h", "b16"), ("%r", "b32"), ("%d", "b64")];
@@ -93,6 +93,8 @@ impl fmt::Display for Name {
 /// Numbers registers as they are first printed.
 pub(super) struct Names<'a> {
     program: &'a Program,
+    /// For each register, the one whose name it goes by.
+    shared: Vec<Reg>,
     names: Vec<Option<Name>>,
     counts: [usize; CLASSES.len()],
 }
@@ -101,20 +103,17 @@ impl<'a> Names<'a> {
     pub fn new(program: &'a Program) -> Names<'a> {
         Names {
             program,
+            shared: coalesce(program),
             names: program.regs.iter().map(|reg| reg.constant.map(Name::Constant)).collect(),
             counts: [0; CLASSES.len()],
         }
     }
 
     pub fn of(&mut self, reg: Reg) -> Name {
+        let reg = self.shared[reg.index()];
         let name = self.names[reg.index()]
             .unwrap_or_else(|| self.temporary(self.program.regs[reg.index()].dtype));
         *self.names[reg.index()].insert(name)
-    }
-
-    /// Makes `reg` another word for `original`.
-    pub fn alias(&mut self, reg: Reg, original: Reg) {
-        self.names[reg.index()] = Some(self.of(original));
     }
 
     pub fn temporary(&mut self, dtype: Dtype) -> Name {

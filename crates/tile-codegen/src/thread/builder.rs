@@ -150,6 +150,19 @@ impl Builder {
         self.add(own, first)
     }
 
+    /// Zero, which the assembler does not know.
+    pub fn hidden_zero(&mut self) -> Reg {
+        self.input(Kind::HiddenZero, Dtype::U32, IntFacts::of_type(Dtype::U32))
+    }
+
+    /// The `u32` `x`, which the assembler will keep in each thread's own registers. It would keep what
+    /// a warp's lanes agree on in a uniform one, and copy that for each instruction that cannot read it.
+    pub fn per_thread(&mut self, x: Reg) -> Reg {
+        let (zero, thread) = (self.hidden_zero(), self.thread_id());
+        let own = self.binary(BinaryOp::And, thread, zero);
+        self.add(own, x)
+    }
+
     pub fn buffer(&mut self, bytes: usize, alignment: usize) -> BufferId {
         self.buffers.push(Buffer { bytes, alignment, lasts: false, offset: 0, span: self.span });
         BufferId(self.buffers.len() - 1)

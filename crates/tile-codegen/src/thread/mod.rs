@@ -7,6 +7,7 @@
 mod allocate;
 mod barriers;
 mod builder;
+mod coalesce;
 mod fold;
 mod hopper;
 mod legalise;
@@ -16,6 +17,7 @@ mod tidy;
 
 pub(crate) use barriers::Fence;
 pub(crate) use builder::Builder;
+pub(crate) use coalesce::coalesce;
 pub(crate) use hopper::{Hopper, WarpgroupProduct};
 pub(crate) use matrix::{Lines, Matrix, MatrixType, Part};
 use smallvec::SmallVec;
@@ -337,6 +339,17 @@ impl Program {
         });
         slots.sort_by_key(|slot| (std::cmp::Reverse(slot.bytes), slot.source));
         slots
+    }
+
+    /// Whether each result of `inst` has the bits of its operand, so that PTX needs no instruction.
+    pub fn only_renames(&self, inst: &Inst) -> bool {
+        match inst.kind {
+            Kind::Convert(to) => {
+                let from = self.regs[inst.operands[0].index()].dtype;
+                to.is_int() && from.is_int() && to.size() == from.size()
+            }
+            kind => matches!(kind, Kind::Bitcast(_) | Kind::Hopper(Hopper::AwaitProducts(_))),
+        }
     }
 
     pub fn buffer(&self, id: BufferId) -> &Buffer {

@@ -8,6 +8,7 @@ mod dce;
 mod edges;
 mod fuse;
 mod indices;
+mod interior;
 mod licm;
 mod narrow_floats;
 mod padding;

@@ -9,22 +9,38 @@
 //!
 //! The tail stands just after the head's product, so a device that multiplies in the background can
 //! run it under the head's softmax. Every op sees the values that it did before.
+//!
+//! If the loop has an [`Interior`], the middle part drops its masks. The first head branches
+//! round its own, so with the last tail it also serves each iteration of the edge:
+//!
+//! ```text
+//! for last in limit - 1..end {
+//!     first = if last == limit - 1 { start } else { last }
+//!     head(first); for i in first..last { head(i + 1), with tail(i) inside }; tail(last)
+//! }
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::interior::{Choices, Interior};
 use super::rewrite::{Pass, Rewriter, Values};
-use crate::{BinaryOp, CompareOp, Dtype, Effect, Kernel, Lowered, Op, OpKind, Value};
+use crate::facts::{IntFacts, analyse};
+use crate::{BinaryOp, CompareOp, Dtype, Effect, Kernel, Lowered, Op, OpKind, Value, ValueMap};
 
-/// Rotates the first such loop in each region, and gives `None` if there is none. Later ones are
-/// edges, which run too few times to gain.
-pub fn rotate_loops(kernel: &Lowered) -> Option<Lowered> {
+/// Rotates each such loop, and gives `None` if there is none. With `drops_masks`, it also does to
+/// them what [`split_edges`](super::split_edges) would.
+pub fn rotate_loops(kernel: &Lowered, drops_masks: bool) -> Option<Lowered> {
     let mut has_candidate = false;
     kernel.walk(Kernel::BODY, &mut |op| has_candidate |= Parts::of(kernel, op).is_some());
-    let mut pass = has_candidate
-        .then(|| Rotating { rewriter: Rewriter::new(kernel), done: FxHashSet::default() })?;
+    let mut pass = has_candidate.then(|| Rotating {
+        rewriter: Rewriter::new(kernel),
+        facts: drops_masks.then(|| analyse(kernel)),
+        choices: Choices::default(),
+        is_interior: None,
+    })?;
     pass.run();
     Some(
-        Lowered::new(super::optimise(pass.rewriter.new.finish()))
+        Lowered::new(super::optimise(super::remove_dead(&pass.rewriter.new.finish())))
             .expect("rotating keeps a kernel valid"),
     )
 }
@@ -109,8 +125,12 @@ impl<'k> Parts<'k> {
 
 struct Rotating<'k> {
     rewriter: Rewriter<'k>,
-    /// The new regions that have had a loop rotated.
-    done: FxHashSet<usize>,
+    /// They are there if interiors are to be looked for.
+    facts: Option<ValueMap<IntFacts>>,
+    /// Those of the loop at hand.
+    choices: Choices,
+    /// Whether the ops being made run in its interior, if that is known only at run time.
+    is_interior: Option<Value>,
 }
 
 /// What stands for each value of the old body, in one iteration.
@@ -122,51 +142,93 @@ impl<'k> Pass<'k> for Rotating<'k> {
     }
 
     fn rewrite(&mut self, op: &'k Op) {
-        let here = self.rewriter.new.open_regions()[self.rewriter.depth()].index();
-        let Some(parts) = Parts::of(self.rewriter.old, op).filter(|_| self.done.insert(here))
-        else {
-            return self.keep(op);
-        };
+        let Some(parts) = Parts::of(self.rewriter.old, op) else { return self.keep(op) };
         let operands = self.rewriter.images(&op.operands);
-        let (&[start, end], initial) = operands.split_first_chunk().expect("a loop has bounds");
-        let runs = self.rewriter.new.value(OpKind::Compare(CompareOp::Lt), &[start, end]);
-        let arms = [true, false].map(|runs| {
-            self.rewriter.new.open_region(&[]);
-            let results = if runs {
-                self.rotated(op, &parts, [start, end], initial)
-            } else {
-                initial.to_vec()
-            };
-            self.rewriter.new.close_region(&results)
-        });
-        let results = self.rewriter.results(OpKind::If, &[runs], &arms);
+        let (&bounds, initial) = operands.split_first_chunk().expect("a loop has bounds");
+        let interior =
+            self.facts.as_ref().and_then(|facts| Interior::of(&mut self.rewriter, facts, op));
+        let results = match interior {
+            Some(interior) => self.with_edge(op, &parts, interior, bounds, initial),
+            None => self.whole(op, &parts, bounds, initial),
+        };
         self.rewriter.bind(&op.results, &results);
     }
 }
 
 impl<'k> Rotating<'k> {
-    /// The results of the loop `op`, which runs at least once. The new loop carries what the old one
-    /// did, with the accumulator a step behind, and then what is handed to the tail.
-    fn rotated(
+    fn whole(
         &mut self,
         op: &Op,
         parts: &Parts<'k>,
         [start, end]: [Value; 2],
         initial: &[Value],
+    ) -> Values {
+        let runs = self.rewriter.new.value(OpKind::Compare(CompareOp::Lt), &[start, end]);
+        let last = self.before(end);
+        let arms = [true, false].map(|runs| {
+            self.rewriter.new.open_region(&[]);
+            let results = if runs {
+                self.rotated(op, parts, [start, last], initial)
+            } else {
+                initial.to_vec()
+            };
+            self.rewriter.new.close_region(&results)
+        });
+        self.rewriter.results(OpKind::If, &[runs], &arms)
+    }
+
+    fn with_edge(
+        &mut self,
+        op: &Op,
+        parts: &Parts<'k>,
+        interior: Interior,
+        [start, end]: [Value; 2],
+        initial: &[Value],
+    ) -> Values {
+        let limit = self.rewriter.new.binary(BinaryOp::Min, interior.limit, end);
+        let (innermost, new) = (self.before(limit), &mut self.rewriter.new);
+        let earliest = new.binary(BinaryOp::Max, innermost, start);
+        let params = self.open_loop(start, initial);
+        let (last, new) = (params[0], &mut self.rewriter.new);
+        let is_earliest = new.value(OpKind::Compare(CompareOp::Eq), &[last, earliest]);
+        let first = new.value(OpKind::Select, &[is_earliest, start, last]);
+        self.is_interior = Some(new.value(OpKind::Compare(CompareOp::Lt), &[first, limit]));
+        self.choices = interior.choices;
+        let next = self.rotated(op, parts, [first, last], &params[1..]);
+        let body = self.rewriter.new.close_region(&next);
+        self.rewriter.results(OpKind::For, &[&[earliest, end], initial].concat(), &[body])
+    }
+
+    fn before(&mut self, counter: Value) -> Value {
+        let one = self.rewriter.new.index(1);
+        self.rewriter.new.binary(BinaryOp::SaturatingSub, counter, one)
+    }
+
+    fn open_loop(&mut self, start: Value, carried: &[Value]) -> Vec<Value> {
+        let new = &mut self.rewriter.new;
+        let types: Vec<_> =
+            [start].iter().chain(carried).map(|&value| new.kernel().type_of(value)).collect();
+        new.open_region(&types)
+    }
+
+    /// The results of the loop `op` from `start` to `last`, both included. The new loop carries what the
+    /// old one did, with the accumulator a step behind, and then what is handed to the tail.
+    fn rotated(
+        &mut self,
+        op: &Op,
+        parts: &Parts<'k>,
+        [start, last]: [Value; 2],
+        initial: &[Value],
     ) -> Vec<Value> {
         let first = self.head(op, parts, start, initial, |_| initial[parts.slot]);
         let one = self.rewriter.new.index(1);
-        let last = self.rewriter.new.binary(BinaryOp::SaturatingSub, end, one);
-        let types: Vec<_> = [start]
-            .iter()
-            .chain(&first)
-            .map(|&value| self.rewriter.new.kernel().type_of(value))
-            .collect();
-        let params = self.rewriter.new.open_region(&types);
+        let params = self.open_loop(start, &first);
+        self.is_interior = None;
         let following = self.rewriter.new.binary(BinaryOp::Add, params[0], one);
         let next = self.head(op, parts, following, &params[1..], |this| {
             this.tail(op, parts, params[0], &params[1..])
         });
+        self.choices.clear();
         let body = self.rewriter.new.close_region(&next);
         let mut results = self
             .rewriter
@@ -221,9 +283,42 @@ impl<'k> Rotating<'k> {
         for op in ops {
             let operands = self.find(&op.operands, values);
             self.rewriter.new.span = op.span;
-            values.insert(op.result(), self.rewriter.new.value(op.kind, &operands));
+            let value = match self.choices.get(&op.result()) {
+                Some(&chosen) => self.choose(op, self.find(&[chosen], values)[0], values),
+                None => self.rewriter.new.value(op.kind, &operands),
+            };
+            values.insert(op.result(), value);
         }
         self.rewriter.new.span = outer;
+    }
+
+    /// The `select` `op`, which gives `chosen` in the interior.
+    fn choose(&mut self, op: &Op, chosen: Value, values: &Iteration) -> Value {
+        let Some(is_interior) = self.is_interior else { return chosen };
+        self.rewriter.new.open_region(&[]);
+        let unmasked = self.rewriter.new.close_region(&[chosen]);
+        self.rewriter.new.open_region(&[]);
+        let mut operands = self.find(&op.operands, values);
+        operands[0] = self.remake(op.operands[0], values);
+        let selected = self.rewriter.new.value(op.kind, &operands);
+        let masked = self.rewriter.new.close_region(&[selected]);
+        self.rewriter.results(OpKind::If, &[is_interior], &[unmasked, masked])[0]
+    }
+
+    /// Works out a mask again from scalars, so that it is done only in the branch that needs it.
+    fn remake(&mut self, old: Value, values: &Iteration) -> Value {
+        let kernel = self.rewriter.old;
+        match kernel
+            .producer(old)
+            .filter(|_| values.contains_key(&old) && !kernel.shape(old).is_empty())
+        {
+            Some(op) => {
+                let operands: Values =
+                    op.operands.iter().map(|&x| self.remake(x, values)).collect();
+                self.rewriter.new.value(op.kind, &operands)
+            }
+            None => self.find(&[old], values)[0],
+        }
     }
 
     fn find(&self, old: &[Value], values: &Iteration) -> Values {

@@ -69,17 +69,27 @@ fn a_mask_that_depends_on_data_leaves_the_loop_whole() {
     assert_eq!(kept(&relu, passes::split_edges), None);
 }
 
+fn rotate(kernel: &Lowered) -> Option<Lowered> {
+    passes::rotate_loops(kernel, true)
+}
+
+#[test]
+fn the_ends_of_a_rotated_loop_also_run_its_edge() {
+    let causal = chained("%seen = le %columns, %rows\n %scores = select %seen, %scores, %zeros");
+    assert_eq!(kept(&causal, rotate).unwrap(), "for { select mma if {  } for { mma mma } mma }");
+}
+
 #[test]
 fn the_last_product_waits_for_the_next_first() {
     let kernel = chained("%scores = mul %scores, %scores");
-    let outline = kept(&kernel, passes::rotate_loops);
+    let outline = kept(&kernel, rotate);
     assert_eq!(outline.unwrap(), "if { mma for { mma mma } mma }");
 }
 
 #[test]
 fn a_loop_that_stores_is_not_rotated() {
     let kernel = chained("store y[0, 0], %scores");
-    assert_eq!(kept(&kernel, passes::rotate_loops), None);
+    assert_eq!(kept(&kernel, rotate), None);
 }
 
 #[test]
