@@ -35,6 +35,20 @@ use crate::{CompileTime, Element, IntoShape, IntoTile, Tile, Tiles};
 ///     }
 /// }
 /// ```
+///
+/// Nor can an optional one come or go at run time:
+///
+/// ```compile_fail
+/// # use tile_kernel::prelude::*;
+/// #[tile_kernel]
+/// fn once(mut y: Option<&mut Tensor<f32, 1>>, steps: usize) {
+///     for step in 0..steps {
+///         if let Some(y) = y.take() {
+///             y.store([step], 1.0);
+///         }
+///     }
+/// }
+/// ```
 #[derive(Debug)]
 pub struct KernelTensor<T, const N: usize, Tail: ?Sized = [()]> {
     layout: Layout,

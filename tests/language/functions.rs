@@ -141,12 +141,17 @@ fn biased<T: Float>(x: Tile<T>, bias: Option<&Tensor<T, 1>>) -> Tile<T> {
 fn add_twice<T: Float>(
     bias: Option<&Tensor<T, 1>>,
     y: &mut Tensor<T, 1>,
-    before: Option<&mut Tensor<T, 1>>,
+    mut before: Option<&mut Tensor<T, 1>>,
     steps: usize,
 ) {
     let mut x = y.load([0], [2]);
+    for at in 1..steps {
+        if let Some(before) = before.as_deref_mut() {
+            before.store([at], x);
+        }
+    }
     if let Some(before) = before {
-        for at in 0..steps {
+        for at in 0..steps.min(1) {
             before.store([at], x);
         }
     }

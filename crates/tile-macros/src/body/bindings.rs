@@ -50,7 +50,7 @@ impl VisitMut for Declare<'_, '_> {
         if let (Some(by_ref), Some(_)) = (pattern.by_ref, pattern.mutability) {
             let error = refuse(&by_ref, "`ref mut`", "assign to the variable itself");
             self.statements.push(quote!(#error;));
-        } else if self.role != Role::Constant
+        } else if !matches!(self.role, Role::Constant | Role::Tensor)
             && let Some(mutability) = pattern.mutability.take()
         {
             let value = self

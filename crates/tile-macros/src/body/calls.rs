@@ -11,6 +11,7 @@ use super::habits::is_negative;
 use super::operators::{beside, is_literal, probe, probe_element, probed};
 use super::origin::Need;
 use super::scope::{Access, Role, root_name};
+use super::views::LOANS;
 use super::{Rewriter, refuse};
 use crate::syntax::{Ends, bare, callee, generated, hidden};
 use crate::types::is_native;
@@ -190,7 +191,8 @@ impl Rewriter<'_> {
             let call = invoke(&held, self.arguments(args, slots, Some(&probe(&held))));
             quote!(match (#receiver,) { (#held,) => #call })
         } else {
-            self.scope.note(receiver, Access::Receive);
+            let only_lends = LOANS.contains(&name.as_str()) && self.is_tensor(receiver);
+            self.scope.note(receiver, if only_lends { Access::Read } else { Access::Receive });
             let receiver = self.operand(receiver);
             let element = has_literal.then(|| probe(&receiver));
             invoke(&receiver, self.arguments(args, slots, element.as_ref()))

@@ -151,6 +151,10 @@ impl Scope {
             self.bindings[binding].written_through = true;
         }
         let touched = mutable && access > Access::Read;
+        // Which tensor a `mut` name stands for is a compile-time value, which a region cannot change.
+        if touched && role == Role::Tensor {
+            role = Role::Constant;
+        }
         // Borrowing a captured variable mutably for no reason would make a closure `FnMut`.
         let least = match role {
             Role::Reference if binding >= self.captured => Access::Read,
@@ -163,7 +167,7 @@ impl Scope {
                 Some(known) => {
                     known.changed = known.changed.or(changed);
                     known.touched |= touched;
-                    if role == Role::Reference {
+                    if matches!(role, Role::Reference | Role::Constant) {
                         known.role = role;
                     }
                 }

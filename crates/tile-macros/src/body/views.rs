@@ -11,6 +11,9 @@ use crate::syntax::{Ends, bare};
 /// The methods that give a view of a tensor. Each has a twin that ends in `_mut`.
 const VIEWS: &[&str] = &["slice", "index_axis", "permute", "flip", "reshape"];
 
+/// The methods of an optional tensor that leave it the tensor that it was.
+pub(super) const LOANS: &[&str] = &["as_deref", "as_deref_mut", "is_some", "is_none"];
+
 impl Rewriter<'_> {
     /// Whether `expr` is plainly a tensor, or a view of one.
     pub(super) fn is_tensor(&self, expr: &Expr) -> bool {
