@@ -26,4 +26,18 @@ impl Op {
             format!("`{name}` has shape {found:?}, but must be [{axes}], which is {expected:?}")
         })
     }
+
+    /// Refuses the call unless the operand `name` has the shape of the operand `other`.
+    pub fn like<T, U, const N: usize>(
+        self,
+        name: &str,
+        tensor: &Tensor<T, N>,
+        other: &str,
+        model: &Tensor<U, N>,
+    ) -> Result<(), Error> {
+        let (found, expected) = (tensor.shape(), model.shape());
+        self.require(found == expected, || {
+            format!("`{name}` has shape {found:?}, but must have that of `{other}`, {expected:?}")
+        })
+    }
 }

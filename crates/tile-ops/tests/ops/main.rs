@@ -2,8 +2,16 @@
 //! `TILE_DEVICE` names.
 
 mod attention;
+mod cases;
+mod dropout;
 #[allow(dead_code, unused_imports, reason = "the language's own suite uses the rest")]
 #[path = "../../../../tests/device/harness/mod.rs"]
 mod harness;
+mod lookups;
+mod norm;
+mod pointwise;
 mod products;
 mod reference;
+mod sampling;
+mod softmax;
+mod whole;
