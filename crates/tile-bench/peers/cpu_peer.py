@@ -166,6 +166,10 @@ def main() -> None:
         answer: bool | float
         if "files" not in request:
             answer = turn(work, request)
+        elif answer := peer == "PyTorch" and request["function"].startswith("ops/"):
+            from ops_peer import set_up
+
+            work = set_up(request["function"].removeprefix("ops/"), request["files"], "cpu")
         elif answer := (function := request["function"]) in functions:
             *inputs, ours = (load(file, function, peer) for file in request["files"])
             work = partial(functions[function], *inputs, ours * 0)

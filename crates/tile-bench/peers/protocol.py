@@ -75,8 +75,15 @@ def repeat(method: Method, sample: Callable[[], float]) -> list[float]:
 def host_times(
     method: Method, case: Case, work: Callable[[], object], wait: Callable[[], None] = lambda: None
 ) -> list[float]:
-    batch = method["batch"] if case["on_host"] else 1
+    return wall_times(method, work, method["batch"] if case["on_host"] else 1, wait)
 
+
+def wall_times(
+    method: Method,
+    work: Callable[[], object],
+    batch: int = 1,
+    wait: Callable[[], None] = lambda: None,
+) -> list[float]:
     def sample() -> float:
         wait()
         start = time.perf_counter()
@@ -87,7 +94,11 @@ def host_times(
     return repeat(method, sample)
 
 
-def answer(request: Request, case: Case, samples: list[float], **more: str) -> None:
+def measurement(size: str, by: str, samples: list[float], **more: str) -> str:
     low, median, high = (sorted(samples)[len(samples) * which // 4] for which in (1, 2, 3))
     times = {"seconds": median, "spread": (high - low) / median}
-    print(json.dumps({"size": case["size"], "by": request["peer"], **times, **more}), flush=True)
+    return json.dumps({"size": size, "by": by, **times, **more})
+
+
+def answer(request: Request, case: Case, samples: list[float], **more: str) -> None:
+    print(measurement(case["size"], request["peer"], samples, **more), flush=True)

@@ -77,7 +77,7 @@ fn figure(
         }
     });
     let peers: Vec<Entry> = peers.collect();
-    let rate = ours.seconds.and_then(|seconds| match (benchmark.work)(case.dims) {
+    let rate = ours.seconds.and_then(|seconds| match benchmark.work(case, report.scale) {
         Work::Bytes(bytes) => Some((bytes as f64 / seconds / 1e9, "GB/s")),
         Work::Flops(flops) => Some((flops as f64 / seconds / 1e9, "GFLOP/s")),
         Work::Latency => None,
@@ -111,7 +111,7 @@ fn figure(
             met: ours.seconds.map(|seconds| seconds < most),
         }),
     });
-    let Case { size, dims } = *case;
+    let Case { size, dims, .. } = *case;
     Some(Figure { benchmark: benchmark.name, size, dims, ours, rate, target, peers })
 }
 

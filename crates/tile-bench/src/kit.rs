@@ -100,6 +100,8 @@ fn build_suites() -> Result<Vec<(String, PathBuf)>> {
         "test",
         "-p",
         "tile-kernel",
+        "-p",
+        "tile-ops",
         "--no-run",
         "--message-format=json-render-diagnostics",
     ]);

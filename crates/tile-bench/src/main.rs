@@ -10,6 +10,8 @@ mod figure;
 mod job;
 mod kit;
 mod margin;
+mod ops;
+mod python;
 mod report;
 mod session;
 mod stage;
@@ -75,6 +77,14 @@ enum Command {
     Witness { case: PathBuf },
     #[command(hide = true)]
     Measure { benchmark: String, size: String, scale: bench::Scale },
+    #[command(hide = true)]
+    OpsPeer {
+        benchmark: String,
+        scale: bench::Scale,
+        device: String,
+        python: PathBuf,
+        script: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -99,6 +109,12 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         }
         Command::Witness { case } => witness::run(&case),
         Command::Measure { benchmark, size, scale } => bench::measure(&benchmark, &size, scale),
+        Command::OpsPeer { benchmark, scale, device, python, script } => ops::kit::measure_peer(
+            bench::named(&benchmark)?.ops,
+            scale,
+            &device,
+            [&python, &script],
+        ),
     }
 }
 

@@ -64,6 +64,11 @@ impl Machine {
         self.device.split(' ').next().unwrap_or_default()
     }
 
+    /// The device as PyTorch names it. A simulated one stands for a GPU.
+    pub fn peer_device(&self) -> &str {
+        if self.simulated { "cuda" } else { self.selector() }
+    }
+
     pub fn platform(&self) -> Platform {
         Platform::of(&self.device)
     }

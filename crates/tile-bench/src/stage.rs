@@ -22,6 +22,8 @@ pub enum Stage {
     Runtime,
     /// Random kernels, compared with the CPU
     Fuzz,
+    /// The tests of tile-ops
+    Ops,
     /// Memory-bound benchmarks
     Memory,
     /// Matrix product benchmarks
@@ -34,16 +36,18 @@ pub enum Stage {
     Attention,
     /// On Hopper: softmax and layer norm of long rows
     Rows,
+    /// Each op of tile-ops beside PyTorch in eager mode
+    Eager,
     /// Launch and compile times
     Overhead,
 }
 
 impl Stage {
-    /// Each is a test binary of the root package, of the same name.
-    pub const SUITES: [Stage; 3] = [Stage::Device, Stage::Runtime, Stage::Fuzz];
-    pub const BENCHMARKS: [Stage; 7] = {
+    /// Each is a test binary of the same name.
+    pub const SUITES: [Stage; 4] = [Stage::Device, Stage::Runtime, Stage::Fuzz, Stage::Ops];
+    pub const BENCHMARKS: [Stage; 8] = {
         use Stage::*;
-        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Overhead]
+        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Eager, Overhead]
     };
 
     /// Whether its tiles and targets are Hopper's alone.
@@ -106,16 +110,24 @@ fn test_jobs(session: &Session, suite: &str) -> Result<Vec<Job>> {
 /// One job for each size of ours. A peer does all sizes in one, because it takes seconds to start.
 fn benchmark_jobs(session: &Session, benchmark: &Benchmark) -> Vec<Job> {
     let (machine, scale) = (&session.report.machine, session.report.scale);
+    let scale_name = format!("{scale:?}").to_lowercase();
     let ours = benchmark.cases(scale).into_iter().map(|case| {
         let mut command = Command::new(&session.program);
-        let scale = format!("{scale:?}").to_lowercase();
-        command.args(["measure", benchmark.name, case.size, &scale]);
+        command.args(["measure", benchmark.name, case.size, &scale_name]);
         Job { name: format!("{}/{}", benchmark.name, case.size), kind: Kind::Own, command }
     });
     let peers = benchmark.python_peers(machine.platform()).map(|peer| {
-        let mut command = Command::new(&session.options.python);
-        command.arg("-B").arg(session.home.join("peers/run.py"));
-        command.arg(benchmark.request(peer, machine, scale).to_string());
+        let (python, scripts) = (&session.options.python, session.home.join("peers"));
+        let is_python = benchmark.ops.is_empty();
+        let mut command = Command::new(if is_python { python } else { &session.program });
+        if is_python {
+            command.arg("-B").arg(scripts.join("run.py"));
+            command.arg(benchmark.request(peer, machine, scale).to_string());
+        } else {
+            // An op's inputs are made in Rust, which then starts Python.
+            command.args(["ops-peer", benchmark.name, &scale_name, machine.peer_device()]);
+            command.arg(python).arg(scripts.join("ops_peer.py"));
+        }
         // glibc then reuses freed memory, so a peer that allocates its result pays no page faults.
         command.env("MALLOC_MMAP_MAX_", "0").env("MALLOC_TRIM_THRESHOLD_", "17179869184");
         Job { name: format!("{}/{peer}", benchmark.name), kind: Kind::Peer, command }

@@ -23,7 +23,7 @@ macro_rules! fp8 {
         ///
         /// Conversions and arithmetic round once, to even, and saturate at the greatest finite value.
         #[allow(non_camel_case_types, reason = "named like `f32` and `f16`")]
-        #[derive(Clone, Copy, Default)]
+        #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
         #[repr(transparent)]
         pub struct $ty(u8);
 

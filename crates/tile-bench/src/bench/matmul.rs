@@ -33,6 +33,7 @@ pub const F16: Benchmark = Benchmark {
         ("ragged", [&[4000, 4000, 4000], &[1000, 1000, 1000], &[144, 80, 80]]),
         ("odd", [&[4099, 3001, 2053], &[1031, 769, 521], &[67, 35, 71]]),
     ],
+    ops: &[],
     shapes: |dims| vec![vec![dims[0], dims[2]], vec![dims[2], dims[1]], vec![dims[0], dims[1]]],
     work: |dims| Work::Flops(2 * dims.iter().product::<usize>()),
     tolerance: tolerance::<f16>,

@@ -29,6 +29,7 @@ pub const COPY: Benchmark = Benchmark {
     stage: Stage::Memory,
     python: ("copy", "float32"),
     sizes: &[("large", [&[1 << 27], &[1 << 24], &[4096]])],
+    ops: &[],
     shapes: |dims| vec![dims.into(); 2],
     work: |dims| Work::Bytes(2 * size_of::<f32>() * dims.iter().product::<usize>()),
     tolerance: |_| Tolerance::EXACT,

@@ -9,6 +9,7 @@ pub mod matmul;
 mod measurement;
 pub mod memory;
 mod overhead;
+mod ready;
 mod runtime;
 mod timing;
 mod trial;
@@ -27,9 +28,10 @@ pub use self::check::random;
 pub use self::measurement::Measurement;
 pub use self::memory::COPY;
 pub use self::runtime::export_vector_add;
-use self::timing::Method;
+pub use self::timing::Method;
 use self::trial::{NO_TILING_FITS, Trial};
 use crate::job::CANNOT_RUN;
+use crate::ops::{self, Op};
 use crate::report::Machine;
 use crate::stage::Stage;
 
@@ -53,6 +55,8 @@ pub const BENCHMARKS: &[Benchmark] = &[
     attention::CAUSAL,
     memory::LONG_SOFTMAX,
     memory::LONG_LAYER_NORM,
+    ready::PRODUCTS,
+    ready::ATTENTION,
     runtime::LAUNCH,
     runtime::REPLAY,
     overhead::AMPERE,
@@ -118,9 +122,11 @@ pub struct Benchmark {
     /// The function that each Python peer has for it, and its element type there.
     python: (&'static str, &'static str),
     sizes: &'static [Size],
+    /// Each of these is one more size, which describes itself.
+    pub ops: &'static [Op],
     /// The shapes of the inputs and then of the output, from the dimensions.
     shapes: fn(&[usize]) -> Vec<Vec<usize>>,
-    pub work: fn(&[usize]) -> Work,
+    work: fn(&[usize]) -> Work,
     tolerance: fn(&[usize]) -> Tolerance,
     pub goal: Option<Goal>,
     gpu: Lineup,
@@ -175,13 +181,24 @@ struct Tiling {
 pub struct Case {
     pub size: &'static str,
     pub dims: &'static [usize],
+    op: Option<&'static Op>,
 }
 
 impl Benchmark {
     pub fn cases(&self, scale: Scale) -> Vec<Case> {
-        let cases =
-            self.sizes.iter().map(|&(size, dims)| Case { size, dims: dims[scale as usize] });
+        let sizes = self.sizes.iter().map(|&(size, dims)| (size, dims[scale as usize], None));
+        let ops = self.ops.iter().map(|op| (op.name, op.at(scale).1, Some(op)));
+        let cases = sizes.chain(ops).map(|(size, dims, op)| Case { size, dims, op });
         cases.filter(|case| !case.dims.is_empty()).collect()
+    }
+
+    /// An op's bytes are those of its type on a GPU, so elsewhere it has only a time.
+    pub fn work(&self, case: &Case, scale: Scale) -> Work {
+        match case.op {
+            Some(_) if scale == Scale::Cpu => Work::Latency,
+            Some(op) => (op.work)(case.dims),
+            None => (self.work)(case.dims),
+        }
     }
 
     fn lineup(&self, platform: Platform) -> Lineup {
@@ -202,7 +219,7 @@ impl Benchmark {
 
     /// All that `peers/run.py` needs to do the same work in the same way.
     pub fn request(&self, peer: &str, machine: &Machine, scale: Scale) -> serde_json::Value {
-        let cases = self.cases(scale).into_iter().map(|Case { size, dims }| {
+        let cases = self.cases(scale).into_iter().map(|Case { size, dims, .. }| {
             json!({
                 "size": size,
                 "shapes": (self.shapes)(dims),
@@ -215,7 +232,7 @@ impl Benchmark {
             "peer": peer,
             "function": self.python.0,
             "dtype": self.python.1,
-            "device": if machine.simulated { "cuda" } else { machine.selector() },
+            "device": machine.peer_device(),
             "method": Method::at(scale),
             "tilings": Vec::from_iter(tilings.map(|tiling| (tiling.to_string(), tiling))),
             "cases": Vec::from_iter(cases),
@@ -223,11 +240,18 @@ impl Benchmark {
     }
 }
 
+pub fn named(name: &str) -> Result<&'static Benchmark> {
+    BENCHMARKS.iter().find(|it| it.name == name).context("no such benchmark")
+}
+
 /// Checks and times one case on the best device, and prints a line for each [`Measurement`].
 pub fn measure(name: &str, size: &str, scale: Scale) -> Result<ExitCode> {
-    let benchmark = BENCHMARKS.iter().find(|it| it.name == name).context("no such benchmark")?;
+    let benchmark = named(name)?;
     let case = benchmark.cases(scale).into_iter().find(|case| case.size == size);
     let (case, device) = (case.context("no such size")?, Device::best()?);
+    if let Some(op) = case.op {
+        return ops::kit::measure(op, &device, scale).map(|()| ExitCode::SUCCESS);
+    }
     match (benchmark.run)(&Trial::new(benchmark, case, device.clone(), OURS, scale)) {
         Err(error) if error.to_string() == NO_TILING_FITS => {
             eprintln!("{error}");

@@ -3,7 +3,7 @@
 //! To add a workload, list it in [`WORKLOADS`], and give `peers/cpu_peer.py` a function of its name.
 
 mod kernels;
-mod python;
+mod ops;
 mod race;
 mod workloads;
 
@@ -12,10 +12,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use self::python::Python;
 use self::race::{Race, Times};
 use self::workloads::WORKLOADS;
 use crate::bench::{HAND_FUSED, OURS, extents};
+use crate::python::Python;
 
 const PEERS: [&str; 4] = [HAND_FUSED, "gemm", "NumPy", "PyTorch"];
 
@@ -49,6 +49,8 @@ enum Against {
     HandFused,
     /// PyTorch, which takes several ops to do it.
     Eager,
+    /// PyTorch's equivalent of an op of `tile-ops`.
+    Ready,
     /// The best of `gemm` and NumPy, because PyTorch's BLAS is slow on some processors.
     Blas,
     Best,
@@ -58,7 +60,7 @@ impl Against {
     fn ratio(self, times: &Times) -> Option<f64> {
         let peers: &[&str] = match self {
             Against::HandFused => &[HAND_FUSED],
-            Against::Eager => &["PyTorch"],
+            Against::Eager | Against::Ready => &["PyTorch"],
             Against::Blas => &["gemm", "NumPy"],
             Against::Best => &PEERS,
         };
@@ -73,6 +75,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         counts = vec![1, std::thread::available_parallelism()?.get()];
         counts.dedup();
     }
+    let ready = ops::workloads();
     let mut one_core = std::collections::HashMap::new();
     for threads in counts {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
@@ -89,9 +92,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
             PEERS.join(" | "),
             "|---".repeat(9)
         );
-        let mut eager = Vec::new();
-        for (workload, dims) in
-            WORKLOADS.iter().flat_map(|it| it.sizes.iter().map(move |&dims| (it, dims)))
+        let mut ratios = Vec::new();
+        for (workload, dims) in WORKLOADS
+            .iter()
+            .chain(&ready)
+            .flat_map(|it| it.sizes.iter().map(move |&dims| (it, dims)))
         {
             let case = format!("{} {}", workload.name, extents(dims));
             if !options.only.is_empty() && !options.only.iter().any(|start| case.starts_with(start))
@@ -100,7 +105,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
             }
             let times = pool.install(|| Race::hold(workload, dims, &mut pythons))?;
             let ratio = workload.against.ratio(&times);
-            eager.extend(ratio.filter(|_| workload.against == Against::Eager));
+            ratios.extend(ratio.map(|ratio| (workload.against, ratio)));
             let gain = one_core.get(&case).map(|time| time / times[OURS]);
             if threads == 1 {
                 one_core.insert(case, times[OURS]);
@@ -112,12 +117,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
             let (name, size, peers) = (workload.name, extents(dims), PEERS.map(micros).join(" | "));
             println!("| {name} | {size} | {} | {peers} | {ratio} | {gain} |", micros(OURS));
         }
-        if !eager.is_empty() {
-            let mean = eager.iter().map(|ratio| ratio.ln()).sum::<f64>() / eager.len() as f64;
-            println!(
-                "\nFused work is {:.2} times as fast as PyTorch, by geometric mean.",
-                (-mean).exp()
-            );
+        for (against, what) in [(Against::Eager, "Fused work"), (Against::Ready, "`tile-ops`")] {
+            let logs =
+                Vec::from_iter(ratios.iter().filter(|it| it.0 == against).map(|it| it.1.ln()));
+            if !logs.is_empty() {
+                let gain = (-logs.iter().sum::<f64>() / logs.len() as f64).exp();
+                println!("\n{what} is {gain:.2} times as fast as PyTorch, by geometric mean.");
+            }
         }
     }
     Ok(ExitCode::SUCCESS)

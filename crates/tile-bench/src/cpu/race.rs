@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use tile_kernel::{Device, Error, Float, Tensor};
 
 use super::Workload;
-use super::python::Python;
 use crate::bench::OURS;
+use crate::ops::{self, Prepare};
+use crate::python::Python;
 
 const ROUNDS: usize = 3;
 /// The least length of a turn, and of one sample in it.
@@ -59,7 +60,7 @@ impl<T: Pod> Aligned<T> {
 }
 
 pub struct Race<'a> {
-    name: &'static str,
+    pub name: &'static str,
     dims: &'static [usize],
     pythons: &'a mut [Python],
     device: Device,
@@ -171,6 +172,14 @@ impl Race<'_> {
             ));
         }
         self.take_turns(contenders)
+    }
+
+    /// Races an op of `tile-ops`, which makes its own inputs.
+    pub fn run_op(&mut self, prepare: Prepare) -> Result<()> {
+        let (op, inputs) = ops::first_run(&self.device, (prepare, self.dims))?;
+        self.files = inputs.share(&op, self.folder.path())?;
+        let op = RefCell::new(op);
+        self.take_turns(vec![(OURS, Box::new(|| op.borrow_mut().launch()))])
     }
 
     fn first_run<T: Sample, const N: usize>(

@@ -25,7 +25,8 @@ impl Python {
     }
 
     fn start(name: &'static str, program: &PathBuf, threads: usize) -> Result<Python> {
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args([concat!(env!("CARGO_MANIFEST_DIR"), "/peers/cpu_peer.py"), name])
             .envs(
                 ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
@@ -34,10 +35,13 @@ impl Python {
             // Its idle threads must not spin into the next contender's turn.
             .envs([("KMP_BLOCKTIME", "1"), ("OPENBLAS_THREAD_TIMEOUT", "22")])
             // A peer that allocates its results is spared their page faults.
-            .envs([("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "2000000000")])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
+            .envs([("MALLOC_MMAP_MAX_", "0"), ("MALLOC_TRIM_THRESHOLD_", "2000000000")]);
+        Python::spawn(name, &mut command)
+    }
+
+    /// Starts a script whose first answer is its library's version.
+    pub fn spawn(name: &'static str, command: &mut Command) -> Result<Python> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
         let mut python = Python { name, child, answers };
         eprintln!("{name} {}", python.answer()?.as_str().unwrap_or_default());
