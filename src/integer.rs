@@ -226,7 +226,7 @@ impl<T: Unsigned> Tile<T> {
 
     /// Whether `self` is some whole number times `factor`.
     pub fn is_multiple_of(self, factor: impl IntoTile<T>) -> Tile<bool> {
-        (self % factor).compare(Eq, T::ZERO)
+        self.wrapping_rem(factor).compare(Eq, T::ZERO)
     }
 
     /// Whether exactly one bit is set.

@@ -3,9 +3,25 @@
 use std::ops;
 
 use half::{bf16, f16};
+use tile_ir::check::Expectation;
 use tile_ir::{BinaryOp, OpKind, UnaryOp};
 
-use crate::{Bitwise, Integer, IntoTile, Number, RunTime, Signed, Tile, e4m3, e5m2};
+use crate::{
+    Bitwise, Integer, IntoTile, Number, Primitive, RunTime, Signed, Tile, e4m3, e5m2, trace,
+};
+
+impl<T: Primitive> Tile<T> {
+    /// What an operator does. Unlike `wrapping_div`, `/` expects a divisor that is not zero.
+    fn operator(self, op: BinaryOp, other: impl IntoTile<T>) -> Tile<T> {
+        let result = self.binary(op, other);
+        if matches!(op, BinaryOp::Div | BinaryOp::Rem) && T::DTYPE.is_int() {
+            trace::with(|tracer| {
+                tracer.value(result.handle).map(|_| tracer.builder.expect(Expectation::Divisor))
+            });
+        }
+        result
+    }
+}
 
 macro_rules! constant_on_the_left {
     ($op:ident $method:ident $row:ident [$($ty:ident)*]) => {$(
@@ -14,7 +30,7 @@ macro_rules! constant_on_the_left {
             type Output = Tile<$ty>;
 
             fn $method(self, other: Tile<$ty>) -> Tile<$ty> {
-                crate::scalar(self).binary(BinaryOp::$row, other)
+                crate::scalar(self).operator(BinaryOp::$row, other)
             }
         }
     )*};
@@ -26,13 +42,13 @@ macro_rules! operators {
             type Output = Tile<T>;
 
             fn $method(self, other: R) -> Tile<T> {
-                self.binary(BinaryOp::$row, other)
+                self.operator(BinaryOp::$row, other)
             }
         }
 
         impl<T: $bound, R: IntoTile<T>> ops::$assign<R> for Tile<T> {
             fn $assign_method(&mut self, other: R) {
-                *self = self.binary(BinaryOp::$row, other);
+                *self = self.operator(BinaryOp::$row, other);
             }
         }
 

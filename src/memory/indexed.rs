@@ -3,6 +3,7 @@
 //! Offsets are plain sums of index times stride, and masks are `index < extent`, because a back end
 //! can see in that form which lanes are neighbours, and move them together.
 
+use tile_ir::check::Expectation;
 use tile_ir::{CompareOp, Mistake, OpKind, ParamId, Shape};
 
 use super::KernelTensor;
@@ -10,7 +11,7 @@ use super::layout::{Layout, Placement, one_element};
 use crate::create::indices_along;
 use crate::parts::{assemble, common_shape, known_shape, or_poison, parts};
 use crate::shape::mistake;
-use crate::trace::{self, Handle};
+use crate::trace::{self, Handle, Tracer};
 use crate::{Element, IntoShape, IntoTile, Tile, select};
 
 /// One element of a tensor for each lane, unless the lane is masked out.
@@ -19,6 +20,10 @@ pub(super) struct Chosen<'a> {
     indices: Vec<Tile<usize>>,
     /// False wherever an index is out of bounds.
     mask: Tile<bool>,
+    /// The user's part of the mask.
+    only: Option<Tile<bool>>,
+    /// Whether the user has said that indices may be out of bounds, so that no check reports one.
+    may_stray: bool,
 }
 
 impl<'a> Chosen<'a> {
@@ -29,11 +34,27 @@ impl<'a> Chosen<'a> {
             let inside = tests.map(|(index, &extent)| index.compare(CompareOp::Lt, extent));
             Some(inside.reduce(|a, b| a & b).unwrap_or_else(|| true.into_tile()))
         });
-        Chosen { layout, indices: indices.to_vec(), mask }
+        Chosen { layout, indices: indices.to_vec(), mask, only: None, may_stray: false }
     }
 
     pub fn only(self, mask: impl IntoTile<bool>) -> Chosen<'a> {
-        Chosen { mask: self.mask & mask, ..self }
+        let mask = mask.into_tile();
+        let only = Some(self.only.map_or(mask, |earlier| earlier & mask));
+        Chosen { mask: self.mask & mask, only, ..self }
+    }
+
+    fn straying(self) -> Chosen<'a> {
+        Chosen { may_stray: true, ..self }
+    }
+
+    fn expectation(&self, tracer: &mut Tracer) -> Option<Expectation> {
+        let pair = |(index, extent): (&Tile<usize>, &Tile<usize>)| {
+            Some([tracer.value(index.handle)?, tracer.value(extent.handle)?])
+        };
+        let axes =
+            self.indices.iter().zip(&self.layout.extents).map(pair).collect::<Option<_>>()?;
+        let chosen = self.only.and_then(|only| tracer.value(only.handle));
+        Some(Expectation::Inside { axes, chosen })
     }
 
     /// Adds the op `kind` for each field, with that field of each of `values`. Gives the results.
@@ -47,15 +68,20 @@ impl<'a> Chosen<'a> {
             operands.extend(values.iter().map(|value| value[at]));
             trace::with(|tracer| {
                 let operands = tracer.values(&operands)?;
-                tracer.add(kind(field.param?), &operands, &[])
+                let results = tracer.add(kind(field.param?), &operands, &[])?;
+                if at == 0 && !self.may_stray {
+                    let expectation = self.expectation(tracer)?;
+                    tracer.builder.expect(expectation);
+                }
+                Some(results)
             })
         };
         let results: Option<Vec<_>> = self.layout.fields.iter().enumerate().map(access).collect();
         results.unwrap_or_default().concat()
     }
 
-    fn read_or<T: Element>(&self, fill: impl IntoTile<T>) -> T::Tiles {
-        select(self.mask, assemble::<T::Tiles>(self.access(OpKind::Gather, &[])), fill)
+    fn read_or<T: Element>(self, fill: impl IntoTile<T>) -> T::Tiles {
+        select(self.mask, assemble::<T::Tiles>(self.straying().access(OpKind::Gather, &[])), fill)
     }
 
     fn write<T: Element>(&self, values: impl IntoTile<T>) {
@@ -66,7 +92,8 @@ impl<'a> Chosen<'a> {
 /// These take an *element index* for each axis. The indices, a mask and the values are tiles or
 /// scalars, and broadcast together.
 impl<T: Element, const N: usize> KernelTensor<T, N> {
-    /// The element at each index, or zero where that is outside the tensor.
+    /// The element at each index, or zero where that is outside the tensor, which a checked launch
+    /// reports. [`gather_or`](Self::gather_or) says that it is meant.
     pub fn gather(&self, indices: [impl IntoTile<usize>; N]) -> T::Tiles {
         assemble(self.choose(indices).access(OpKind::Gather, &[]))
     }
@@ -90,7 +117,8 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
         self.choose(indices).only(mask).read_or(fill)
     }
 
-    /// Writes each value at its index, but for padding and indices outside the tensor.
+    /// Writes each value at its index, but for padding and indices outside the tensor. A checked
+    /// launch reports those indices.
     ///
     /// Of lanes with one index any may win, and for a compound element, field by field.
     pub fn scatter(&mut self, indices: [impl IntoTile<usize>; N], values: impl IntoTile<T>) {
@@ -123,7 +151,7 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
     pub fn store_at(&mut self, offset: [impl IntoTile<usize>; N], value: impl IntoTile<T>) {
         let value = Self::with_axes(value);
         if let Some(block) = known_shape(value).and_then(|shape| self.block_at(offset, shape)) {
-            block.write::<T>(value);
+            block.straying().write::<T>(value);
         }
     }
 

@@ -146,8 +146,7 @@ fn block_position() -> Tile<usize> {
 fn bits(field: Handle, dtype: Dtype) -> Tile<usize> {
     let mut value = emit(OpKind::Fill, &[field, constant(Scalar::from_bits(dtype, 0))]);
     if dtype.is_float() {
-        let unsigned = [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64];
-        value = emit(OpKind::Bitcast(unsigned[dtype.size().ilog2() as usize]), &[value]);
+        value = emit(OpKind::Bitcast(dtype.unsigned()), &[value]);
     }
     Tile::emit(OpKind::Cast(Dtype::U64), &[value])
 }

@@ -28,10 +28,12 @@ macro_rules! run {
 
 mod against_rustc;
 mod cases;
+mod checks;
 mod control;
 mod failures;
 mod functions;
 mod printing;
+mod races;
 mod structs;
 mod values;
 
@@ -44,6 +46,14 @@ fn devices() -> Vec<Device> {
 
 fn vector<T: Element>(data: &[T]) -> Tensor<T, 1> {
     Tensor::from_slice(&Device::cpu(), data, [data.len()]).unwrap()
+}
+
+/// An error without its line numbers, which change whenever its file does.
+fn drawn(error: &tile_kernel::Error) -> String {
+    let text = error.to_string();
+    let lines = text.lines().filter(|line| !line.contains("tests/language/"));
+    let gutter = |c: char| c.is_ascii_digit() || c == ' ';
+    lines.map(|line| format!("{}\n", line.trim_start_matches(gutter))).collect()
 }
 
 /// The element at `index`, as a scalar.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::check::Expectation;
 use crate::facts::{LaunchFacts, TensorFacts};
 use crate::typing::Typing;
 use crate::{
@@ -30,6 +31,7 @@ impl Builder {
             ops: Vec::new(),
             regions: vec![Region::default()],
             sources: Arc::default(),
+            expectations: Vec::new(),
         };
         Builder { span: Span::UNKNOWN, kernel, open: vec![Kernel::BODY] }
     }
@@ -143,6 +145,12 @@ impl Builder {
         });
         self.kernel.regions[self.open[depth].index()].ops.push(id);
         Ok(&self.kernel[id])
+    }
+
+    /// Says what a [checked run](crate::check) is to expect of the op that was added last.
+    pub fn expect(&mut self, expectation: Expectation) {
+        let last = self.kernel.ops.len().checked_sub(1).expect("an op has been added");
+        self.kernel.expectations.push((OpId(last as u32), expectation));
     }
 
     /// Adds an op that is known to be well-typed.

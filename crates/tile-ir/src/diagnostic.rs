@@ -27,6 +27,12 @@ pub enum Mistake {
     Misplaced,
     /// An assertion on constants failed, or compile-time code panicked.
     Failed,
+    /// Two blocks touch one element, and the result depends on their order.
+    Race,
+    /// A checked launch divided an integer by zero.
+    DivisionByZero,
+    /// A checked launch had an index outside its tensor.
+    OutOfBounds,
     /// The IR breaks its own rules: a fault of whatever made it.
     Malformed,
 }

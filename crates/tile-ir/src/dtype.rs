@@ -92,6 +92,11 @@ impl Dtype {
         }
     }
 
+    /// The unsigned integer of the same size.
+    pub const fn unsigned(self) -> Dtype {
+        [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64][self.size().ilog2() as usize]
+    }
+
     /// The type in which `mma` sums products of this type, if it multiplies this type.
     pub const fn accumulator(self) -> Option<Dtype> {
         match self {

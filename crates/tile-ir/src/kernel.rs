@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::check::Expectation;
 use crate::facts::LaunchFacts;
 use crate::{BinaryOp, Diagnostic, Diagnostics, Dtype, OpKind, Scalar, Shape, SourceMap, Span};
 
@@ -95,6 +96,11 @@ pub enum ParamKind {
 }
 
 impl Param {
+    /// Its name, without the number of the field that it is, if its elements have several.
+    pub fn users_name(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |(whole, _)| whole)
+    }
+
     /// The number of axes; 0 for a scalar.
     pub fn rank(&self) -> usize {
         match self.kind {
@@ -178,6 +184,8 @@ pub struct Kernel {
     pub(crate) ops: Vec<Op>,
     pub(crate) regions: Vec<Region>,
     pub(crate) sources: Arc<SourceMap>,
+    /// Only the front end notes these. No pass keeps them, nor does the text form.
+    pub(crate) expectations: Vec<(OpId, Expectation)>,
 }
 
 impl Kernel {

@@ -5,6 +5,7 @@
 //! [`Builder`], the passes rewrite it, and back ends accept only the [`Lowered`] result.
 
 mod builder;
+pub mod check;
 mod diagnostic;
 mod dtype;
 pub mod facts;
@@ -13,6 +14,7 @@ pub mod math;
 pub mod message;
 mod op;
 pub mod passes;
+pub mod races;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod scalar;

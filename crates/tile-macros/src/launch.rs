@@ -22,7 +22,7 @@ pub const LAUNCH: Form = Form {
     options_type: "LaunchOptions",
     required: "grid",
     example: "[n.div_ceil(128)]",
-    optional: &["schedule", "device", "queue"],
+    optional: &["schedule", "device", "queue", "check"],
 };
 
 pub const WARM_UP: Form = Form { name: "warm_up", ..LAUNCH };

@@ -16,6 +16,12 @@ pub enum Error {
     /// The kernel has mistakes, or is past a limit of the target.
     #[error("kernel does not compile\n{0}")]
     Compile(Diagnostics),
+    /// With this grid, blocks are sure to store different values to one element. None has run.
+    #[error("the launch would race\n{0}")]
+    Race(Diagnostics),
+    /// A checked launch found a mistake in its rehearsal, and did not go on.
+    #[error("the launch failed its check\n{0}")]
+    Check(Diagnostics),
     /// A block failed an assertion or panicked, and stopped there. The others ran to their ends, and
     /// the device is still usable.
     #[error("{0}")]

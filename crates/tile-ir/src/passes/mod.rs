@@ -14,7 +14,7 @@ mod narrow_floats;
 mod padding;
 mod propagate;
 mod restart;
-mod rewrite;
+pub(crate) mod rewrite;
 mod rotate;
 mod scalar_elimination;
 mod simplify;

@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 
 use crate::{Builder, Kernel, Op, OpKind, RegionId, Scalar, Shape, Type, Value, ValueMap};
 
-pub(super) type Values = SmallVec<[Value; 8]>;
+pub(crate) type Values = SmallVec<[Value; 8]>;
 
 /// A kernel being read, the one being built from it, and which value stands for which.
-pub(super) struct Rewriter<'k> {
+pub(crate) struct Rewriter<'k> {
     pub old: &'k Kernel,
     pub new: Builder,
     images: ValueMap<Value>,
@@ -89,7 +89,7 @@ impl<'k> Rewriter<'k> {
 }
 
 /// A rewrite of a whole kernel.
-pub(super) trait Pass<'k> {
+pub(crate) trait Pass<'k> {
     fn rewriter(&mut self) -> &mut Rewriter<'k>;
 
     /// Builds what takes the place of `op`, and binds its results.

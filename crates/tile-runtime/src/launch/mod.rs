@@ -6,8 +6,10 @@
 
 mod argument;
 mod cache;
+mod check;
 mod compiled;
 mod constant;
+mod copies;
 mod cpu;
 mod description;
 mod dump;
@@ -126,6 +128,9 @@ impl<'a> Launch<'a> {
             return Err(traced.wrong_device("queue", found, device));
         }
         let blocks = count_blocks(options.grid)?;
+        if traced.suspects.concern(options.grid) && blocks > 0 {
+            traced.refuse_collisions(arguments, options.grid)?;
+        }
         Ok(Launch { traced, arguments, options, device, blocks, is_trial: false })
     }
 
@@ -148,6 +153,11 @@ impl<'a> Launch<'a> {
     /// # Safety
     /// As [`Call::launch`].
     unsafe fn run(&self) -> Result<(), Error> {
+        // A recording has no data yet, and the tuner's choice is checked when it is launched.
+        if self.options.check.map_or_else(check::is_on, Ok)? && !self.is_trial && !is_recording() {
+            // SAFETY: the caller's promise.
+            unsafe { self.check()? };
+        }
         // SAFETY: the caller's promise.
         unsafe { if self.traced.has_logs { self.run_with_logs() } else { self.run_on_device() } }
     }

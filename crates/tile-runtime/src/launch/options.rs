@@ -35,6 +35,12 @@ pub(super) fn count_blocks(grid: [u64; 3]) -> Result<u64, Error> {
     }
 }
 
+/// The block at a position in `grid`, with axis 0 changing fastest.
+pub(super) fn block_at(position: u64, grid: [u64; 3]) -> [u64; 3] {
+    let row = position / grid[0];
+    [position % grid[0], row % grid[1], row / grid[1]]
+}
+
 /// The options of a launch.
 #[derive(Clone, Debug)]
 pub struct LaunchOptions {
@@ -42,13 +48,14 @@ pub struct LaunchOptions {
     pub(super) schedule: Schedule,
     pub(super) device: Option<Device>,
     pub(super) queue: Option<Queue>,
+    pub(super) check: Option<bool>,
 }
 
 impl LaunchOptions {
     /// A launch over `grid`.
     pub fn new(grid: impl Grid) -> LaunchOptions {
         let (grid, schedule) = (grid.extents(), Schedule::default());
-        LaunchOptions { grid, schedule, device: None, queue: None }
+        LaunchOptions { grid, schedule, device: None, queue: None, check: None }
     }
 
     /// Overrides choices of the GPU schedule. The CPU ignores it.
@@ -64,6 +71,12 @@ impl LaunchOptions {
     /// Says which queue gets the launch, in place of this thread's. Any tensors must be on its device.
     pub fn queue(self, queue: &Queue) -> LaunchOptions {
         LaunchOptions { queue: Some(queue.clone()), ..self }
+    }
+
+    /// Says whether to look for races, divisions by zero and stray indices first, whatever
+    /// `TILE_CHECK` says.
+    pub fn check(self, check: bool) -> LaunchOptions {
+        LaunchOptions { check: Some(check), ..self }
     }
 }
 

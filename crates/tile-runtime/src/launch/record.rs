@@ -5,6 +5,7 @@ use std::fmt::{self, Alignment, Display};
 use tile_ir::message::{Log, Message, Notation, Piece, Purpose, Style};
 use tile_ir::{Dtype, Kernel, Location, Scalar, Type};
 
+use super::options::block_at;
 use crate::Failure;
 use crate::tensor::write_axis;
 
@@ -58,14 +59,13 @@ impl<'a> Record<'a> {
         for extent in lane.iter_mut().rev() {
             (*extent, position) = (position % *extent, position / *extent);
         }
-        let row = self.block / grid[0];
         Failure {
             kernel: kernel.name.clone(),
             message: self.text(),
             file,
             line,
             callers: places.collect(),
-            block: [self.block % grid[0], row % grid[1], row / grid[1]],
+            block: block_at(self.block, grid),
             lane,
         }
     }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use tile_cpu::Program;
+use tile_ir::races::Suspects;
 use tile_ir::{
-    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamId, ParamKind, Span,
-    Value, Window,
+    Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamId, ParamKind, Scalar,
+    Span, Value, Window,
 };
 
+use super::check::Rehearsals;
 use super::logs::logs_of;
 use super::order::Order;
 use super::signature::{GridClass, Pairs, Signature};
@@ -21,6 +23,7 @@ use crate::{Device, DiskCache, Error, Feature, Field, Schedule, Target, VulkanPr
 pub(super) type TileMultiples = [u32; MAX_RANK];
 
 /// Where a parameter of the kernel comes from: one field of one argument's elements.
+#[derive(Clone, Copy)]
 pub(super) struct Binding {
     pub argument: usize,
     pub field: Field,
@@ -29,6 +32,11 @@ pub(super) struct Binding {
 }
 
 impl Binding {
+    /// To a `u64`, or a tensor of them, that follows the user's arguments.
+    pub fn of_words(argument: usize) -> Binding {
+        Binding { argument, field: Field { dtype: Dtype::U64, offset: 0 }, spacing: 1 }
+    }
+
     pub fn address(&self, arguments: &[Argument<'_>]) -> u64 {
         arguments[self.argument].address + self.field.offset as u64
     }
@@ -46,6 +54,8 @@ pub(super) struct Traced {
     pub tiles: Vec<TileMultiples>,
     /// Whether logs follow those arguments.
     pub has_logs: bool,
+    pub suspects: Suspects,
+    pub rehearsals: Rehearsals,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
     pairs: Pairs,
@@ -62,7 +72,56 @@ impl Traced {
         kernel.walk(Kernel::BODY, &mut |op| multiplies |= matches!(op.kind, OpKind::Mma(_)));
         let (pairs, has_logs) = (Pairs::of(&kernel), logs_of(&kernel).next().is_some());
         let (cpu, gpu) = (Variants::new(), Trie::new());
-        Ok(Traced { kernel, bindings, tiles, has_logs, pairs, multiplies, cpu, gpu })
+        let (suspects, rehearsals) = (Suspects::of(&kernel), Rehearsals::default());
+        Ok(Traced {
+            kernel,
+            bindings,
+            tiles,
+            has_logs,
+            suspects,
+            rehearsals,
+            pairs,
+            multiplies,
+            cpu,
+            gpu,
+        })
+    }
+
+    /// It is an error if a launch over `grid`, which is not empty, is sure to race.
+    #[cold]
+    pub fn refuse_collisions(
+        &self,
+        arguments: &[Argument<'_>],
+        grid: [u64; 3],
+    ) -> Result<(), Error> {
+        let given = |kind| {
+            let (OpKind::Argument(param) | OpKind::Extent(param, _) | OpKind::Stride(param, _)) =
+                kind
+            else {
+                return None;
+            };
+            let binding = &self.bindings[param.index()];
+            // A log is not among the arguments yet.
+            let argument = arguments.get(binding.argument)?;
+            Some(match kind {
+                OpKind::Extent(_, axis) => {
+                    Scalar::from_bits(Dtype::U64, argument.extents[axis] as u64)
+                }
+                OpKind::Stride(_, axis) => {
+                    Scalar::from_int(Dtype::I64, binding.stride(arguments, axis).into())
+                }
+                // SAFETY: only a scalar parameter is an `argument`, and the binding is to one of its fields.
+                _ => {
+                    Scalar::from_bits(binding.field.dtype, unsafe { argument.bits(binding.field) })
+                }
+            })
+        };
+        let collisions = self.suspects.collisions(&self.kernel, grid, &given);
+        if collisions.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Race(self.kernel.report(collisions)))
+        }
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
@@ -177,9 +236,7 @@ fn bind(kernel: &Kernel, arguments: &[Argument<'_>]) -> Result<Vec<Binding>, Dia
     let given = |binding: &Binding| spell(binding.field.dtype, arguments[binding.argument].kind);
     let given: Vec<_> = bindings.iter().map(given).collect();
     if taken == given {
-        let field = Field { dtype: Dtype::U64, offset: 0 };
-        let log = |at| Binding { argument: arguments.len() + at, field, spacing: 1 };
-        bindings.extend((0..logs).map(log));
+        bindings.extend((arguments.len()..).take(logs).map(Binding::of_words));
         return Ok(bindings);
     }
     let (name, taken, given) = (&kernel.name, taken.join(", "), given.join(", "));

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::Verdict;
 use super::agreement::Contents;
-use super::copies::{Held, OutputCopy};
 use crate::device::Buffer;
+use crate::launch::Argument;
 use crate::launch::Launch;
+use crate::launch::copies::{Held, TensorCopy};
 use crate::{Device, Error};
 
 /// A trial is timed at least this often, and then until either of the next two is reached.
@@ -27,12 +28,12 @@ pub(super) unsafe fn measure(
     launch: &Launch<'_>,
     wanted: bool,
 ) -> Result<(Verdict, Vec<Contents>), Error> {
-    let copies = OutputCopy::of_each(launch.device, launch.arguments)?;
+    let copies = TensorCopy::of_each(launch.device, launch.arguments, Argument::is_output)?;
     let held: Vec<_> = launch.arguments.iter().map(Held::of).collect();
     let mut arguments: Vec<_> = held.iter().map(Held::argument).collect();
     copies.iter().for_each(|copy| arguments[copy.position] = copy.held.argument());
     let trial = Launch { arguments: &arguments, is_trial: true, ..*launch };
-    let fill = || copies.iter().try_for_each(OutputCopy::fill);
+    let fill = || copies.iter().try_for_each(TensorCopy::fill);
     // SAFETY: the caller's promise, and each copy is laid out as its original is.
     let run = || unsafe { trial.run() };
 
@@ -41,7 +42,7 @@ pub(super) unsafe fn measure(
         Some(count) => Verdict::SimulatedInstructions(count),
         None => Verdict::Time(least_time(launch.device, fill, run)?),
     };
-    let contents = |copy: &OutputCopy<'_>| {
+    let contents = |copy: &TensorCopy<'_>| {
         let (element, extents) = (copy.held.element, copy.held.extents.clone());
         Ok(Contents { position: copy.position, element, extents, bytes: copy.read()? })
     };

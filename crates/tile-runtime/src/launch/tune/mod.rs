@@ -6,7 +6,6 @@
 
 mod agreement;
 mod bucket;
-mod copies;
 mod measure;
 mod options;
 mod report;

@@ -4,10 +4,10 @@
 use rayon::prelude::*;
 
 use super::agreement::{Contents, tolerance_of};
-use super::copies::Held;
 use super::measure::measure;
 use super::report::{self, Progress};
 use super::{Choice, Job, Trial, Verdict, is_misfit};
+use crate::launch::copies::Held;
 use crate::launch::traced::Traced;
 use crate::launch::{Launch, LaunchOptions};
 use crate::{Compiled, Device, Error, Feature, Field, Schedule};

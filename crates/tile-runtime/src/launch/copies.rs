@@ -1,4 +1,4 @@
-//! Arguments that borrow nothing, and copies of outputs for trials to write.
+//! Arguments that borrow nothing, and copies of tensors for trials and rehearsals to use.
 //!
 //! A copy has its original's strides and alignment, so it runs the same variant.
 
@@ -61,8 +61,8 @@ impl Held {
     }
 }
 
-/// A stand-in for an output that has elements.
-pub(super) struct OutputCopy<'a> {
+/// A stand-in for a tensor that has elements.
+pub(super) struct TensorCopy<'a> {
     /// Which argument it stands for.
     pub position: usize,
     pub held: Held,
@@ -71,19 +71,23 @@ pub(super) struct OutputCopy<'a> {
     span: Range<u64>,
 }
 
-impl<'a> OutputCopy<'a> {
-    /// One for each output, not yet filled.
-    pub fn of_each(device: &Device, arguments: &'a [Argument<'a>]) -> Result<Vec<Self>, Error> {
-        let outputs = arguments.iter().enumerate().filter(|(_, argument)| argument.is_output());
+impl<'a> TensorCopy<'a> {
+    /// One on `device` for each tensor that is `wanted`, not yet filled.
+    pub fn of_each(
+        device: &Device,
+        arguments: &'a [Argument<'a>],
+        wanted: impl Fn(&Argument<'a>) -> bool,
+    ) -> Result<Vec<Self>, Error> {
+        let chosen = arguments.iter().enumerate().filter(|(_, argument)| wanted(argument));
         let copy = |(position, original, span): (usize, &'a Argument<'a>, Range<u64>)| {
             let (lead, bytes) = (span.start % ALIGNMENT, span.end - span.start);
             let buffer = Arc::new(Buffer::allocate(device, (lead + bytes) as usize)?);
             let start = buffer.address() + lead;
             let address = start + (original.address - span.start);
             let held = Held { address, buffer: Some(buffer.clone()), ..Held::of(original) };
-            Ok(OutputCopy { position, held, original, buffer, span: start..start + bytes })
+            Ok(TensorCopy { position, held, original, buffer, span: start..start + bytes })
         };
-        outputs.filter_map(|(at, output)| Some((at, output, output.span()?))).map(copy).collect()
+        chosen.filter_map(|(at, tensor)| Some((at, tensor, tensor.span()?))).map(copy).collect()
     }
 
     fn bytes(&self) -> usize {
@@ -94,14 +98,21 @@ impl<'a> OutputCopy<'a> {
     pub fn fill(&self) -> Result<(), Error> {
         let (device, shift) =
             (self.buffer.device(), self.original.address.wrapping_sub(self.held.address));
-        if device.gpu().is_none() {
+        let source = self.original.buffer.expect("only tensors are copied");
+        if source.device().gpu().is_none() {
             // SAFETY: these are the elements of both. What lies between them may be another's.
             self.held.for_each_run(|to, bytes| unsafe {
                 (to as *mut u8).copy_from_nonoverlapping(to.wrapping_add(shift) as _, bytes);
             });
             return Ok(());
         }
-        let source = self.original.buffer.expect("an output is a tensor");
+        if device.gpu().is_none() {
+            let first = self.span.start.wrapping_add(shift) - source.address();
+            // SAFETY: the span is in this copy's own buffer, which is on the host and not in use.
+            let to: &mut [MaybeUninit<u8>] =
+                unsafe { std::slice::from_raw_parts_mut(self.span.start as _, self.bytes()) };
+            return source.read(first as usize, to);
+        }
         let touches = [(source, Access::Read), (&self.buffer, Access::Write)];
         let (owner, to, bytes) = (device.clone(), self.span.start, self.bytes());
         // SAFETY: each span is in its own buffer.
