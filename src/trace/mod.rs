@@ -25,6 +25,15 @@ use tile_ir::{
 /// The most unrolled iterations and helper calls in one kernel.
 const MAX_STEPS: usize = 1 << 16;
 
+/// The most ops in one kernel, which bounds the compiler's time and memory.
+const MAX_OPS: usize = 1 << 18;
+
+/// The most run-time branches, loops and closures around an op, which bounds the compiler's stack.
+const MAX_NESTING: usize = 256;
+
+const USE_A_RUN_TIME_LOOP: &str =
+    "use a run-time loop: a loop over a range, or a `while`, without `#[unroll]`";
+
 thread_local! {
     static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
 }
@@ -227,11 +236,13 @@ impl Tracer {
         operands: &[Value],
         regions: &[RegionId],
     ) -> Option<tile_ir::OpId> {
+        (!self.halted).then_some(())?;
         if let Err(mistake) = self.builder.try_op(kind, operands, regions) {
             return self.report(*mistake);
         }
+        let op = *self.builder.kernel()[*self.builder.open_regions().last()?].ops.last()?;
+        self.limit_size(op)?;
         let kernel = self.builder.kernel();
-        let op = *kernel[*self.builder.open_regions().last()?].ops.last()?;
         let Some(owner) = self.scalar_closures.last() else { return Some(op) };
         let is_scalar = |&value: &Value| kernel.shape(value).is_empty();
         let is_table = |op: &tile_ir::Op| matches!(op.kind, OpKind::Table(_));
@@ -251,18 +262,39 @@ impl Tracer {
         self.report(Diagnostic::new(Mistake::Misplaced, self.span(), message).help(help))
     }
 
+    /// Halts if `op`, which is the latest, is one too many or too deep.
+    fn limit_size(&mut self, op: tile_ir::OpId) -> Option<()> {
+        let (message, help) = if op.index() >= MAX_OPS {
+            (format!("the kernel has more than {MAX_OPS} operations"), USE_A_RUN_TIME_LOOP)
+        } else if self.builder.open_regions().len() > MAX_NESTING + 1 {
+            let message = format!("branches and loops are nested more than {MAX_NESTING} deep");
+            (
+                message,
+                "each arm of a `match` is one level; look values up in a `table`, or use a loop",
+            )
+        } else {
+            return Some(());
+        };
+        self.pass_limit(message, help);
+        None
+    }
+
     /// Counts an unrolled iteration or a helper call. Gives `None` if tracing should not go on.
     fn step(&mut self) -> Option<()> {
         self.steps += 1;
         if self.steps > MAX_STEPS {
             let message =
                 format!("the kernel unrolls to more than {MAX_STEPS} iterations and helper calls");
-            let mistake = Diagnostic::new(Mistake::Limit, self.span(), message);
-            self.halt(mistake.help(
-                "use a run-time loop: a loop over a range, or a `while`, without `#[unroll]`",
-            ));
+            self.pass_limit(message, USE_A_RUN_TIME_LOOP);
         }
         (!self.halted).then_some(())
+    }
+
+    /// Halts at a limit that the current expression has passed.
+    fn pass_limit(&mut self, message: String, help: &str) {
+        let span = self.span();
+        let span = site::without_repeats(self.builder.sources_mut(), span);
+        self.halt(Diagnostic::new(Mistake::Limit, span, message).help(help));
     }
 
     fn halt(&mut self, mistake: Diagnostic) {

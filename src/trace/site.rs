@@ -3,7 +3,7 @@
 //! The macros wrap each expression as `at(frame.site(..), expression)`. Sites nest as expressions
 //! do, so when an op is added, its operands' sites have ended and its own is the current one.
 
-use tile_ir::{Diagnostic, Location, Mistake, Position, Source, SourceId, Span};
+use tile_ir::{Location, Position, Source, SourceId, Span};
 
 use super::{TraceId, with};
 
@@ -22,8 +22,7 @@ impl Frame {
             if tracer.builder.kernel().sources().call_chain(caller).count() > MAX_DEPTH {
                 let message = format!("helper calls are nested more than {MAX_DEPTH} deep");
                 let help = "both arms of a run-time `if` are compiled, so a recursion must end by a `#[constant]` parameter; or use a loop";
-                let caller = without_repeats(tracer.builder.sources_mut(), caller);
-                tracer.halt(Diagnostic::new(Mistake::Limit, caller, message).help(help));
+                tracer.pass_limit(message, help);
             }
             tracer.step()?;
             let source = Source { file: file.into(), first_line, text: text.into() };
@@ -49,7 +48,7 @@ impl Frame {
 }
 
 /// `span`, with each call that led there kept once, so that a recursion is drawn briefly.
-fn without_repeats(sources: &mut tile_ir::SourceMap, span: Span) -> Span {
+pub(super) fn without_repeats(sources: &mut tile_ir::SourceMap, span: Span) -> Span {
     let mut chain: Vec<Location> = Vec::new();
     for call in sources.call_chain(span) {
         let call = Location { caller: Span::UNKNOWN, ..*call };

@@ -32,6 +32,7 @@ mod checks;
 mod control;
 mod failures;
 mod functions;
+mod limits;
 mod printing;
 mod races;
 mod structs;

@@ -118,22 +118,19 @@ impl Proof<'_> {
 
     /// The axis and the factor, if `value` is a block's id times a constant.
     fn scaled_id(&self, value: Value) -> Option<(usize, u64)> {
-        let op = self.source(value)?;
-        let (x, constant) = match (op.kind, &op.operands[..]) {
-            (OpKind::BlockId(axis), _) => return Some((axis, 1)),
-            (OpKind::Binary(_), &[x, y]) => {
-                [(x, y), (y, x)].into_iter().find_map(|(x, y)| Some((x, self.number(y)?)))?
-            }
-            _ => return None,
+        let (value, factor) = self.with_constant(value, BinaryOp::Mul).unwrap_or((value, 1));
+        let id = match self.with_constant(value, BinaryOp::Min) {
+            Some((id, most)) if most >= MOST_BLOCKS => id,
+            _ => value,
         };
-        let (axis, factor) = match op.kind {
-            OpKind::Binary(BinaryOp::Mul | BinaryOp::Min) => self.scaled_id(x)?,
-            _ => return None,
-        };
-        if op.kind == OpKind::Binary(BinaryOp::Min) {
-            return (constant >= factor * MOST_BLOCKS).then_some((axis, factor));
-        }
-        Some((axis, factor.checked_mul(constant).filter(|&it| it <= LONGEST_STRETCH)?))
+        let OpKind::BlockId(axis) = self.source(id)?.kind else { return None };
+        (factor <= LONGEST_STRETCH).then_some((axis, factor))
+    }
+
+    /// The operands of a commutative operator, the constant one second.
+    fn with_constant(&self, value: Value, operator: BinaryOp) -> Option<(Value, u64)> {
+        let [x, y] = self.operands(value, operator)?;
+        [(x, y), (y, x)].into_iter().find_map(|(x, y)| Some((x, self.number(y)?)))
     }
 
     /// Values that add up to `sum`. There are few, however often a sum has been doubled.

@@ -110,8 +110,8 @@ impl Traced {
                 OpKind::Stride(_, axis) => {
                     Scalar::from_int(Dtype::I64, binding.stride(arguments, axis).into())
                 }
-                // SAFETY: only a scalar parameter is an `argument`, and the binding is to one of its fields.
                 _ => {
+                    // SAFETY: only a scalar parameter is an `argument`, and the binding is to one of its fields.
                     Scalar::from_bits(binding.field.dtype, unsafe { argument.bits(binding.field) })
                 }
             })
