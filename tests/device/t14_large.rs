@@ -1,5 +1,6 @@
 //! Tiles far too large for registers, and offsets too large for 32 bits.
 
+use tile_kernel::ViewMut;
 use tile_kernel::prelude::*;
 
 use crate::harness::Placement::Dense;
@@ -50,16 +51,42 @@ fn read_rows(x: &Tensor<u8, 2>, out: &mut Tensor<u8, 2>, at: usize) {
     out.store([0, 0], x.load([0, at], [8, 64]));
 }
 
-/// Five rows of 2^30 bytes pass both 2^31 and 2^32. Only the ends of each row are touched.
+/// Marks `x` at `at` by a store, a scatter, an atomic and a flipped view, in turn.
+#[tile_kernel]
+fn mark_in_each_way(x: &mut Tensor<u8, 1>, at: usize) {
+    x.store([at / 2], full([2], 1_u8));
+    x.scatter_where(arange(2) == 1, [at + 2 * arange(2)], 2);
+    x.atomic_add([at + 3 + arange(1)], 3);
+    let from_end = x.dim(0) - at - 5;
+    x.flip_mut(0).store([from_end], 4);
+}
+
+/// Reads the six elements from `at` by a load, a gather, a reshaped view and a loop.
+#[tile_kernel]
+fn read_in_each_way(x: &Tensor<u8, 1>, out: &mut Tensor<u8, 2>, at: usize) {
+    for k in 0..3_usize {
+        out.store([0, k], x.load([at / 2 + k], [2]).reshape([1, 2]));
+    }
+    out.store([1, 0], x.gather_or([at + arange(6)], 0).reshape([1, 6]));
+    let pairs = x.reshape([x.dim(0) / 2, 2]);
+    out.store([2, 0], pairs.load_at([at / 2, 0], [3, 2], 0).reshape([1, 6]));
+    for i in at..at + 6 {
+        out.store([3, i - at], x.gather([i]));
+    }
+}
+
+#[tile_kernel]
+fn add_up(x: &Tensor<u8, 1>, total: &mut Tensor<u32, 1>) {
+    total.atomic_add([0], x.load([block_id(0)], [1 << 14]).cast::<u32>().sum());
+}
+
+const COLS: usize = 1 << 30;
+
+/// Five rows of 2^30 bytes pass both 2^31 and 2^32. Few of their pages are written.
 #[test]
 fn offsets_past_32_bits() -> Outcome {
-    const COLS: usize = 1 << 30;
     on_each_device(|device| {
         let is_vulkan = device.vulkan_profile().is_some();
-        if device.is_simulated() && !is_vulkan {
-            println!("skipped on {device}, which would need 5 GiB of the host's memory");
-            return Ok(());
-        }
         let mut x = match Tensor::<u8, 2>::zeros(device, [5, COLS]) {
             // Many Vulkan devices, lavapipe among them, can have no tensor with such offsets.
             Err(error) if is_vulkan && error.to_string().contains("for one allocation") => {
@@ -67,6 +94,7 @@ fn offsets_past_32_bits() -> Outcome {
             }
             allocated => allocated?,
         };
+        check_one_long_axis(device, &mut x.view_mut().reshape([5 * COLS])?)?;
         let expected = Array::from_fn([5, 64], |[row, _]| (row + 1) as f64);
         for at in [0, COLS / 64 - 1] {
             launch!(mark_rows(&mut x, at), grid = [5])?;
@@ -77,4 +105,23 @@ fn offsets_past_32_bits() -> Outcome {
         }
         Ok(())
     })
+}
+
+fn check_one_long_axis(device: &Device, x: &mut ViewMut<'_, u8, 1>) -> Outcome {
+    let marks = [1, 1, 2, 3, 4, 0];
+    for at in [(1 << 31) - 2, (1 << 32) - 2, x.len() - 6] {
+        launch!(mark_in_each_way(x, at), grid = [1])?;
+        let mut out = Tensor::zeros(device, [4, 6])?;
+        launch!(read_in_each_way(x, &mut out, at), grid = [1])?;
+        assert_eq!(out.to_vec()?, marks.repeat(4), "at {at}");
+        let around = at..at + 6;
+        assert_eq!(x.as_tensor().slice([around])?.to_vec()?, marks, "at {at}");
+    }
+    // The simulator would take minutes to read it all.
+    if !device.is_simulated() {
+        let mut total = Tensor::zeros(device, [1])?;
+        launch!(add_up(x, &mut total), grid = [x.len() >> 14])?;
+        assert_eq!(total.to_vec()?, [33]);
+    }
+    Ok(())
 }

@@ -90,7 +90,10 @@ impl Gpu {
 
     /// Sets `bytes` bytes to `value`.
     pub fn memset(&mut self, destination: u64, value: u8, bytes: usize) -> Result<(), Error> {
-        self.memory.overwrite(destination, bytes)?.fill(value);
+        // Fresh pages are zeros that take no memory, so long as they are only read.
+        let filled = [value; 4096];
+        let pages = self.memory.overwrite(destination, bytes)?.chunks_mut(filled.len());
+        pages.filter(|page| **page != filled[..page.len()]).for_each(|page| page.fill(value));
         Ok(())
     }
 

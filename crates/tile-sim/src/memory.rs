@@ -51,7 +51,11 @@ impl Region {
     }
 
     fn overwrite(&mut self, range: Range<usize>) -> &mut [u8] {
-        granules_of(range.clone()).for_each(|(index, mask)| self.written[index] |= mask);
+        let start = range.start.next_multiple_of(GRANULE).min(range.end);
+        let end = (range.end / GRANULE * GRANULE).max(start);
+        self.written[start / GRANULE..end / GRANULE].fill(u16::MAX);
+        let ends = granules_of(range.start..start).chain(granules_of(end..range.end));
+        ends.for_each(|(index, mask)| self.written[index] |= mask);
         &mut self.granules.as_flattened_mut()[range]
     }
 
