@@ -27,8 +27,8 @@ impl Estimate {
     fn of_step(step: &Step) -> Estimate {
         let work = |cycles: usize| Estimate { cycles: cycles as u64, ..Estimate::default() };
         match step {
-            Step::Load(access) | Step::BeginStore(access) => {
-                Estimate { lines: access.bytes.div_ceil(LINE) as u64, ..work(8) }
+            Step::Expect(window) => {
+                Estimate { lines: window.access.bytes.div_ceil(LINE) as u64, ..work(4) }
             }
             Step::Sweep(sweep) => {
                 Estimate { reduces: sweep.reduction.is_some(), ..work(sweep_cycles(sweep)) }
@@ -53,6 +53,7 @@ impl Estimate {
                     reduces,
                 }
             }
+            Step::Scalar(_) => work(1),
             _ => work(4),
         }
     }
@@ -74,7 +75,7 @@ impl Estimate {
 }
 
 fn sweep_cycles(sweep: &Sweep) -> usize {
-    let calls: usize = sweep.calls.iter().map(|call| call.cycles).sum();
-    let chunks = sweep.lanes.div_ceil(LANES);
+    let calls: usize = sweep.calls.iter().map(|call| call.kernel.cycles).sum();
+    let chunks = sweep.shape.iter().product::<usize>().div_ceil(LANES);
     chunks * (calls + usize::from(sweep.reduction.is_some()))
 }

@@ -41,7 +41,7 @@ pub unsafe fn run(
         0 | 1 => 1,
         useful => useful.min(rayon::current_num_threads() as u64),
     };
-    let scratch = Scratch::for_plan(&program.plan)?;
+    let scratch = Scratch::new(program)?;
     let launch = &Launch { program, grid, arguments, blocks, threads, next: AtomicU64::new(0) };
     if threads == 1 {
         launch.work(scratch, std::iter::once(0..blocks));
@@ -50,7 +50,7 @@ pub unsafe fn run(
     let share = |scratch| launch.work(scratch, std::iter::from_fn(|| launch.take()));
     rayon::in_place_scope(|scope| {
         for _ in 1..threads {
-            scope.spawn(move |_| Scratch::for_plan(&program.plan).into_iter().for_each(share));
+            scope.spawn(move |_| Scratch::new(program).into_iter().for_each(share));
         }
         share(scratch);
     });

@@ -1,14 +1,15 @@
 //! Runs tile IR on the CPU, with SIMD and threads.
 //!
-//! [`Program::new`] turns a kernel into a plan: a short list of steps, each of which calls loops that
-//! were compiled with this crate. No machine code is made at run time, and nothing in the interface
-//! is generic, so optimising this crate alone makes a debug build fast.
+//! [`Program::new`] turns a kernel into a plan, a short list of steps, and that into machine code.
+//! What the code does not do itself, it leaves to loops that were compiled with this crate. Nothing
+//! in the interface is generic, so optimising this crate alone makes a debug build fast.
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("tile-cpu needs a 64-bit, little-endian target");
 
 mod analysis;
 mod estimate;
+mod jit;
 mod kernels;
 mod launch;
 mod machine;
@@ -49,6 +50,7 @@ pub struct OutOfMemory {
 #[derive(Debug)]
 pub struct Program {
     plan: plan::Plan,
+    code: Option<jit::Code>,
     level: SimdLevel,
     estimate: Estimate,
 }
@@ -64,12 +66,13 @@ impl Program {
         #[cfg(unoptimised)]
         advise_optimising();
         let plan = planner::plan(kernel, level.0)?;
-        Ok(Program { estimate: Estimate::of(&plan.body), plan, level })
+        let code = jit::compile(&plan, level);
+        Ok(Program { estimate: Estimate::of(&plan.body), plan, code, level })
     }
 
     /// The memory that each thread needs for the kernel's tiles.
     pub fn scratch_bytes(&self) -> usize {
-        self.plan.scratch_bytes
+        self.plan.scratch_bytes + self.code.as_ref().map_or(0, jit::Code::spill_bytes)
     }
 
     /// Runs every block of `grid`, and returns when all have finished. Small launches stay on the

@@ -4,9 +4,9 @@
 //! whether a tile is in a tensor or in scratch memory can be decided as each block runs.
 
 use smallvec::SmallVec;
-use tile_ir::{MAX_RANK, ParamId, ReduceOp};
+use tile_ir::{Dtype, MAX_RANK, ParamId, ReduceOp};
 
-use crate::kernels::{Action, FoldFn, Link, ProductFn, Routine, ScalarFn, StripFn};
+use crate::kernels::{FoldFn, Kernel, Meaning, ProductFn, Routine, ScalarFn, StripFn};
 
 /// The most elements of a strip. A sweep's live strips should fit the first-level cache.
 pub const STRIP: usize = 1024;
@@ -20,6 +20,8 @@ pub struct Reg(pub u32);
 pub struct Plan {
     /// The first value of each register.
     pub registers: Vec<u64>,
+    /// What each register will hold.
+    pub known: Vec<Known>,
     /// The registers whose first value is an offset in scratch memory, to be made an address.
     pub addresses: Vec<Reg>,
     /// The registers that the launch sets.
@@ -41,6 +43,25 @@ impl Plan {
     pub const BLOCK_ID: [Reg; 3] = [Reg(0), Reg(1), Reg(2)];
 }
 
+/// What the planner can tell of a register's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Known {
+    Nothing,
+    Always(u64),
+    /// It has this value but at the edges of tensors.
+    Usually(u64),
+}
+
+impl Known {
+    pub fn always(self) -> Option<u64> {
+        if let Known::Always(bits) = self { Some(bits) } else { None }
+    }
+
+    pub fn usually(self) -> Option<u64> {
+        if let Known::Always(bits) | Known::Usually(bits) = self { Some(bits) } else { None }
+    }
+}
+
 /// Something that a launch supplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -49,6 +70,8 @@ pub enum Input {
     Address(ParamId),
     /// Whether the tensor is too large to stay in any cache.
     IsHuge(ParamId),
+    /// Whether any tensor is unlikely to be in the second-level cache already.
+    AnyIsLarge,
     Extent(ParamId, usize),
     Stride(ParamId, usize),
     NumBlocks(usize),
@@ -57,11 +80,7 @@ pub enum Input {
 #[derive(Debug)]
 #[repr(u8)]
 pub enum Step {
-    Scalar {
-        function: ScalarFn,
-        to: Reg,
-        operands: [Reg; 3],
-    },
+    Scalar(Scalar),
     /// Reads an element from memory into a register.
     Read {
         to: Reg,
@@ -86,12 +105,12 @@ pub enum Step {
         address: Reg,
         count: usize,
     },
-    /// Points a view at a window, or at a padded copy if the window is not all in bounds.
-    Load(Box<Access>),
-    /// Points a view at a window, or at a buffer if the window is not all in bounds.
-    BeginStore(Box<Access>),
-    /// Copies what is in bounds from that buffer, if it was used.
-    EndStore(Box<Access>),
+    /// Copies what is in bounds of a window to its buffer, and pads the rest.
+    Pad(Box<Access>),
+    /// Copies what is in bounds from a window's buffer to its tensor.
+    Clip(Box<Access>),
+    /// Notes where a window is, so that its next place can be prefetched.
+    Expect(Box<Expected>),
     Sweep(Box<Sweep>),
     Mma(Box<Mma>),
     /// Runs a routine on the addresses in these registers.
@@ -109,6 +128,15 @@ pub enum Step {
     },
 }
 
+/// Sets a register to a function of others.
+#[derive(Clone, Copy, Debug)]
+pub struct Scalar {
+    pub function: ScalarFn,
+    pub meaning: Meaning,
+    pub to: Reg,
+    pub operands: [Reg; 3],
+}
+
 /// Where a tile's lanes are: an address, and a stride in bytes for each axis.
 #[derive(Clone, Debug)]
 pub struct View {
@@ -116,11 +144,11 @@ pub struct View {
     pub strides: SmallVec<[Reg; 4]>,
 }
 
-/// A window of a tensor.
+/// A window of a tensor, and a row-major buffer for when it is not all in bounds.
 #[derive(Clone, Debug)]
 pub struct Access {
-    pub tensor: Reg,
-    pub offset: Reg,
+    /// The address in the tensor of the window's first lane.
+    pub first: Reg,
     pub axes: Vec<Axis>,
     /// What a load gives for lanes out of bounds.
     pub fill: Reg,
@@ -128,31 +156,33 @@ pub struct Access {
     pub size: usize,
     /// Bytes of the whole tile.
     pub bytes: usize,
-    /// Room for the whole tile.
     pub buffer: Reg,
-    /// Receives the view's address.
-    pub view: Reg,
-    /// Receives the address in the tensor of the window's first lane.
-    pub first: Reg,
-    /// Its number among the kernel's accesses.
-    pub stream: usize,
-    /// For a store that may pass the caches by: whether it should, and what receives whether it can.
-    pub streams: Option<[Reg; 2]>,
 }
 
-/// Lane `p` is in bounds if `start <= p` and `origin + p < extent`.
+/// Lane `p` is in bounds if `start <= p` and `p < end`.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
     pub lanes: usize,
     /// How many of them matter.
     pub reach: Reg,
     pub start: Reg,
-    pub origin: Reg,
-    pub extent: Reg,
-    /// In elements.
+    pub end: Reg,
+    /// In the tensor, in bytes.
     pub stride: Reg,
-    /// Receives the view's stride.
-    pub view_stride: Reg,
+}
+
+/// A window that is assumed to move as it last did.
+#[derive(Debug)]
+pub struct Expected {
+    pub access: Access,
+    /// Keeps its address from one time to the next.
+    pub previous: Reg,
+    /// Room for its next address.
+    pub next: Reg,
+    /// Whether it is worth prefetching.
+    pub wanted: Reg,
+    /// Its number among the kernel's windows.
+    pub stream: usize,
 }
 
 /// Fused elementwise work on tiles of one shape, done a strip at a time.
@@ -160,17 +190,25 @@ pub struct Axis {
 pub struct Sweep {
     /// Two or more. Strips are cut from the last two.
     pub extents: SmallVec<[Reg; 4]>,
-    /// The most that they can make.
-    pub lanes: usize,
+    /// The most that each can be.
+    pub shape: SmallVec<[usize; 4]>,
     pub ports: Vec<Port>,
+    pub splats: Vec<Splat>,
     pub calls: Vec<Call>,
     pub reduction: Option<Reduction>,
-    /// All of it, for rows whose lanes are adjacent. That needs no strips.
-    pub chain: Option<Chain>,
     /// Whether all that it does is copy its first port to its second.
     pub copies: bool,
     /// Whether what goes to its last port should pass the caches by.
     pub streams: Option<Reg>,
+}
+
+/// A scalar that a sweep reads in every lane.
+#[derive(Debug)]
+pub struct Splat {
+    pub value: Reg,
+    pub size: usize,
+    /// The operand that calls name. Its first register is the address of room for one chunk.
+    pub operand: Reg,
 }
 
 /// A tile that a sweep reads or writes.
@@ -198,33 +236,15 @@ pub enum Role {
 /// A kernel, and the [`Operand`](crate::kernels::Operand)s of its result and its three inputs.
 #[derive(Debug)]
 pub struct Call {
-    pub kernel: StripFn,
+    pub kernel: Kernel,
     pub operands: [Reg; 4],
-    /// For each chunk, roughly.
-    pub cycles: usize,
-    /// Its place in a chain, if it can have one.
-    pub action: Option<Action>,
-    /// The last call to read its result, or more if that is kept.
-    pub needed_until: usize,
-    /// A quicker way to do this call and some after it.
-    pub chain: Option<Box<Chain>>,
-}
-
-/// Calls that pass their results to one another in vector registers.
-#[derive(Debug)]
-pub struct Chain {
-    pub links: Vec<Link>,
-    /// What it reduces each row by, into the last port.
-    pub folds: Option<ReduceOp>,
-    /// How many calls it stands for.
-    pub calls: usize,
-    /// For each chunk, roughly.
-    pub cycles: usize,
 }
 
 /// Combines each strip of `source` into the cursor `totals`.
 #[derive(Debug)]
 pub struct Reduction {
+    pub op: ReduceOp,
+    pub dtype: Dtype,
     pub source: Reg,
     pub totals: Reg,
     /// For when the reduced axis runs along the strip's rows.

@@ -4,8 +4,8 @@
 //! be inexact rounds to odd, so the chain as a whole rounds once.
 
 use smallvec::{SmallVec, smallvec};
-use tile_ir::Dtype;
 use tile_ir::math::Fp8;
+use tile_ir::{Dtype, OpKind};
 
 use super::Kernel;
 use super::elementwise::{by_float, by_integer, by_size, with_type};
@@ -19,18 +19,21 @@ pub fn cast(from: Dtype, to: Dtype) -> Chain {
         chain.extend(rest);
         chain
     };
-    match (from.is_float(), to.is_float()) {
-        _ if from == to => smallvec![],
-        _ if from.is_narrow_float() => then(smallvec![widen(from)], cast(Dtype::F32, to)),
-        _ if to.is_narrow_float() => then(to_odd_f32(from), smallvec![narrow(to)]),
-        _ if to == Dtype::Bool => smallvec![is_nonzero(from)],
-        (true, true) if to == Dtype::F64 => smallvec![kernel!(simd |x: f32| -> f64 { x.into() })],
-        (true, true) => smallvec![kernel!(simd |x: f64| -> f32 { x as f32 })],
-        (true, false) => smallvec![float_to_integer(from, to)],
-        (false, true) => smallvec![integer_to_float(from, to)],
-        (false, false) if from.size() == to.size() => smallvec![],
-        (false, false) => smallvec![resize(from, to)],
-    }
+    let kernel = match (from.is_float(), to.is_float()) {
+        _ if from == to => return smallvec![],
+        _ if from.is_narrow_float() && to == Dtype::F32 => widen(from),
+        _ if to.is_narrow_float() && from == Dtype::F32 => narrow(to),
+        _ if from.is_narrow_float() => return then(cast(from, Dtype::F32), cast(Dtype::F32, to)),
+        _ if to.is_narrow_float() => return then(to_odd_f32(from), cast(Dtype::F32, to)),
+        _ if to == Dtype::Bool => is_nonzero(from),
+        (true, true) if to == Dtype::F64 => kernel!(simd |x: f32| -> f64 { x.into() }),
+        (true, true) => kernel!(simd |x: f64| -> f32 { x as f32 }),
+        (true, false) => float_to_integer(from, to),
+        (false, true) => integer_to_float(from, to),
+        (false, false) if from.size() == to.size() => return smallvec![],
+        (false, false) => resize(from, to),
+    };
+    smallvec![kernel.doing(OpKind::Cast(to), from)]
 }
 
 fn is_nonzero(from: Dtype) -> Kernel {

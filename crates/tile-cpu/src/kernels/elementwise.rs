@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use tile_ir::{BinaryOp, CompareOp, Dtype, OpKind, UnaryOp};
 
 use super::lanewise::{Lanewise, kernel};
-use super::{Action, Kernel, LANES, cast, maths};
+use super::{Kernel, LANES, Meaning, cast, maths};
 
 /// Evaluates `$body` with `$T` as the Rust type that the list gives for `$key`.
 macro_rules! with_type {
@@ -61,44 +61,29 @@ impl Recipe {
 
 /// How to compute the elementwise op `kind` whose last operand has the type `dtype`.
 pub fn recipe(kind: OpKind, dtype: Dtype) -> Recipe {
-    let mut kernels: SmallVec<[Kernel; 3]> = match kind {
-        OpKind::Unary(op) if dtype.is_float() => smallvec![float_unary(op, dtype)],
-        OpKind::Unary(op) => smallvec![integer_unary(op, dtype)],
-        OpKind::Math(function) => smallvec![maths::kernel(function, dtype)],
-        OpKind::Binary(op) => smallvec![binary(op, dtype)],
-        OpKind::Compare(op) => smallvec![compare(op, dtype)],
-        OpKind::MulAdd => smallvec![mul_add(dtype)],
-        OpKind::Select => smallvec![select(dtype.size())],
-        OpKind::Cast(to) => cast(dtype, to),
-        OpKind::Bitcast(_) => smallvec![],
+    let (kind, swapped) = match kind {
+        OpKind::Compare(CompareOp::Gt) => (OpKind::Compare(CompareOp::Lt), true),
+        OpKind::Compare(CompareOp::Ge) => (OpKind::Compare(CompareOp::Le), true),
+        _ => (kind, false),
+    };
+    let kernel = match kind {
+        OpKind::Unary(op) if dtype.is_float() => float_unary(op, dtype),
+        OpKind::Unary(op) => integer_unary(op, dtype),
+        OpKind::Math(function) => maths::kernel(function, dtype),
+        OpKind::Binary(op) => binary(op, dtype),
+        OpKind::Compare(op) => compare(op, dtype),
+        OpKind::MulAdd => mul_add(dtype),
+        OpKind::Select => select(dtype.size()),
+        OpKind::Cast(to) => return Recipe { kernels: cast(dtype, to), swapped },
+        OpKind::Bitcast(_) => return Recipe { kernels: smallvec![], swapped },
         _ => unreachable!("`{}` is not elementwise", kind.name()),
     };
-    if let (Some(action), Dtype::F32) = (action(kind), dtype) {
-        kernels[0].action = Some(action);
-    }
-    Recipe { kernels, swapped: matches!(kind, OpKind::Compare(CompareOp::Gt | CompareOp::Ge)) }
-}
-
-fn action(kind: OpKind) -> Option<Action> {
-    Some(match kind {
-        OpKind::Binary(BinaryOp::Add) => Action::Add,
-        OpKind::Binary(BinaryOp::Sub) => Action::Sub,
-        OpKind::Binary(BinaryOp::Mul) => Action::Mul,
-        OpKind::Binary(BinaryOp::Div) => Action::Div,
-        OpKind::Unary(UnaryOp::Neg) => Action::Neg,
-        OpKind::Binary(BinaryOp::Min) => Action::Min,
-        OpKind::Binary(BinaryOp::Max) => Action::Max,
-        OpKind::Unary(UnaryOp::Abs) => Action::Abs,
-        OpKind::Unary(_) => Action::Call,
-        OpKind::Math(function) => return maths::action(function),
-        _ => return None,
-    })
+    Recipe { kernels: smallvec![kernel.doing(kind, dtype)], swapped }
 }
 
 /// Copies elements of `size` bytes.
 pub fn identity(size: usize) -> Kernel {
-    let kernel = by_size!(size, T => kernel!(simd |x: T| -> T { x }));
-    Kernel { action: (size == 4).then_some(Action::Load), ..kernel }
+    Kernel { meaning: Meaning::Copy, ..by_size!(size, T => kernel!(simd |x: T| -> T { x })) }
 }
 
 /// The high or low half of the product of a `u32` and a uniform `u64` that would fit one.
@@ -132,7 +117,8 @@ pub fn half_product(high: bool) -> Kernel {
         }
     }
     const LOW: u64 = u32::MAX as u64;
-    if high { Kernel::simd::<Half<true>>() } else { Kernel::simd::<Half<false>>() }
+    let kernel = if high { Kernel::simd::<Half<true>>() } else { Kernel::simd::<Half<false>>() };
+    Kernel { meaning: Meaning::HalfProduct { high }, ..kernel }
 }
 
 fn select(size: usize) -> Kernel {
@@ -174,11 +160,12 @@ fn integer_unary(op: UnaryOp, dtype: Dtype) -> Kernel {
 /// The kernel of `op` on `dtype`.
 pub fn binary(op: BinaryOp, dtype: Dtype) -> Kernel {
     use BinaryOp::{Div, Max, Min, Rem, Shr};
-    match op {
+    let kernel = match op {
         _ if dtype.is_float() => float_binary(op, dtype),
         Div | Rem | Min | Max | Shr => signed_binary(op, dtype),
         _ => signless_binary(op, dtype.size()),
-    }
+    };
+    kernel.doing(OpKind::Binary(op), dtype)
 }
 
 fn float_binary(op: BinaryOp, dtype: Dtype) -> Kernel {

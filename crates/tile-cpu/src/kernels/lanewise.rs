@@ -5,8 +5,9 @@
 
 use bytemuck::{Pod, Zeroable};
 use pulp::Arch;
+use tile_ir::{Dtype, OpKind};
 
-use super::{Action, FoldFn, LANES, read, vectorised, write};
+use super::{FoldFn, LANES, read, vectorised, write};
 
 /// Where the chunks of a strip are. A step of zero repeats one chunk, which is how broadcasts work.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +40,19 @@ pub type StripFn = unsafe fn(Arch, usize, usize, &[&Operand; 4]);
 /// Computes one lane from the bits of three. Bits above the result's are zero.
 pub type ScalarFn = fn(u64, u64, u64) -> u64;
 
+/// What a kernel computes, for whoever would sooner make code of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Meaning {
+    /// An elementwise op whose last operand has this type.
+    Op(OpKind, Dtype),
+    Copy,
+    /// Half of the product of a `u32` and a uniform `u64` that would fit one.
+    HalfProduct {
+        high: bool,
+    },
+    Other,
+}
+
 /// One elementwise op on one type. It ignores the operands that it does not need.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
@@ -46,8 +60,7 @@ pub struct Kernel {
     pub scalar: ScalarFn,
     /// Present if reductions combine with this op.
     pub fold: Option<FoldFn>,
-    /// Present if it can be a link of a chain.
-    pub action: Option<Action>,
+    pub meaning: Meaning,
     /// Bytes of one result.
     pub size: usize,
     /// For each chunk, roughly.
@@ -100,6 +113,10 @@ macro_rules! kernel {
 pub(super) use kernel;
 
 impl Kernel {
+    pub(super) fn doing(self, kind: OpKind, dtype: Dtype) -> Kernel {
+        Kernel { meaning: Meaning::Op(kind, dtype), ..self }
+    }
+
     pub(super) fn simd<K: Lanewise>() -> Kernel {
         Kernel::with::<K>(simd_strip::<K>, 1)
     }
@@ -125,7 +142,7 @@ impl Kernel {
             strip,
             scalar: scalar::<K>,
             fold: None,
-            action: None,
+            meaning: Meaning::Other,
             size: size_of::<K::Out>(),
             cycles,
         }

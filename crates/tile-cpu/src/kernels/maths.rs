@@ -3,13 +3,12 @@
 //! A chunk is computed with no branch. If a lane needed one, it comes out as NaN, and is computed
 //! again by itself. Approximate forms share the kernels of the accurate ones.
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::Arch;
 use tile_ir::Dtype;
 use tile_ir::math::MathFn;
 
-use super::arithmetic::Registers;
 use super::lanewise::{Lanewise, from_bits};
-use super::{Action, Kernel, LANES, Operand, read, read_bits, runs_chains, write};
+use super::{Kernel, LANES, Operand, read_bits};
 
 /// The function numbered `INDEX` in [`MathFn::ALL`], on `T`.
 struct Function<T, const INDEX: usize>(T);
@@ -94,50 +93,6 @@ fn with_scalar<K: Lanewise>(function: MathFn) -> Kernel {
     if is_short(function) { Kernel::long::<K>() } else { Kernel { scalar, ..Kernel::long::<K>() } }
 }
 
-/// The kernel for `f32`. The functions that models spend their time in take four vectors in step.
-fn in_step<const INDEX: usize>(function: MathFn) -> Kernel {
-    use MathFn::{Erf, Exp2, Ln, Tanh};
-    let kernel = with_scalar::<Function<f32, INDEX>>(function);
-    if const { matches!(MathFn::ALL[INDEX], Erf | Exp2 | Ln | Tanh) } {
-        return Kernel { strip: strip_in_step::<INDEX>, ..kernel };
-    }
-    kernel
-}
-
-unsafe fn strip_in_step<const INDEX: usize>(
-    arch: Arch,
-    rows: usize,
-    chunks: usize,
-    all: &[&Operand; 4],
-) {
-    struct Job<const INDEX: usize>(*mut u8, *const u8, usize);
-
-    impl<const INDEX: usize> WithSimd for Job<INDEX> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            if const { 4 * S::F32_LANES >= LANES } {
-                for at in (0..self.2 * 4 * LANES).step_by(size_of::<[S::f32s; 4]>()) {
-                    // SAFETY: only `strip_in_step` makes a job, of rows that have these chunks.
-                    unsafe {
-                        let x = read(self.1.wrapping_add(at));
-                        write(
-                            self.0.wrapping_add(at),
-                            const { MathFn::ALL[INDEX] }.apply(Registers(simd), x, x),
-                        );
-                    }
-                }
-            }
-        }
-    }
-    if rows == 1 && chunks.is_multiple_of(4) && all[1].step != 0 && runs_chains(arch) {
-        return arch.dispatch(Job::<INDEX>(all[0].address, all[1].address, chunks));
-    }
-    // SAFETY: the caller's operands cover the strip.
-    unsafe { (Kernel::long::<Function<f32, INDEX>>().strip)(arch, rows, chunks, all) }
-}
-
 /// The kernel of `function` on `dtype`.
 pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
     macro_rules! each {
@@ -145,7 +100,7 @@ pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
             match function {$(
                 MathFn::$name $(| MathFn::$approximate)? => match dtype {
                     Dtype::F64 => with_scalar::<Function<f64, { MathFn::$name as usize }>>(function),
-                    _ => in_step::<{ MathFn::$name as usize }>(function),
+                    _ => with_scalar::<Function<f32, { MathFn::$name as usize }>>(function),
                 },
             )*}
         };
@@ -156,15 +111,5 @@ pub(super) fn kernel(function: MathFn, dtype: Dtype) -> Kernel {
         Sin | SinApprox, Cos | CosApprox, Tan, Asin, Acos, Atan, Atan2,
         Sinh, Cosh, Tanh | TanhApprox, Asinh, Acosh, Atanh,
         Erf, Rsqrt | RsqrtApprox, SqrtApprox, RecipApprox, DivApprox
-    }
-}
-
-/// Its link in a chain. Each costs much code, so all but the commonest two are called.
-pub(super) fn action(function: MathFn) -> Option<Action> {
-    match function {
-        MathFn::Exp | MathFn::ExpApprox => Some(Action::Exp),
-        MathFn::Sigmoid | MathFn::SigmoidApprox => Some(Action::Sigmoid),
-        MathFn::DivApprox => Some(Action::Div),
-        _ => (function.arity() == 1).then_some(Action::Call),
     }
 }

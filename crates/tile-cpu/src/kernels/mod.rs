@@ -3,10 +3,8 @@
 //! They reach memory only through raw pointers, because another block may be writing it, and they
 //! are total: any bits in give some bits out. So a lane that holds rubbish does no harm.
 
-mod arithmetic;
 mod atomic;
 mod cast;
-mod chain;
 mod copy;
 #[cfg(target_arch = "x86_64")]
 mod dot;
@@ -28,14 +26,13 @@ mod transpose;
 
 pub use atomic::{TALLY_BYTES, atomic, settle, start_tally, tally};
 pub use cast::{cast, to_tf32};
-pub use chain::{Action, ChainCall, Link, run_chain, runs_chains};
 pub use copy::{copy, fill, splat_rows};
 #[cfg(target_arch = "x86_64")]
 pub use dot::dot_product;
 pub use elementwise::{binary, half_product, identity, recipe};
 pub use fold::{FoldFn, Folding, fold};
 pub use indexed::{gather, gather_rows, histogram, scatter, take};
-pub use lanewise::{Kernel, Operand, ScalarFn, StripFn};
+pub use lanewise::{Kernel, Meaning, Operand, ScalarFn, StripFn};
 pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, packed_bytes, product};
 pub use prefetch::{Prefetcher, Rows};
 pub use prefix::prefix_sums;
@@ -120,24 +117,7 @@ unsafe fn write<T: Copy>(address: *mut u8, value: T) {
     unsafe { (*address.cast::<Unaligned<T>>()).0 = value }
 }
 
-/// Writes an aligned vector past the caches, if the processor can. [`finish_streams`] must follow.
-#[inline(always)]
-unsafe fn stream<V: Copy>(address: *mut V, vector: V) {
-    // SAFETY: the caller has room there, and holds a vector of this size, so has its instructions.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        use std::{arch::x86_64 as x86, mem::transmute_copy};
-        match size_of::<V>() {
-            #[cfg(target_arch = "x86_64")]
-            64 => x86::_mm512_stream_ps(address.cast(), transmute_copy(&vector)),
-            #[cfg(target_arch = "x86_64")]
-            32 => x86::_mm256_stream_ps(address.cast(), transmute_copy(&vector)),
-            _ => write(address.cast(), vector),
-        }
-    }
-}
-
-/// Orders what this thread has streamed before whatever it does next.
+/// Orders what this thread has written past the caches before whatever it does next.
 pub fn finish_streams() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64.

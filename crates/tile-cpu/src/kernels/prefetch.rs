@@ -34,12 +34,6 @@ impl Prefetcher {
         Prefetcher { pace, ..Prefetcher::default() }
     }
 
-    /// Whether it fetches anything at all.
-    #[inline(always)]
-    pub fn is_on(&self) -> bool {
-        self.pace != 0
-    }
-
     /// Replaces what is left of a stream.
     #[inline(always)]
     pub fn expect(&self, stream: usize, rows: Rows) {

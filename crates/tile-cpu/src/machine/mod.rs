@@ -16,8 +16,9 @@ use smallvec::SmallVec;
 pub use scratch::Scratch;
 pub use sweep::Cursor;
 
+use crate::jit::{Code, Part};
 use crate::kernels::{self, Context, Plane, Prefetcher, Product, Routine};
-use crate::plan::{Input, Mma, Plan, Reg, Step, View};
+use crate::plan::{Input, Mma, Plan, Reg, Scalar, Step, View};
 use crate::{Argument, Program};
 
 /// One thread's registers, set up for a launch.
@@ -26,7 +27,10 @@ pub struct Machine<'a> {
     /// Whether it runs every block of the launch.
     alone: bool,
     plan: &'a Plan,
+    code: Option<&'a Code>,
     registers: *mut u64,
+    /// Room for the code's own use.
+    spills: *mut u8,
     prefetcher: Prefetcher,
     /// Whether to prefetch contiguous windows too. The processor follows a steady run better alone.
     prefetches_runs: bool,
@@ -56,24 +60,36 @@ impl<'a> Machine<'a> {
         let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
         let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
         let prefetches_runs = program.estimate.leaves_memory_idle();
-        let machine = Machine { arch, alone, plan, registers, prefetcher, prefetches_runs };
-        _ = machine.run(&plan.prologue);
+        let (code, spills) = (program.code.as_ref(), (memory + plan.scratch_bytes) as *mut u8);
+        let machine =
+            Machine { arch, alone, plan, code, registers, spills, prefetcher, prefetches_runs };
+        machine.run_part(Part::Prologue, &plan.prologue);
         machine
     }
 
     /// Runs the block at this place in the grid.
+    #[inline(always)]
     pub fn run_block(&self, id: [u64; 3]) {
         for (register, index) in Plan::BLOCK_ID.into_iter().zip(id) {
             self.set(register, index);
         }
-        _ = self.run(&self.plan.body);
+        self.run_part(Part::Body, &self.plan.body);
+    }
+
+    #[inline(always)]
+    fn run_part(&self, part: Part, steps: &[Step]) {
+        match self.code {
+            // SAFETY: the code was made from this plan, and the scratch has room for its spills.
+            Some(code) => unsafe { code.run(part, self.registers, self.spills, self) },
+            None => _ = self.run(steps),
+        }
     }
 
     /// Breaks if the block ends.
-    fn run(&self, steps: &[Step]) -> ControlFlow<()> {
+    pub fn run(&self, steps: &[Step]) -> ControlFlow<()> {
         for step in steps {
             match *step {
-                Step::Scalar { function, to, operands: [x, y, z] } => {
+                Step::Scalar(Scalar { function, to, operands: [x, y, z], .. }) => {
                     self.set(to, function(self.get(x), self.get(y), self.get(z)));
                 }
                 Step::Read { to, address, size } => {
@@ -89,9 +105,9 @@ impl<'a> Machine<'a> {
                     self.address(to).copy_from(self.address(from), bytes);
                 },
                 Step::Count { address, count } => self.count(address, count),
-                Step::Load(ref access) => self.load(access),
-                Step::BeginStore(ref access) => _ = self.open(access),
-                Step::EndStore(ref access) => self.end_store(access),
+                Step::Pad(ref access) => self.pad(access),
+                Step::Clip(ref access) => self.clip(access),
+                Step::Expect(ref window) => self.expect(window),
                 Step::Sweep(ref sweep) => self.sweep(sweep),
                 Step::Mma(ref mma) => self.mma(mma),
                 Step::Routine(ref call) => self.routine(&call.0, &call.1),
@@ -214,6 +230,7 @@ fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
         },
         Input::Address(param) => tensor(param).0 as u64,
         Input::IsHuge(param) => (elements(&arguments[param.index()]) >= 1 << 21).into(),
+        Input::AnyIsLarge => arguments.iter().any(is_large).into(),
         Input::Extent(param, axis) => tensor(param).1[axis],
         Input::Stride(param, axis) => tensor(param).2[axis] as u64,
         Input::NumBlocks(axis) => grid[axis],

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use crate::OutOfMemory;
 use crate::kernels::LINE;
 use crate::plan::Plan;
+use crate::{OutOfMemory, Program};
 
 /// A thread frees scratch memory larger than this when it has finished with it.
 const MOST_BYTES_KEPT: usize = 16 << 20;
@@ -13,13 +13,13 @@ thread_local! {
     static KEPT: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
 }
 
-/// The registers, then the tiles. Every byte is initialised, but may be left from another kernel.
+/// The registers, the tiles, and the code's spills. Every byte is initialised, but may be left from another kernel.
 pub struct Scratch(Vec<u64>);
 
 impl Scratch {
-    /// Memory enough for `plan`.
-    pub fn for_plan(plan: &Plan) -> Result<Scratch, OutOfMemory> {
-        let words = plan.registers.len() + (LINE + plan.scratch_bytes) / 8;
+    /// Memory enough for `program`.
+    pub fn new(program: &Program) -> Result<Scratch, OutOfMemory> {
+        let words = program.plan.registers.len() + (LINE + program.scratch_bytes()) / 8;
         let kept = KEPT.try_with(Cell::take).unwrap_or_default();
         if kept.len() >= words {
             return Ok(Scratch(kept));

@@ -6,17 +6,11 @@
 use tile_ir::MAX_RANK;
 
 use super::Machine;
-use crate::kernels::{self, ChainCall, Folding, LANES, Operand, Plane};
-use crate::plan::{Chain, Port, Reduction, Role, STRIP, Sweep};
+use crate::kernels::{self, Folding, LANES, LINE, Operand, Plane};
+use crate::plan::{Port, Reduction, Role, STRIP, Sweep};
 
 /// The width of strips when a tile is being transposed, so that both sides use whole cache lines.
 const TRANSPOSING_WIDTH: usize = 32;
-
-/// Shorter rows would have too many parts of lines, which cannot be streamed.
-pub(super) const STREAMED_ROW: usize = 256;
-
-/// Shorter rows leave too much of a chain's batch empty, if there are several to make a strip of.
-const CHAINED_ROW: usize = 48;
 
 /// Where a sweep has got to in one of its tiles.
 #[repr(C)]
@@ -47,69 +41,19 @@ struct Strip {
 impl Machine<'_> {
     #[inline(never)]
     pub(super) fn sweep(&self, sweep: &Sweep) {
+        for splat in &sweep.splats {
+            let (address, lines) =
+                (self.address(splat.operand), (LANES * splat.size).div_ceil(LINE));
+            // SAFETY: the planner made room for a chunk there.
+            unsafe { kernels::fill(self.arch, address, lines, self.get(splat.value), splat.size) };
+        }
         if let [rows, cols] = *sweep.extents
-            && let (1, cols) = (self.get(rows), self.get(cols) as usize)
+            && self.get(rows) == 1
+            && sweep.ports.iter().all(|port| self.is_plain_row(port))
         {
-            let plane = |port: &Port| Plane {
-                address: self.address(port.address),
-                row: 0,
-                col: self.stride(port.strides[1]),
-            };
-            if self.as_one_chain(sweep, 1, cols, plane) {
-                return;
-            }
-            if sweep.ports.iter().all(|port| self.is_plain_row(port)) {
-                return self.plain_row(sweep, cols);
-            }
+            return self.plain_row(sweep, self.get(cols) as usize);
         }
         self.any_layout(sweep);
-    }
-
-    /// Does a plane of the sweep by its chain, if it has one and the strides suit. Says if it did.
-    #[inline(always)]
-    fn as_one_chain(
-        &self,
-        sweep: &Sweep,
-        rows: usize,
-        cols: usize,
-        plane_of: impl Fn(&Port) -> Plane,
-    ) -> bool {
-        let Some(chain) = sweep.chain.as_ref().filter(|_| kernels::runs_chains(self.arch)) else {
-            return false;
-        };
-        let (mut totals, mut streamed) = (None, None);
-        for port in &sweep.ports {
-            let plane = plane_of(port);
-            let suits = match (port.role, chain.folds) {
-                (Role::Read, _) => plane.col == 4 || plane.col == 0,
-                (Role::Accumulate, Some(op)) => totals.insert((op, plane)).1.col == 0,
-                _ => plane.col == 4,
-            };
-            if !suits {
-                return false;
-            }
-            let skip = plane.row.wrapping_sub(plane.col.wrapping_mul(cols as isize));
-            let operand = Operand { address: plane.address, step: plane.col, skip };
-            // SAFETY: the port's registers hold a cursor, which starts with an operand.
-            unsafe { *self.place(port.cursor) = operand };
-            streamed = Some(port.cursor.0);
-        }
-        let streams = cols >= STREAMED_ROW && sweep.streams.is_some_and(|flag| self.get(flag) != 0);
-        let call = ChainCall {
-            totals,
-            streamed: streamed.filter(|_| streams),
-            ..self.chain_call(chain, rows, cols)
-        };
-        // SAFETY: the ports' operands cover the plane, and the others a batch.
-        unsafe { kernels::run_chain(self.arch, &call) };
-        true
-    }
-
-    #[inline(always)]
-    fn chain_call<'a>(&'a self, chain: &'a Chain, rows: usize, cols: usize) -> ChainCall<'a> {
-        let (links, cycles) = (&*chain.links, chain.cycles);
-        let (table, prefetcher) = (self.registers, &self.prefetcher);
-        ChainCall { links, table, rows, cols, prefetcher, cycles, streamed: None, totals: None }
     }
 
     #[inline(always)]
@@ -185,9 +129,7 @@ impl Machine<'_> {
                 // SAFETY: both have these lanes. Only a window that is stored back as it was
                 // loaded overlaps itself, and then the strides agree.
                 unsafe { self.copy_across(plane(to), plane(from), rows, cols, to.size) };
-            } else if !((cols >= CHAINED_ROW || rows == 1)
-                && self.as_one_chain(sweep, rows, cols, plane))
-            {
+            } else {
                 self.plane(sweep, rows, cols, widest);
             }
             for (lane, &extent) in position.iter_mut().zip(&*outer).rev() {
@@ -321,19 +263,10 @@ impl Machine<'_> {
         let chunks = strip.cols.div_ceil(LANES);
         // SAFETY: the caller has made each operand of the sweep cover the strip.
         unsafe {
-            let mut next = 0;
-            while let Some(call) = sweep.calls.get(next) {
-                if let Some(chain) = &call.chain
-                    && (strip.cols >= CHAINED_ROW && kernels::runs_chains(self.arch))
-                {
-                    kernels::run_chain(self.arch, &self.chain_call(chain, strip.rows, strip.cols));
-                    next += chain.calls;
-                    continue;
-                }
-                next += 1;
-                self.prefetcher.during(strip.rows * chunks * call.cycles);
+            for call in &sweep.calls {
+                self.prefetcher.during(strip.rows * chunks * call.kernel.cycles);
                 let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
-                (call.kernel)(self.arch, strip.rows, chunks, &operands);
+                (call.kernel.strip)(self.arch, strip.rows, chunks, &operands);
             }
             if let Some(reduction) = &sweep.reduction {
                 self.prefetcher.during(strip.rows * chunks);

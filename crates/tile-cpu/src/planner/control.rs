@@ -39,7 +39,7 @@ impl<'k> Planner<'k> {
             op.operands[2..].iter().map(|&first| self.home_with(first)).collect();
         let (counter, condition) = (self.frame.variable(), self.frame.variable());
         let (end, dtype) = (self.register(op.operands[1]), self.kernel.dtype(op.operands[1]));
-        let less = kernels::recipe(OpKind::Compare(CompareOp::Lt), dtype).kernels[0].scalar;
+        let less = kernels::recipe(OpKind::Compare(CompareOp::Lt), dtype).kernels[0];
         self.frame.assign(counter, self.register(op.operands[0]));
         self.frame.update(condition, less, counter, end);
 
@@ -47,7 +47,7 @@ impl<'k> Planner<'k> {
         self.define(self.kernel[op.regions[0]].params[0], Place::Register(counter));
         self.region(op, 0, &pinned, &homes);
         let one = self.frame.constant(1);
-        self.frame.update(counter, kernels::binary(BinaryOp::Add, dtype).scalar, counter, one);
+        self.frame.update(counter, kernels::binary(BinaryOp::Add, dtype), counter, one);
         self.frame.update(condition, less, counter, end);
         let body = self.frame.steps_since(start);
         self.frame.emit(Step::While { condition, body });

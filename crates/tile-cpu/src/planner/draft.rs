@@ -3,12 +3,11 @@
 use smallvec::SmallVec;
 use tile_ir::Shape;
 
-use super::chain::{find_chains, whole_chain};
 use super::frame::Frame;
 use super::scalars::PerAxis;
 use crate::analysis::long_axes;
 use crate::kernels::{self, Kernel};
-use crate::plan::{Call, Port, Reg, Role, Step, Sweep, View};
+use crate::plan::{Call, Port, Reg, Role, Splat, Step, Sweep, View};
 
 /// A strip that a call can read.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +33,7 @@ pub struct Draft {
     /// The tile's axes in the sweep's order. `None` stands for an axis of one lane.
     axes: SmallVec<[Option<usize>; 4]>,
     ports: Vec<Port>,
+    splats: Vec<Splat>,
     calls: Vec<Pending>,
     /// Whether a call only copies.
     copies: bool,
@@ -56,14 +56,10 @@ impl Draft {
             reach: PerAxis::new(),
             axes,
             ports: Vec::new(),
+            splats: Vec::new(),
             calls: Vec::new(),
             copies: false,
         }
-    }
-
-    /// Whether its rows run along this axis of the tile.
-    pub fn runs_along(&self, axis: usize) -> bool {
-        self.axes.last() == Some(&Some(axis))
     }
 
     /// Adds a port, and returns its operand.
@@ -81,12 +77,20 @@ impl Draft {
         Node::Ready(self.port(frame, view, size, Role::Read))
     }
 
+    /// A strip with `value` in every lane.
+    pub fn splat(&mut self, frame: &mut Frame, value: Reg, size: usize) -> Node {
+        let operand = frame.repeating_operand(value, size);
+        if !self.splats.iter().any(|splat| splat.operand == operand) {
+            self.splats.push(Splat { value, size, operand });
+        }
+        Node::Ready(operand)
+    }
+
     /// Emits a sweep that only writes.
     pub fn emit(self, frame: &mut Frame) {
         let last = Node::Result(self.calls.len() - 1);
         let (sweep, _) = self.finish(frame, last);
-        let chain = whole_chain(&sweep, None, false);
-        frame.emit(Step::Sweep(Box::new(Sweep { chain, ..sweep })));
+        frame.emit(Step::Sweep(Box::new(sweep)));
     }
 
     pub fn chain(&mut self, kernels: &[Kernel], inputs: [Node; 3]) -> Node {
@@ -134,10 +138,6 @@ impl Draft {
             }
         }
 
-        for (reader, call) in last_reader.iter_mut().zip(&self.calls) {
-            *reader = call.port.map_or(*reader, |_| usize::MAX);
-        }
-
         let mut calls: Vec<Call> = Vec::new();
         let operand = |calls: &[Call], node| match node {
             Node::Ready(operand) => operand,
@@ -154,37 +154,20 @@ impl Draft {
                 frame.slot(self.ports.len() + slot).operands[kernel.size.ilog2() as usize]
             });
             let [x, y, z] = inputs.map(|node| operand(&calls, node));
-            let operands = [result, x, y, z];
-            let Kernel { strip: kernel, cycles, action, .. } = kernel;
-            calls.push(Call {
-                kernel,
-                operands,
-                cycles,
-                action,
-                needed_until: last_reader[index],
-                chain: None,
-            });
+            calls.push(Call { kernel, operands: [result, x, y, z] });
         }
 
+        let lanes = |axis: &Option<usize>| axis.map_or(1, |axis| self.shape[axis]);
         let extent = |axis: &Option<usize>| {
-            let lanes = frame.constant(axis.map_or(1, |axis| self.shape[axis]) as u64);
-            axis.and_then(|axis| self.reach.get(axis).copied()).unwrap_or(lanes)
+            let reach = axis.and_then(|axis| self.reach.get(axis).copied());
+            reach.unwrap_or_else(|| frame.constant(lanes(axis) as u64))
         };
-        let (extents, lanes) = (self.axes.iter().map(extent).collect(), self.shape.elements());
-        find_chains(&mut calls);
+        let extents = self.axes.iter().map(extent).collect();
+        let shape = self.axes.iter().map(lanes).collect();
         let copies = self.copies && calls.len() == 1 && self.ports.len() == 2;
-        let kept = operand(&calls, kept);
+        let (kept, Draft { ports, splats, .. }) = (operand(&calls, kept), self);
         (
-            Sweep {
-                extents,
-                lanes,
-                ports: self.ports,
-                calls,
-                reduction: None,
-                chain: None,
-                copies,
-                streams: None,
-            },
+            Sweep { extents, shape, ports, splats, calls, reduction: None, copies, streams: None },
             kept,
         )
     }

@@ -1,11 +1,12 @@
 //! Hands out registers and scratch memory, and collects the steps.
 
 use rustc_hash::FxHashMap;
-use tile_ir::{BinaryOp, Dtype, OpKind, Type};
+use tile_ir::{BinaryOp, Type};
 
-use crate::kernels::{self, LANES, LINE, ScalarFn};
+use super::formula::Formulae;
+use crate::kernels::{self, Kernel, LANES, LINE};
 use crate::machine::Cursor;
-use crate::plan::{Input, Plan, Reg, STRIP, Step, View};
+use crate::plan::{Input, Known, Plan, Reg, STRIP, Scalar, Step, View};
 
 /// Scratch memory for a tile, in whole cache lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +23,21 @@ pub struct Slot {
     pub operands: [Reg; 4],
 }
 
+/// For how long a register keeps a value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lifetime {
+    /// Any step may write it.
+    Variable,
+    /// One step writes it, before those that read it.
+    Computed,
+    Launch,
+}
+
 #[derive(Default)]
 pub struct Frame {
-    plan: Plan,
-    /// Whether each register holds one value throughout a launch.
-    uniform: Vec<bool>,
+    pub(super) plan: Plan,
+    pub(super) lifetimes: Vec<Lifetime>,
+    pub(super) formulae: Formulae,
     constants: FxHashMap<u64, Reg>,
     splats: FxHashMap<(Reg, usize), Reg>,
     slots: Vec<Slot>,
@@ -38,7 +49,7 @@ pub struct Frame {
 impl Frame {
     pub fn new() -> Frame {
         let mut frame = Frame::default();
-        assert_eq!([(); 3].map(|()| frame.variable()), Plan::BLOCK_ID);
+        assert_eq!([(); 3].map(|()| frame.register(0, Lifetime::Computed)), Plan::BLOCK_ID);
         frame
     }
 
@@ -70,27 +81,35 @@ impl Frame {
     }
 
     pub fn steps_since(&mut self, position: usize) -> Vec<Step> {
+        self.formulae.forget_since(position);
         self.plan.body.split_off(position)
     }
 
-    fn register(&mut self, first: u64, uniform: bool) -> Reg {
+    pub(super) fn register(&mut self, first: u64, lifetime: Lifetime) -> Reg {
         self.plan.registers.push(first);
-        self.uniform.push(uniform);
-        Reg(self.uniform.len() as u32 - 1)
+        self.plan.known.push(Known::Nothing);
+        self.lifetimes.push(lifetime);
+        Reg(self.lifetimes.len() as u32 - 1)
     }
 
     /// A register for steps to write.
     pub fn variable(&mut self) -> Reg {
-        self.register(0, false)
+        self.register(0, Lifetime::Variable)
     }
 
+    /// Whether it holds one value throughout a launch.
     pub fn is_uniform(&self, register: Reg) -> bool {
-        self.uniform[register.0 as usize]
+        self.lifetimes[register.0 as usize] == Lifetime::Launch
+    }
+
+    pub fn known(&self, register: Reg) -> Known {
+        self.plan.known[register.0 as usize]
     }
 
     pub fn constant(&mut self, bits: u64) -> Reg {
         let known = self.constants.get(&bits).copied();
-        let register = known.unwrap_or_else(|| self.register(bits, true));
+        let register = known.unwrap_or_else(|| self.register(bits, Lifetime::Launch));
+        self.plan.known[register.0 as usize] = Known::Always(bits);
         self.constants.insert(bits, register);
         register
     }
@@ -99,50 +118,14 @@ impl Frame {
         if let Some(&(register, _)) = self.plan.inputs.iter().find(|known| known.1 == input) {
             return register;
         }
-        let register = self.register(0, true);
+        let register = self.register(0, Lifetime::Launch);
         self.plan.inputs.push((register, input));
         register
     }
 
-    /// Computes an elementwise op on scalars, in the prologue if they are uniform.
-    pub fn compute(&mut self, kind: OpKind, dtype: Dtype, operands: &[Reg]) -> Reg {
-        let recipe = kernels::recipe(kind, dtype);
-        let operands = recipe.arrange(operands);
-        recipe
-            .kernels
-            .iter()
-            .fold(operands, |operands, kernel| [self.call(kernel.scalar, operands); 3])[0]
-    }
-
-    fn emit_where(&mut self, uniform: bool, step: Step) {
+    /// Adds a step to the prologue if its operands are `uniform`, and else to the body.
+    pub fn emit_where(&mut self, uniform: bool, step: Step) {
         if uniform { self.emit_once(step) } else { self.emit(step) }
-    }
-
-    /// `x & y` for two `bool`s.
-    pub fn both(&mut self, x: Reg, y: Reg) -> Reg {
-        if x == y { x } else { self.compute(OpKind::Binary(BinaryOp::And), Dtype::Bool, &[x, y]) }
-    }
-
-    /// `x op y` for two `u64`s.
-    pub fn integer(&mut self, op: BinaryOp, x: Reg, y: Reg) -> Reg {
-        let [zero, one] = [0, 1].map(|bits| self.constant(bits));
-        match op {
-            BinaryOp::Add | BinaryOp::Sub if y == zero => x,
-            BinaryOp::Mul | BinaryOp::Shl if x == zero => x,
-            BinaryOp::Mul if y == one => x,
-            BinaryOp::Add if x == zero => y,
-            BinaryOp::Mul if x == one || y == zero => y,
-            BinaryOp::Max if x == y => x,
-            _ => self.compute(OpKind::Binary(op), Dtype::U64, &[x, y]),
-        }
-    }
-
-    /// `function` of three scalars, in the prologue if they are uniform.
-    pub fn call(&mut self, function: ScalarFn, operands: [Reg; 3]) -> Reg {
-        let uniform = operands.iter().all(|&operand| self.is_uniform(operand));
-        let to = self.register(0, uniform);
-        self.emit_where(uniform, Step::Scalar { function, to, operands });
-        to
     }
 
     /// The part of `view` that starts at this lane of `axis`.
@@ -154,7 +137,7 @@ impl Frame {
     /// The address of these bytes, which the plan keeps.
     pub fn table(&mut self, bytes: Vec<u8>) -> Reg {
         let address = self.plan.tables.push_mut(bytes).as_ptr();
-        self.register(address as u64, true)
+        self.register(address as u64, Lifetime::Launch)
     }
 
     /// Zeroes the start of a buffer.
@@ -163,19 +146,20 @@ impl Frame {
         self.emit(Step::Fill { address, lines: bytes.div_ceil(LINE), value, size: 8 });
     }
 
-    /// Sets a variable to `function(x, y)`.
-    pub fn update(&mut self, to: Reg, function: ScalarFn, x: Reg, y: Reg) {
-        self.emit(Step::Scalar { function, to, operands: [x, y, y] });
+    /// Sets a variable to what `kernel` makes of `x` and `y`.
+    pub fn update(&mut self, to: Reg, kernel: Kernel, x: Reg, y: Reg) {
+        let Kernel { scalar: function, meaning, .. } = kernel;
+        self.emit(Step::Scalar(Scalar { function, meaning, to, operands: [x, y, y] }));
     }
 
     pub fn assign(&mut self, to: Reg, from: Reg) {
         if to != from {
-            self.update(to, |x, _, _| x, from, from);
+            self.update(to, kernels::identity(8), from, from);
         }
     }
 
     fn address(&mut self, offset: usize) -> Reg {
-        let register = self.register(offset as u64, true);
+        let register = self.register(offset as u64, Lifetime::Launch);
         self.plan.addresses.push(register);
         register
     }
@@ -231,26 +215,27 @@ impl Frame {
         zeros
     }
 
-    /// An operand with `value` in every lane. Its first register is the address of one chunk.
-    pub fn splat(&mut self, value: Reg, size: usize) -> Reg {
-        let (known, uniform) = (self.splats.get(&(value, size)).copied(), self.is_uniform(value));
-        let address = known.unwrap_or_else(|| {
+    /// An operand that repeats one chunk, which is kept for `value`.
+    pub fn repeating_operand(&mut self, value: Reg, size: usize) -> Reg {
+        let operand = self.splats.get(&(value, size)).copied().unwrap_or_else(|| {
             let address = self.permanent(LANES * size);
             self.complete_operand(0);
             address
         });
-        self.splats.insert((value, size), address);
-        if known.is_none() || !uniform {
-            let lines = (LANES * size).div_ceil(LINE);
-            self.emit_where(uniform, Step::Fill { address, lines, value, size });
-        }
+        *self.splats.entry((value, size)).or_insert(operand)
+    }
+
+    /// The address of a copy of `value`.
+    pub fn in_memory(&mut self, value: Reg, size: usize) -> Reg {
+        let address = self.permanent(size);
+        self.emit_where(self.is_uniform(value), Step::Fill { address, lines: 1, value, size });
         address
     }
 
     /// Follows the last register, an address, with the step and the skip that make it an operand.
     fn complete_operand(&mut self, step: usize) {
-        self.register(step as u64, true);
-        self.register(0, true);
+        self.register(step as u64, Lifetime::Launch);
+        self.register(0, Lifetime::Launch);
     }
 
     pub fn slot(&mut self, index: usize) -> &Slot {

@@ -1,7 +1,7 @@
 //! Ops that a [`Routine`] does on whole row-major tiles.
 
 use smallvec::{SmallVec, smallvec};
-use tile_ir::{AtomicOp, Dtype, Op, OpKind, Ordering, ParamId, TableId, Value};
+use tile_ir::{AtomicOp, BinaryOp, Dtype, Op, OpKind, Ordering, ParamId, TableId, Value};
 
 use super::Planner;
 use super::frame::Buffer;
@@ -35,10 +35,9 @@ impl<'k> Planner<'k> {
         let (ty, address) = (self.kernel.type_of(tile), self.frame.variable());
         let (dense, mut condition) = (self.frame.dense(view.address, ty), self.frame.constant(0));
         for axis in long_axes(ty.shape) {
-            condition = self.frame.call(
-                |differs, x, y| differs | (x ^ y),
-                [condition, view.strides[axis], dense.strides[axis]],
-            );
+            let differs =
+                self.frame.integer(BinaryOp::Xor, view.strides[axis], dense.strides[axis]);
+            condition = self.frame.integer(BinaryOp::Or, condition, differs);
         }
         self.frame.assign(address, view.address);
         let start = self.frame.position();
@@ -75,10 +74,8 @@ impl<'k> Planner<'k> {
         let size = self.frame.constant(self.kernel.dtype(op.result()).size() as u64);
         let (tensor, zero) =
             (self.frame.input(Input::Address(tensor)), self.frame.table(vec![0; 8]));
-        let element = self.frame.call(
-            |tensor, offset, size| tensor.wrapping_add(offset.wrapping_mul(size)),
-            [tensor, offset, size],
-        );
+        let bytes = self.frame.integer(BinaryOp::Mul, offset, size);
+        let element = self.frame.integer(BinaryOp::Add, tensor, bytes);
         Place::Table(self.frame.compute(OpKind::Select, Dtype::U64, &[mask, element, zero]))
     }
 

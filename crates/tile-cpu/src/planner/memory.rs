@@ -4,14 +4,14 @@
 //! tile that is still needed is copied out.
 
 use smallvec::smallvec;
-use tile_ir::{Effect, Op, OpKind, ParamId, Type, Value, Window};
+use tile_ir::{BinaryOp, Effect, Op, OpKind, ParamId, Type, Value, Window};
 
 use super::Planner;
 use super::fusion::Sink;
 use super::scalars::PerAxis;
 use super::values::Place;
 use crate::analysis::{Placement, Usage};
-use crate::plan::{Access, Axis, Input, Reg, Step, View};
+use crate::plan::{Access, Axis, Expected, Input, Reg, Step, View};
 
 /// The registers that place a tile in a tensor: see [`Axis`].
 #[derive(PartialEq)]
@@ -31,6 +31,13 @@ impl Site {
             .flatten()
             .chain([&self.offset, &self.fill])
     }
+}
+
+/// A window, seen where it lies if all of it that matters is `inside` the tensor, and else in a buffer.
+struct Opened {
+    access: Box<Access>,
+    view: View,
+    inside: Reg,
 }
 
 impl<'k> Planner<'k> {
@@ -63,13 +70,14 @@ impl<'k> Planner<'k> {
                 }
             }
             let buffer = self.frame.permanent(ty.shape.elements() * ty.dtype.size());
-            let (access, view) = self.access(tensor, &site, ty, &reach, buffer);
-            self.frame.emit_once(Step::Load(access));
+            let Opened { access, view, inside } = self.open(tensor, &site, ty, &reach, buffer);
+            self.frame.emit_unless(inside, true, Step::Pad(access));
             return Place::Loaded(view, None);
         }
         let buffer = self.frame.buffer_for(ty);
-        let (access, view) = self.access(tensor, &site, ty, &reach, buffer.address);
-        self.frame.emit(Step::Load(access));
+        let Opened { access, view, inside } = self.open(tensor, &site, ty, &reach, buffer.address);
+        self.expect(&access, None);
+        self.frame.emit_unless(inside, false, Step::Pad(access));
         if self.kernel[tensor].is_writable() {
             self.loads.push((result, tensor, site));
         }
@@ -88,14 +96,14 @@ impl<'k> Planner<'k> {
         });
         let (ty, reach) = (self.kernel.type_of(value), self.reach(value));
         let buffer = self.frame.buffer_for(ty);
-        let (mut access, view) = self.access(tensor, &site, ty, &reach, buffer.address);
-        let streams = self.analysis.usages[&tensor]
-            .eq(&Usage::Stores)
-            .then(|| [self.frame.input(Input::IsHuge(tensor)), self.frame.variable()]);
-        access.streams = streams;
-        self.frame.emit(Step::BeginStore(access.clone()));
-        self.consume(value, Sink::Store(view, streams.map(|[_, now]| now)));
-        self.frame.emit(Step::EndStore(access));
+        let Opened { access, view, inside } = self.open(tensor, &site, ty, &reach, buffer.address);
+        let streams = (self.analysis.usages[&tensor] == Usage::Stores).then(|| {
+            let huge = self.frame.input(Input::IsHuge(tensor));
+            self.frame.both(huge, inside)
+        });
+        self.expect(&access, streams);
+        self.consume(value, Sink::Store(view, streams));
+        self.frame.emit_unless(inside, false, Step::Clip(access));
         self.frame.free(buffer);
     }
 
@@ -113,10 +121,9 @@ impl<'k> Planner<'k> {
         let (site, buffer) = (self.window_site(op), self.frame.buffer_for(ty));
         let all: PerAxis =
             ty.shape.iter().map(|&lanes| self.frame.constant(lanes as u64)).collect();
-        let (access, view) = self.access(tensor, &site, ty, &all, buffer.address);
-        self.frame.emit(Step::BeginStore(access.clone()));
+        let Opened { access, view, inside } = self.open(tensor, &site, ty, &all, buffer.address);
         self.gather_rows(&view, source, placement, &op.operands[op.operands.len() - 2..]);
-        self.frame.emit(Step::EndStore(access));
+        self.frame.emit_unless(inside, false, Step::Clip(access));
         self.frame.free(buffer);
     }
 
@@ -142,42 +149,54 @@ impl<'k> Planner<'k> {
         }
     }
 
-    fn access(
+    fn open(
         &mut self,
         tensor: ParamId,
         site: &Site,
         ty: Type,
         reach: &[Reg],
         buffer: Reg,
-    ) -> (Box<Access>, View) {
-        let view = View {
-            address: self.frame.variable(),
-            strides: ty.shape.iter().map(|_| self.frame.variable()).collect(),
-        };
-        let axis = |axis: usize| Axis {
-            lanes: ty.shape[axis],
-            reach: reach[axis],
-            start: site.starts[axis],
-            origin: site.origins[axis],
-            extent: site.extents[axis],
-            stride: site.strides[axis],
-            view_stride: view.strides[axis],
-        };
-        let axes = (0..ty.shape.rank()).map(axis).collect();
-        let access = Access {
-            tensor: self.frame.input(Input::Address(tensor)),
-            offset: site.offset,
-            axes,
-            fill: site.fill,
-            size: ty.dtype.size(),
-            bytes: ty.shape.elements() * ty.dtype.size(),
-            first: self.frame.variable(),
-            stream: self.accesses,
-            streams: None,
-            buffer,
-            view: view.address,
-        };
+    ) -> Opened {
+        let frame = &mut self.frame;
+        let [zero, yes, size] = [0, 1, ty.dtype.size() as u64].map(|bits| frame.constant(bits));
+        let (tensor, offset) =
+            (frame.input(Input::Address(tensor)), frame.integer(BinaryOp::Mul, site.offset, size));
+        let (mut first, mut inside) = (frame.integer(BinaryOp::Add, tensor, offset), yes);
+        let mut axes = Vec::new();
+        for (axis, (&lanes, &reach)) in ty.shape.iter().zip(reach).enumerate() {
+            let (origin, start) = (site.origins[axis], site.starts[axis]);
+            let stride = frame.integer(BinaryOp::Mul, site.strides[axis], size);
+            let end = frame.integer(BinaryOp::SaturatingSub, site.extents[axis], origin);
+            for (x, y) in [(end, reach), (zero, start)] {
+                let holds = frame.at_least(x, y);
+                inside = frame.both(inside, holds);
+            }
+            let offset = frame.integer(BinaryOp::Mul, origin, stride);
+            first = frame.integer(BinaryOp::Add, first, offset);
+            axes.push(Axis { lanes, reach, start, end, stride });
+        }
+        let mut view = frame.dense(buffer, ty);
+        view.address = frame.usually(inside, first, buffer);
+        for (stride, axis) in view.strides.iter_mut().zip(&axes).filter(|(_, axis)| axis.lanes > 1)
+        {
+            *stride = frame.usually(inside, axis.stride, *stride);
+        }
+        let (size, fill) = (ty.dtype.size(), site.fill);
+        let bytes = ty.shape.elements() * size;
+        Opened { access: Box::new(Access { first, axes, fill, size, bytes, buffer }), view, inside }
+    }
+
+    /// Has a window prefetched, unless it `streams` past the caches.
+    fn expect(&mut self, access: &Access, streams: Option<Reg>) {
+        if access.bytes == access.size {
+            return;
+        }
+        let large = self.frame.input(Input::AnyIsLarge);
+        let wanted =
+            streams.map_or(large, |x| self.frame.integer(BinaryOp::SaturatingSub, large, x));
+        let ([previous, next], stream) = ([(); 2].map(|()| self.frame.variable()), self.accesses);
         self.accesses += 1;
-        (Box::new(access), view)
+        let expected = Expected { access: access.clone(), previous, next, wanted, stream };
+        self.frame.emit(Step::Expect(Box::new(expected)));
     }
 }

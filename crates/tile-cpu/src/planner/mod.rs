@@ -5,9 +5,9 @@
 //! that leads to it becomes one sweep. Counts of each value's remaining uses say what that sweep
 //! must also save, when a buffer is free, and when it may be overwritten in place.
 
-mod chain;
 mod control;
 mod draft;
+mod formula;
 mod frame;
 mod fusion;
 mod lanes;
@@ -23,8 +23,8 @@ mod values;
 use pulp::Arch;
 use rustc_hash::FxHashMap;
 use tile_ir::{
-    CompareOp, Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake, Op, OpKind, ParamId,
-    ReduceOp, RegionId, Scalar, Span, Value, ValueMap,
+    BinaryOp, Diagnostic, Diagnostics, Kernel, Lowered, Mistake, Op, OpKind, ParamId, ReduceOp,
+    RegionId, Scalar, Span, Value, ValueMap,
 };
 
 use crate::analysis::{Analysis, Class, Idiom, Usage};
@@ -194,14 +194,11 @@ impl<'k> Planner<'k> {
         let (count, all) = (self.register(op.operands[0]), self.frame.constant(lanes as u64));
         let frame = &mut self.frame;
         if lanes == 1 {
-            return Place::Register(frame.compute(
-                OpKind::Compare(CompareOp::Ge),
-                Dtype::U64,
-                &[count, all],
-            ));
+            return Place::Register(frame.at_least(count, all));
         }
         let zeros = *self.tables.entry(op.kind).or_insert_with(|| frame.ones_then_zeros(lanes));
-        Place::Table(frame.call(|zeros, count, all| zeros - count.min(all), [zeros, count, all]))
+        let ones = frame.integer(BinaryOp::Min, count, all);
+        Place::Table(frame.integer(BinaryOp::Sub, zeros, ones))
     }
 
     fn reduce(&mut self, op: &Op, reduce: ReduceOp, axis: usize) -> Place<'k> {
@@ -211,7 +208,7 @@ impl<'k> Planner<'k> {
         self.frame.fill(totals.address, ty, identity);
         let mut view = self.frame.dense(totals.address, ty);
         view.strides[axis] = self.frame.constant(0);
-        self.consume(source, Sink::Reduce(view, reduce, axis));
+        self.consume(source, Sink::Reduce(view, reduce));
         Place::Buffer(totals)
     }
 }

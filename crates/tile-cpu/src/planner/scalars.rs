@@ -2,7 +2,7 @@
 //! linear tile starts and how it steps.
 
 use smallvec::{SmallVec, smallvec};
-use tile_ir::{BinaryOp, CompareOp, Dtype, Op, OpKind, Value};
+use tile_ir::{BinaryOp, Dtype, Op, OpKind, Value};
 
 use super::Planner;
 use crate::analysis::{Limit, Test, keeps_axes, source_axis};
@@ -34,17 +34,18 @@ impl<'k> Planner<'k> {
         for limit in limits {
             let zero = self.frame.constant(0);
             bounds.push(match *limit {
-                Limit::Fixed(count) => [self.frame.constant(count as u64), zero, all],
-                Limit::Count(count) => [self.early(count, &mut budget)?, zero, all],
+                Limit::Fixed(count) => [self.frame.constant(count as u64), zero],
+                Limit::Count(count) => [self.early(count, &mut budget)?, zero],
                 Limit::Window { origin, end } => {
-                    [self.early(end, &mut budget)?, self.early(origin, &mut budget)?, all]
+                    [self.early(end, &mut budget)?, self.early(origin, &mut budget)?]
                 }
             });
         }
         let counts: Vec<Reg> = bounds
             .into_iter()
-            .map(|bounds| {
-                self.frame.call(|end, origin, all| end.saturating_sub(origin).min(all), bounds)
+            .map(|[end, origin]| {
+                let inside = self.frame.integer(BinaryOp::SaturatingSub, end, origin);
+                self.frame.integer(BinaryOp::Min, inside, all)
             })
             .collect();
         counts.into_iter().reduce(|x, y| self.frame.integer(BinaryOp::Max, x, y))
@@ -95,10 +96,7 @@ impl<'k> Planner<'k> {
         tests.dedup();
         let mut all = None;
         for (register, lanes) in tests {
-            let compare = |lanes| {
-                self.frame.compute(OpKind::Compare(CompareOp::Ge), Dtype::U64, &[register, lanes])
-            };
-            let passes = lanes.map_or(register, compare);
+            let passes = lanes.map_or(register, |lanes| self.frame.at_least(register, lanes));
             all = Some(all.map_or(passes, |all| self.frame.both(all, passes)));
         }
         all
@@ -154,20 +152,22 @@ impl<'k> Planner<'k> {
                 }
                 Test::Inside { axis, index, limit } => {
                     let (first, limit) = (self.linear(index).0, self.register(limit));
-                    starts[axis] = self.frame.call(start_inside, [starts[axis], first, first]);
-                    ends[axis] = self.frame.call(end_inside, [ends[axis], first, limit]);
+                    let (start, end) = self.run_inside(first, limit);
+                    starts[axis] = self.frame.integer(BinaryOp::Max, starts[axis], start);
+                    ends[axis] = self.frame.integer(BinaryOp::Min, ends[axis], end);
                 }
             }
         }
         (starts, ends)
     }
-}
 
-/// An index that is negative when read as signed has wrapped below zero.
-fn start_inside(start: u64, first: u64, _: u64) -> u64 {
-    start.max(first.cast_signed().min(0).unsigned_abs())
-}
-
-fn end_inside(end: u64, first: u64, limit: u64) -> u64 {
-    end.min(limit.cast_signed().saturating_sub(first.cast_signed()).max(0).cast_unsigned())
+    /// The lanes whose indices, rising from `first`, are below `limit`, which fits an `i64`. An index
+    /// that is negative when read as signed has wrapped below zero.
+    fn run_inside(&mut self, first: Reg, limit: Reg) -> (Reg, Reg) {
+        let (zero, frame) = (self.frame.constant(0), &mut self.frame);
+        let above = frame.compute(OpKind::Binary(BinaryOp::Max), Dtype::I64, &[first, zero]);
+        let start = frame.integer(BinaryOp::Sub, above, first);
+        let count = frame.integer(BinaryOp::SaturatingSub, limit, above);
+        (start, frame.integer(BinaryOp::Add, start, count))
+    }
 }

@@ -132,21 +132,27 @@ impl<'k> Planner<'k> {
         }
         for op in kernel.ops(region).filter(|op| op.kind.is_elementwise()) {
             let recipe = kernels::recipe(op.kind, kernel.dtype(op.operands[op.operands.len() - 1]));
-            let inputs = recipe.arrange(&op.operands).map(|x| self.lane_or_scalar(&nodes, x));
+            let inputs =
+                recipe.arrange(&op.operands).map(|x| self.lane_or_scalar(&mut draft, &nodes, x));
             nodes.insert(op.result(), draft.chain(&recipe.kernels, inputs));
         }
         for (&value, view) in kernel[region].yields.iter().zip(&to) {
-            let node = self.lane_or_scalar(&nodes, value);
+            let node = self.lane_or_scalar(&mut draft, &nodes, value);
             draft.write(&mut self.frame, node, view, kernel.dtype(value).size());
         }
         draft.emit(&mut self.frame);
     }
 
-    fn lane_or_scalar(&mut self, lanes: &FxHashMap<Value, Node>, value: Value) -> Node {
+    fn lane_or_scalar(
+        &mut self,
+        draft: &mut Draft,
+        lanes: &FxHashMap<Value, Node>,
+        value: Value,
+    ) -> Node {
         lanes.get(&value).copied().unwrap_or_else(|| {
             let constant = self.kernel.constant(value).map(|x| self.frame.constant(x.bits()));
             let register = constant.unwrap_or_else(|| self.register(value));
-            Node::Ready(self.frame.splat(register, self.kernel.dtype(value).size()))
+            draft.splat(&mut self.frame, register, self.kernel.dtype(value).size())
         })
     }
 }

@@ -87,7 +87,7 @@ impl Planner<'_> {
         bits: u64,
     ) -> Node {
         let constant = self.frame.constant(bits);
-        let y = Node::Ready(self.frame.splat(constant, dtype.size()));
+        let y = draft.splat(&mut self.frame, constant, dtype.size());
         draft.chain(&[kernels::binary(op, dtype)], [x, y, y])
     }
 

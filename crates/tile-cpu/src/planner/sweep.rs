@@ -1,10 +1,9 @@
 //! Turns a [`Fusion`] into a [`Sweep`].
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tile_ir::{Dtype, Type, Value};
+use tile_ir::{Type, Value};
 
 use super::Planner;
-use super::chain::whole_chain;
 use super::draft::{Draft, Node};
 use super::frame::Buffer;
 use super::fusion::{Fusion, Sink};
@@ -35,7 +34,6 @@ impl<'k> Planner<'k> {
             draft.write(&mut self.frame, nodes[&value], &view, ty.dtype.size());
         }
         let root = nodes[&fusion.root];
-        let (mut folds, mut along_rows) = (None, false);
         let sweep = match *sink {
             Sink::Store(ref view, streams) => {
                 draft.write_last(&mut self.frame, root, view, ty.dtype.size());
@@ -51,21 +49,27 @@ impl<'k> Planner<'k> {
                 draft.write_last(&mut self.frame, result, view, kernel.size);
                 draft.finish(&mut self.frame, result).0
             }
-            Sink::Reduce(ref view, op, axis) => {
-                (folds, along_rows) =
-                    ((ty.dtype == Dtype::F32).then_some(op), draft.runs_along(axis));
+            Sink::Reduce(ref view, op) => {
                 let totals = draft.port(&mut self.frame, view, ty.dtype.size(), Role::Accumulate);
                 let (sweep, source) = draft.finish(&mut self.frame, root);
                 let kernel = kernels::binary(op.combiner(), ty.dtype);
                 let general = kernel.fold.expect("a reduction's combiner can fold");
                 let fold = kernels::fold(op, ty.dtype, general);
                 let (combine, identity) = (kernel.strip, op.identity(ty.dtype).bits());
-                let reduction = Reduction { source, totals, fold, general, combine, identity };
+                let reduction = Reduction {
+                    op,
+                    dtype: ty.dtype,
+                    source,
+                    totals,
+                    fold,
+                    general,
+                    combine,
+                    identity,
+                };
                 Sweep { reduction: Some(reduction), ..sweep }
             }
         };
-        let chain = whole_chain(&sweep, folds, along_rows);
-        self.frame.emit(Step::Sweep(Box::new(Sweep { chain, ..sweep })));
+        self.frame.emit(Step::Sweep(Box::new(sweep)));
     }
 
     /// Emits a sweep that copies a tile.
@@ -96,14 +100,14 @@ impl<'k> Planner<'k> {
         let mut nodes = FxHashMap::default();
         for &leaf in fusion.leaves.iter().filter(|leaf| wanted.contains(leaf)) {
             let dtype = self.kernel.dtype(leaf);
-            let operand = match self.in_register(leaf) {
-                Some(register) => self.frame.splat(register, dtype.size()),
+            let node = match self.in_register(leaf) {
+                Some(register) => draft.splat(&mut self.frame, register, dtype.size()),
                 None => {
                     let view = self.view(leaf);
-                    draft.port(&mut self.frame, &view, dtype.size(), Role::Read)
+                    draft.read(&mut self.frame, &view, dtype.size())
                 }
             };
-            nodes.insert(leaf, Node::Ready(operand));
+            nodes.insert(leaf, node);
         }
         for (op, skipped) in ops.into_iter().rev() {
             let node = if skipped {

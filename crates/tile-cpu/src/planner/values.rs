@@ -88,7 +88,7 @@ impl<'k> Planner<'k> {
         let ty = self.kernel.type_of(value);
         match self.places[value] {
             Place::Register(register) => View {
-                address: self.frame.splat(register, ty.dtype.size()),
+                address: self.frame.in_memory(register, ty.dtype.size()),
                 strides: smallvec::smallvec![self.frame.constant(0); ty.shape.rank()],
             },
             Place::Rearranged(op) => self.rearranged_view(op),

@@ -85,6 +85,12 @@ pub trait Arithmetic: Copy {
         self.select(self.less(x, limit), limit, x)
     }
 
+    /// `x 2^n` for a whole `n`, rounded once, if one instruction does that.
+    #[inline(always)]
+    fn scale(self, _x: Self::Float, _n: Self::Float) -> Option<Self::Float> {
+        None
+    }
+
     /// `rare()` where `mask` holds, else `common`. `rare` is long, and worth branching around.
     #[inline(always)]
     fn rarely(

@@ -75,16 +75,19 @@ fn doublings<A: Arithmetic>(x: Real<A>, offset: i64) -> (Real<A>, Bits<A>) {
     (shifted - shifter, shifted.bits())
 }
 
-/// `r`, and an integer whose low bits are `n + offset`.
+/// `r`, `n`, and an integer whose low bits are `n + offset`.
 #[inline(always)]
-fn reduce<A: Arithmetic>(x: Real<A>, offset: i64) -> (Real<A>, Bits<A>) {
+fn reduce<A: Arithmetic>(x: Real<A>, offset: i64) -> (Real<A>, Real<A>, Bits<A>) {
     let ((n, whole), (high, low)) = (doublings(x, offset), Precise::LN_2.parts::<A>());
-    (n.mul_add(-low, n.mul_add(-high, x)), whole)
+    (n.mul_add(-low, n.mul_add(-high, x)), n, whole)
 }
 
-/// `x 2^n`, given `n + 2 BIAS`. There are two factors, so that each is normal when `2^n` is not.
+/// `x 2^n`, given also `n + 2 BIAS`. There are two factors, so that each is normal when `2^n` is not.
 #[inline(always)]
-fn scale<A: Arithmetic>(x: Real<A>, whole: Bits<A>) -> Real<A> {
+fn scale<A: Arithmetic>(x: Real<A>, n: Real<A>, whole: Bits<A>) -> Real<A> {
+    if let Some(scaled) = x.0.scale(x.1, n.1) {
+        return Real(x.0, scaled);
+    }
     let half = whole >> 1;
     x * half.power() * (whole - half).power()
 }
@@ -92,15 +95,15 @@ fn scale<A: Arithmetic>(x: Real<A>, whole: Bits<A>) -> Real<A> {
 /// `exp(r)` and `2^n`, where that is a normal number.
 #[inline(always)]
 pub(super) fn factors<A: Arithmetic>(x: Real<A>) -> (Real<A>, Real<A>) {
-    let (r, whole) = reduce(x, A::BIAS);
+    let (r, _, whole) = reduce(x, A::BIAS);
     (r.polynomial(&EXP), whole.power())
 }
 
 /// `exp(x) 2^doublings`, for `x` within [`limit`].
 #[inline(always)]
 fn scaled_exp<A: Arithmetic>(x: Real<A>, doublings: i64) -> Real<A> {
-    let (r, whole) = reduce(x, 2 * A::BIAS + doublings);
-    scale(r.polynomial(&EXP), whole)
+    let (r, n, whole) = reduce(x, 2 * A::BIAS + doublings);
+    scale(r.polynomial(&EXP), if doublings == 0 { n } else { n + doublings as f64 }, whole)
 }
 
 #[inline(always)]
@@ -119,15 +122,16 @@ pub(super) fn exp2<A: Arithmetic>(x: Real<A>) -> Real<A> {
     let (limit, shifter) = (1.5 * A::BIAS as f64, Real::<A>::SHIFTER + 2.0 * A::BIAS as f64);
     let x = x.at_least(-limit).at_most(limit);
     let shifted = x + shifter;
-    let r = x - (shifted - shifter);
-    scale(r.polynomial(&EXP2).mul_add(r, 1.0), shifted.bits())
+    let n = shifted - shifter;
+    let r = x - n;
+    scale(r.polynomial(&EXP2).mul_add(r, 1.0), n, shifted.bits())
 }
 
 /// `2^n (exp(r) - 1) + (2^n - 1)`, worked at half size because `2^n` can overflow first.
 #[inline(always)]
 pub(super) fn exp_m1<A: Arithmetic>(x: Real<A>) -> Real<A> {
     let overflowed = if A::DOUBLE { 710.0 } else { 89.0 };
-    let (r, whole) = reduce(x.at_least(-40.0).at_most(overflowed), A::BIAS - 1);
+    let (r, _, whole) = reduce(x.at_least(-40.0).at_most(overflowed), A::BIAS - 1);
     let (grown, power) = (r.polynomial(&TAIL).mul_add(r * r, r), whole.power());
     x.abs().below(two_to(-60)).select(x, grown.mul_add(power, power - 0.5) * 2.0)
 }
@@ -140,7 +144,7 @@ pub(super) fn exp_of_pair<A: Arithmetic>(x: Pair<A>) -> Real<A> {
     let ((n, whole), (high, low)) = (doublings(x, 2 * A::BIAS), Precise::LN_2.parts::<A>());
     let (r, r_low) = (n.mul_add(-high, x), n.mul_add(-low, x_low));
     let (linear, tail) = (Pair::ordered_sum(r.constant(1.0), r), r.polynomial(&TAIL) * (r * r));
-    scale(linear.high + r_low.mul_add(linear.high + tail, tail + linear.low), whole)
+    scale(linear.high + r_low.mul_add(linear.high + tail, tail + linear.low), n, whole)
 }
 
 /// From `exp(-|x|)`, which cannot overflow.

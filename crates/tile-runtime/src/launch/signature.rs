@@ -71,11 +71,12 @@ impl Signature {
         }
     }
 
-    /// Adds what makes masks fold. The CPU finds out the rest for itself, tile by tile.
+    /// Adds what makes masks fold, and which way to run. The CPU finds out the rest for itself.
     pub fn describe_for_cpu(&mut self, arguments: &[Argument<'_>], tiles: &[TileMultiples]) {
         for (argument, tiles) in arguments.iter().zip(tiles) {
             let extent_multiples = whole_tiles(argument.extents, tiles);
-            self.arguments.push(TensorClass { extent_multiples, ..TensorClass::ANY });
+            let unit_axis = argument.unit_axis().map(|axis| axis as u8);
+            self.arguments.push(TensorClass { extent_multiples, unit_axis, ..TensorClass::ANY });
         }
     }
 
