@@ -122,6 +122,8 @@ impl Lowering<'_> {
         };
         if self.plan.channels.persistent {
             self.await_bulk_stores();
+            // Only one thread knows that the last block's store has done its reading.
+            staged.touch(&mut self.b, Use::Read);
         }
         staged.touch(&mut self.b, Use::Write);
         staged.write(&mut self.b, &tile, &[0; MAX_RANK]);

@@ -109,7 +109,8 @@ impl Plan<'_> {
         let facts = self.facts[stride];
         let suits =
             facts.fits(Dtype::U32) && facts.is_multiple_of((VECTOR_BYTES / element_bytes) as u64);
-        self.formula(stride).filter(|_| suits)
+        // A map cannot repeat a line.
+        self.formula(stride).filter(|_| suits && facts.value() != Some(0))
     }
 
     /// Adds each addend of `offset` to what is `fixed` for the launch, or to `terms` as an index and a stride.
