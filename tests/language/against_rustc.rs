@@ -23,7 +23,7 @@ macro_rules! against_rustc {
 
             #[tile_kernel]
             fn on_scalars(x: &Tensor<(i32, i32), 1>, y: &mut Tensor<$result, 1>) {
-                let (a, b) = x.load_or([block_id(0)], [1], (0, 0)).reshape([]);
+                let (a, b) = x.load([block_id(0)], [1]).reshape([]);
                 y.store([block_id(0)], traced(a, b));
             }
 

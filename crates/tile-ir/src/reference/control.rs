@@ -3,6 +3,8 @@
 //! A loop variable has its lasting tests from the start, even if the loop never runs. They are found
 //! by rehearsal: running code with its stores and its loops' iterations left out.
 
+use std::rc::Rc;
+
 use super::Machine;
 use super::tile::{Test, Tile};
 use crate::{BinaryOp, Dtype, Op, OpKind, RegionId, Scalar, Shape, Value};
@@ -125,8 +127,8 @@ impl Machine<'_> {
     }
 
     pub(super) fn map(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
-        let operands = Tile::together(operands);
-        let shape = operands.first().map_or(Shape::SCALAR, |x| x.shape);
+        let shape = Tile::together(operands).first().map_or(Shape::SCALAR, |x| x.shape);
+        let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
         let outer = self.lane_is_padding;
         let run_lane = |lane: usize| {
             self.lane_is_padding = outer || operands.iter().any(|x| !x.is_data(lane));
@@ -182,7 +184,7 @@ impl Machine<'_> {
                     }
                 };
                 for (x, total) in tiles.iter_mut().zip(&total) {
-                    x.lanes[lane] = total.cast(x.lanes[lane].dtype());
+                    Rc::make_mut(&mut x.lanes)[lane] = total.cast(x.lanes[lane].dtype());
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Slices, takes and sorts: lanes move, and their padding goes with them.
 
 use super::control::GIVEN;
-use super::tile::{Test, Tile, lane_at, positions};
+use super::tile::{Position, Test, Tile, lane_at, positions};
 use crate::{Lanes, Scalar, Shape, Value};
 
 impl Tile {
@@ -18,9 +18,9 @@ impl Tile {
 
     pub fn slice(&self, lanes: Lanes) -> Tile {
         let shape = self.shape.with_extent(lanes.axis, lanes.len);
-        let source = |mut at: Vec<usize>| {
+        let source = |mut at: Position| {
             at[lanes.axis] = usize::try_from(lanes.source(at[lanes.axis])).ok()?;
-            (at[lanes.axis] < self.shape[lanes.axis]).then(|| lane_at(self.shape, &at))
+            (at[lanes.axis] < self.shape[lanes.axis]).then(|| lane_at(&self.shape, &at))
         };
         self.picked(shape, &Vec::from_iter(positions(shape).map(source)))
     }

@@ -10,7 +10,7 @@ mod tile;
 
 use rustc_hash::FxHashMap;
 
-use self::tile::{Test, Tile, positions};
+use self::tile::{Position, Test, Tile, positions};
 use crate::{
     AtomicOp, Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window,
 };
@@ -55,8 +55,20 @@ impl Tensor {
 /// # Panics
 /// If the arguments do not fit the parameters, or an access leaves a tensor's memory.
 pub fn run(kernel: &Kernel, stage: Stage, grid: [u64; 3], arguments: &mut [Argument]) {
+    watch(kernel, stage, grid, arguments, &mut |_| {});
+}
+
+/// Like [`run`], but `watcher` is shown the lanes of every tile that is computed.
+pub fn watch(
+    kernel: &Kernel,
+    stage: Stage,
+    grid: [u64; 3],
+    arguments: &mut [Argument],
+    watcher: &mut dyn FnMut(&[Scalar]),
+) {
     let mut machine = Machine {
         kernel,
+        watcher,
         pads: stage < Stage::Lowered,
         grid,
         block: [0; 3],
@@ -77,6 +89,7 @@ pub fn run(kernel: &Kernel, stage: Stage, grid: [u64; 3], arguments: &mut [Argum
 
 struct Machine<'a> {
     kernel: &'a Kernel,
+    watcher: &'a mut dyn FnMut(&[Scalar]),
     pads: bool,
     grid: [u64; 3],
     block: [u64; 3],
@@ -124,6 +137,7 @@ impl Machine<'_> {
                     vec![Tile { varies, ..result }]
                 }
             };
+            results.iter().for_each(|tile| (self.watcher)(&tile.lanes));
             self.values.extend(op.results.iter().copied().zip(results));
         }
         kernel[region].yields.iter().map(|value| self.values[value].clone()).collect()
@@ -229,19 +243,21 @@ impl Machine<'_> {
         self.values[&value].lanes[0].to_int()
     }
 
-    fn is_inside(&self, window: Window<'_>, axis: usize, position: &[usize]) -> bool {
-        self.int(window.origins[axis]) + (position[axis] as i128) < self.int(window.extents[axis])
+    /// For each lane along `axis`, how many elements it is from the view's first, if it is in bounds.
+    fn distances(&self, window: Window<'_>, shape: Shape, axis: usize) -> Vec<Option<i128>> {
+        let [origin, extent, stride] =
+            [window.origins, window.extents, window.strides].map(|list| self.int(list[axis]));
+        let indices = origin..origin + shape[axis] as i128;
+        indices.map(|index| (index < extent).then(|| index * stride)).collect()
     }
 
     /// Where in the tensor's memory each lane is, if it is in bounds.
     fn addresses(&self, tensor: ParamId, window: Window<'_>, shape: Shape) -> Vec<Option<usize>> {
         let first = self.tensor(tensor).offset as i128 + self.int(window.offset);
-        let address = |position: Vec<usize>| {
-            let steps = (0..shape.rank()).map(|axis| {
-                let index = self.int(window.origins[axis]) + position[axis] as i128;
-                self.is_inside(window, axis, &position)
-                    .then(|| index * self.int(window.strides[axis]))
-            });
+        let axes: Vec<_> =
+            (0..shape.rank()).map(|axis| self.distances(window, shape, axis)).collect();
+        let address = |position: Position| {
+            let steps = axes.iter().zip(position).map(|(distances, lane)| distances[lane]);
             Some((first + steps.sum::<Option<i128>>()?) as usize)
         };
         positions(shape).map(address).collect()
@@ -257,8 +273,9 @@ impl Machine<'_> {
         for axis in (0..ty.shape.rank()).filter(|_| self.pads) {
             let [origin, extent] =
                 [window.origins, window.extents].map(|list| &self.values[&list[axis]]);
+            let distances = self.distances(window, ty.shape, axis);
             tile.tests.push(Test {
-                passes: positions(ty.shape).map(|at| self.is_inside(window, axis, &at)).collect(),
+                passes: positions(ty.shape).map(|at| distances[at[axis]].is_some()).collect(),
                 axes: vec![axis],
                 varies: origin.varies.max(extent.varies),
                 guards: Vec::new(),
@@ -273,7 +290,7 @@ impl Machine<'_> {
         if self.acts()
             && let Argument::Tensor(tensor) = &mut self.arguments[tensor.index()]
         {
-            for (address, &lane) in addresses.into_iter().zip(&tile.lanes) {
+            for (address, &lane) in addresses.into_iter().zip(&*tile.lanes) {
                 address.into_iter().for_each(|at| tensor.elements[at] = lane);
             }
         }

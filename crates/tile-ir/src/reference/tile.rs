@@ -1,12 +1,16 @@
 //! Tiles as lists of scalars, with their padding as lists of `bool`.
 
-use crate::{BinaryOp, OpKind, Permutation, Precision, ReduceOp, Scalar, Shape};
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use crate::{BinaryOp, Dtype, MAX_RANK, OpKind, Permutation, Precision, ReduceOp, Scalar, Shape};
 
 #[derive(Clone)]
 pub(super) struct Tile {
     pub shape: Shape,
     /// In row-major order.
-    pub lanes: Vec<Scalar>,
+    pub lanes: Rc<[Scalar]>,
     pub tests: Vec<Test>,
     /// The depth of the innermost loop whose iteration it depends on; 0 for none.
     pub varies: usize,
@@ -15,7 +19,7 @@ pub(super) struct Tile {
 #[derive(Clone, PartialEq)]
 pub(super) struct Test {
     /// An entry for each lane of its tile.
-    pub passes: Vec<bool>,
+    pub passes: Rc<[bool]>,
     /// The axes that it belongs to, in order.
     pub axes: Vec<usize>,
     pub varies: usize,
@@ -36,18 +40,28 @@ impl Test {
     }
 }
 
+/// An index for each axis of a tile, and then zeros.
+pub(super) type Position = [usize; MAX_RANK];
+
 /// The position of each lane of `shape`, in row-major order.
-pub(super) fn positions(shape: Shape) -> impl Iterator<Item = Vec<usize>> {
-    let along = move |lane: usize, axis: usize| {
-        lane / shape[axis + 1..].iter().product::<usize>() % shape[axis]
-    };
-    (0..shape.elements()).map(move |lane| (0..shape.rank()).map(|axis| along(lane, axis)).collect())
+pub(super) fn positions(shape: Shape) -> impl Iterator<Item = Position> {
+    let mut next = [0; MAX_RANK];
+    (0..shape.elements()).map(move |_| {
+        let position = next;
+        for axis in (0..shape.rank()).rev() {
+            next[axis] += 1;
+            if next[axis] < shape[axis] {
+                break;
+            }
+            next[axis] = 0;
+        }
+        position
+    })
 }
 
-/// The lane at `position`, whose last axes are those of `shape`. An axis of extent 1 repeats.
-pub(super) fn lane_at(shape: Shape, position: &[usize]) -> usize {
-    let own = &position[position.len() - shape.rank()..];
-    shape.iter().zip(own).fold(0, |lane, (extent, index)| lane * extent + index % extent)
+/// The lane at `position`. An axis of extent 1 repeats.
+pub(super) fn lane_at(shape: &[usize], position: &[usize]) -> usize {
+    (shape.iter().zip(position)).fold(0, |lane, (extent, &at)| lane * extent + at.min(extent - 1))
 }
 
 /// For each axis, the run that it falls in when both shapes are cut wherever their products agree.
@@ -68,6 +82,23 @@ fn runs(shape: Shape, other: Shape) -> Vec<(usize, usize)> {
         (start, 0)
     };
     shape.iter().map(run).collect()
+}
+
+/// `sum` plus the product of each pair in turn, with every product and sum rounded.
+fn dot<'a>(sum: Scalar, pairs: impl Iterator<Item = (&'a Scalar, &'a Scalar)>) -> Scalar {
+    let single = |x: &Scalar| f32::from_bits(x.bits() as u32);
+    let bits = match sum.dtype() {
+        Dtype::F32 => {
+            pairs.fold(single(&sum), |sum, (x, y)| sum + single(x) * single(y)).to_bits().into()
+        }
+        Dtype::F64 => {
+            pairs.fold(sum.to_f64(), |sum, (x, y)| sum + x.to_f64() * y.to_f64()).to_bits()
+        }
+        _ => {
+            pairs.fold(sum.bits(), |sum, (x, y)| sum.wrapping_add(x.bits().wrapping_mul(y.bits())))
+        }
+    };
+    Scalar::from_bits(sum.dtype(), bits)
 }
 
 impl Tile {
@@ -113,8 +144,12 @@ impl Tile {
     }
 
     pub fn broadcast(&self, shape: Shape) -> Tile {
-        let from: Vec<_> = positions(shape).map(|at| lane_at(self.shape, &at)).collect();
-        self.gather(shape, &from, |old, new| old + shape.rank() == new + self.shape.rank())
+        if shape == self.shape {
+            return self.clone();
+        }
+        let added = shape.rank() - self.shape.rank();
+        let from: Vec<_> = positions(shape).map(|at| lane_at(&self.shape, &at[added..])).collect();
+        self.gather(shape, &from, |old, new| old + added == new)
     }
 
     pub fn reshape(&self, shape: Shape) -> Tile {
@@ -126,8 +161,10 @@ impl Tile {
 
     pub fn permute(&self, order: Permutation) -> Tile {
         let shape = self.shape.permuted(order);
-        let source = |at: Vec<usize>| {
-            lane_at(self.shape, &Vec::from_iter(order.inverse().iter().map(|new| at[new])))
+        let source = |at: Position| {
+            let mut before = [0; MAX_RANK];
+            order.iter().zip(at).for_each(|(old, index)| before[old] = index);
+            lane_at(&self.shape, &before)
         };
         self.gather(shape, &Vec::from_iter(positions(shape).map(source)), |old, new| {
             order.source(new) == old
@@ -146,8 +183,9 @@ impl Tile {
 
     pub fn elementwise(kind: OpKind, operands: &[Tile], shape: Shape) -> Tile {
         let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
+        let mut lanes: SmallVec<[_; 3]> = operands.iter().map(|x| x.lanes[0]).collect();
         let result = Tile::new(shape, |lane| {
-            let lanes: Vec<_> = operands.iter().map(|x| x.lanes[lane]).collect();
+            lanes.iter_mut().zip(&operands).for_each(|(own, x)| *own = x.lanes[lane]);
             Scalar::evaluate(kind, &lanes).expect("every other op is elementwise")
         });
         result.carrying(operands.into_iter().flat_map(|x| x.tests))
@@ -155,8 +193,10 @@ impl Tile {
 
     /// `self ⊕ x` for a variable of the loop at `depth`.
     pub fn accumulate(&self, operator: BinaryOp, x: &Tile, depth: usize) -> Tile {
-        let (skipped, kept): (Vec<_>, _) =
-            x.tests.iter().cloned().partition(|test| test.varies_in(depth));
+        let is_skipped = |test: &Test| {
+            if test.axes.is_empty() { test.varies >= depth } else { test.varies_in(depth) }
+        };
+        let (skipped, kept): (Vec<_>, _) = x.tests.iter().cloned().partition(is_skipped);
         let acc = self.broadcast(x.shape);
         let result = Tile::new(x.shape, |lane| match operator {
             _ if skipped.iter().all(|test| test.holds(lane)) => {
@@ -174,7 +214,7 @@ impl Tile {
     /// For each lane that is left when `axis` is contracted, the lanes that go into it.
     pub fn fibres(&self, axis: usize) -> Vec<Vec<usize>> {
         let step: usize = self.shape[axis + 1..].iter().product();
-        let firsts = positions(self.shape.with_extent(axis, 1)).map(|at| lane_at(self.shape, &at));
+        let firsts = positions(self.shape.with_extent(axis, 1)).map(|at| lane_at(&self.shape, &at));
         firsts
             .map(|first| (0..self.shape[axis]).map(|index| first + index * step).collect())
             .collect()
@@ -210,10 +250,8 @@ impl Tile {
                 for other in
                     self.tests.iter().filter(is_partial).filter(|other| other.axes == test.axes)
                 {
-                    test.passes
-                        .iter_mut()
-                        .zip(&other.passes)
-                        .for_each(|(own, other)| *own &= other);
+                    test.passes =
+                        test.passes.iter().zip(&*other.passes).map(|(a, b)| a & b).collect();
                     test.varies = test.varies.max(other.varies);
                 }
             }
@@ -226,7 +264,7 @@ impl Tile {
 
     pub fn reduce(&self, reduce: ReduceOp, axis: usize) -> Tile {
         let dtype = self.lanes[0].dtype();
-        let wide = if dtype.is_narrow_float() { crate::Dtype::F32 } else { dtype };
+        let wide = if dtype.is_narrow_float() { Dtype::F32 } else { dtype };
         let combine = |fibre: &Vec<usize>| {
             let counted = fibre.iter().filter(|&&lane| self.is_data(lane));
             let counted = counted.map(|&lane| self.lanes[lane].cast(wide));
@@ -248,13 +286,14 @@ impl Tile {
             Precision::Full => x.lanes[lane].cast(dtype),
             Precision::Tf32 => x.lanes[lane].to_tf32(),
         };
+        let left = Tile::new(a.shape, |lane| {
+            factor(a, lane, b_has.is_data(lane / (rows * depth) * depth + lane % depth))
+        });
+        let right = Tile::new(b.shape, |lane| factor(b, lane, a_has.is_data(lane / columns)));
         let result = Tile::new(acc.shape, |lane| {
-            (0..depth).fold(acc.lanes[lane], |sum, k| {
-                let step = lane / (rows * columns) * depth + k;
-                let x = factor(a, lane / columns * depth + k, b_has.is_data(step));
-                let y = factor(b, step * columns + lane % columns, a_has.is_data(step));
-                sum.binary(BinaryOp::Add, x.binary(BinaryOp::Mul, y))
-            })
+            let row = &left.lanes[lane / columns * depth..][..depth];
+            let column = &right.lanes[lane / (rows * columns) * depth * columns + lane % columns..];
+            dot(acc.lanes[lane], row.iter().zip(column.iter().step_by(columns)))
         });
         let kept = [a.lasting(last), b.lasting(last - 1), acc.clone()];
         result.carrying(kept.into_iter().flat_map(|x| x.broadcast(acc.shape).tests))

@@ -416,3 +416,60 @@ fn a_refusal_is_drawn_over_the_source() {
           |
           = help: say what the padding holds with `.fill(value)`, or load the tile with `load_or`"#]].assert_eq(&passes::lower(&kernel).unwrap_err().to_string());
 }
+
+/// Sums `%x` in iterations 1 and 2 of 4, by way of two branches, with `after` added each time round.
+fn guarded_sum(ty: &str, load: &str, after: &str) -> String {
+    format!(
+        "{load}\n %zero: {ty} = broadcast 0.0
+        %sum = for %k in 0..4 carry %sum = %zero {{
+          %early = lt %k, 3
+          %term = if %early {{
+            %late = gt %k, 0
+            %term = if %late {{ yield %x }} else {{ yield %zero }}
+            yield %term
+          }} else {{ yield %zero }}
+          %sum = add %sum, %term\n {after}\n yield %sum
+        }}
+        %out = fill %sum, -1.0"
+    )
+}
+
+#[test]
+fn a_variable_gets_the_test_of_a_scalar_that_only_a_branch_varies() {
+    for (at, sum) in [(2, 10.0), (5, -1.0)] {
+        let load = format!("%x: f32[1] = load x[{at}]\n %x: f32 = reshape %x");
+        check(&guarded_sum("f32", &load, "%sum = add %sum, 1.0"), &[sum]);
+    }
+}
+
+#[test]
+fn a_step_skips_a_tile_that_a_branch_varies() {
+    let load = "%x: f32[2] = load x[4]";
+    check(&guarded_sum("f32[2]", load, ""), &[10.0, 0.0]);
+    check_refused(
+        &guarded_sum("f32[2]", load, "%sum = add %sum, 1.0"),
+        2,
+        "changes with the iteration",
+    );
+}
+
+#[test]
+fn padding_from_before_a_loop_passes_through_nested_branches() {
+    let body = |origin: &str| {
+        format!(
+            "%x: f32[2] = load x[4]\n %zero: f32[2] = broadcast 0.0
+            %last = for %k in 0..4 carry %last = %zero {{
+              %early = lt %k, 3
+              %last = if %early {{
+                %late = gt %k, 1
+                %last = if %late {{ {origin} yield %x }} else {{ yield %last }}
+                yield %last
+              }} else {{ yield %last }}
+              yield %last
+            }}
+            %out = fill %last, -1.0"
+        )
+    };
+    check(&body(""), &[5.0, -1.0]);
+    check_refused(&body("%x: f32[2] = load x[%k]\n"), 2, "changes with the iteration");
+}

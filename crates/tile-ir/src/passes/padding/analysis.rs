@@ -85,8 +85,14 @@ impl<'k> Analysis<'k> {
     }
 
     /// Whether `test` can change from one iteration to the next of a loop whose body is at `depth`.
-    pub fn varies(&self, test: &Test, depth: usize) -> bool {
+    fn varies(&self, test: &Test, depth: usize) -> bool {
         self.terms[test.term].depth >= depth
+    }
+
+    /// Whether a step in that loop skips by `test`. A branch that chooses between tiles moves along
+    /// their axes, but a scalar has none, so its test must change by itself.
+    pub fn is_skipped(&self, test: Test, depth: usize) -> bool {
+        self.varies(&if test.spans == 0 { self.inherited(test, depth) } else { test }, depth)
     }
 
     /// `test` as a loop variable would inherit it: whichever way the loop's own branches go.
@@ -153,7 +159,7 @@ impl<'k> Analysis<'k> {
             }
             OpKind::Binary(_) if let Some(step) = self.steps.get(&op.result()) => {
                 let added = operand(1 - step.variable);
-                let lasting = added.iter().filter(|test| !self.varies(test, step.depth));
+                let lasting = added.iter().filter(|&&test| !self.is_skipped(test, step.depth));
                 union(&operand(step.variable), &set(lasting.copied()))
             }
             kind if kind.is_elementwise() || kind.is_indexed_access() => self.all(&op.operands),

@@ -219,7 +219,7 @@ impl<'k> Padding<'k> {
     /// The tests that the step `op` skips by.
     fn varying(&self, op: &Op, step: Step) -> Vec<Test> {
         let mut tests = self.tests(op.operands[1 - step.variable], 0);
-        tests.retain(|test| self.analysis.varies(test, step.depth));
+        tests.retain(|&test| self.analysis.is_skipped(test, step.depth));
         tests
     }
 
