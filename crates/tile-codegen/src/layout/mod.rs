@@ -17,6 +17,8 @@
 //! not exist, so 176 rows cost eleven registers of 16 and not sixteen. One that lies outside for
 //! only some threads holds junk there, which is masked wherever it could be seen.
 
+#[cfg(test)]
+mod algebra_tests;
 mod blocked;
 mod cooperative;
 mod panels;

@@ -25,22 +25,22 @@ fn for_random_shapes(mut check: impl FnMut(&mut Rng, Shape, usize)) {
 }
 
 /// The element in each register of `thread`, whether or not it is inside the shape.
-fn held(layout: &Layout, thread: usize) -> Vec<Coord> {
+pub(super) fn held(layout: &Layout, thread: usize) -> Vec<Coord> {
     let bits = layout.threads.iter().enumerate().filter(|(index, _)| thread >> index & 1 == 1);
     let placed =
         |offset| bits.clone().flat_map(|(_, bit)| bit).fold(offset, |at, b| b.flipped(&at));
     RegisterMap::new(layout).offsets().into_iter().map(placed).collect()
 }
 
-fn is_inside(coord: &Coord, shape: Shape) -> bool {
+pub(super) fn is_inside(coord: &Coord, shape: Shape) -> bool {
     coord.iter().zip(shape.iter()).all(|(&at, &extent)| (at as usize) < extent)
 }
 
-fn elements(shape: Shape) -> Vec<Coord> {
+pub(super) fn elements(shape: Shape) -> Vec<Coord> {
     RegisterMap::new(&Layout::replicated(shape)).offsets()
 }
 
-fn offset(shared: &SharedLayout, coord: &Coord) -> usize {
+pub(super) fn offset(shared: &SharedLayout, coord: &Coord) -> usize {
     let image = shared.of_coord(coord);
     (image.flip + image.step) as usize
 }
