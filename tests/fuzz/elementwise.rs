@@ -1,14 +1,17 @@
 //! Every elementwise op on every type, at edge values and random ones, against [`Scalar`].
 
+use std::any::TypeId;
+
 use fastrand::Rng;
 use tile_ir::math::MathFn;
 use tile_ir::{
     BinaryOp, Builder, CompareOp, Dtype, Kernel, OpKind, Param, ParamId, ParamKind, Scalar, Shape,
     UnaryOp, Value, Window,
 };
-use tile_runtime::{Argument, Device, DeviceFeature, LaunchOptions, Tensor};
+use tile_runtime::{Argument, Call, Device, KernelCache, LaunchOptions, Target, Tensor};
 
 use crate::approximate;
+use crate::judges::may_flush;
 
 const TILE: usize = 256;
 
@@ -131,20 +134,14 @@ fn kernel(dtype: Dtype) -> Kernel {
     b.finish()
 }
 
-/// Whether `x` is a subnormal that `device` need not keep. A `bf16` is computed as an `f32`.
-fn may_flush(device: &Device, x: Scalar) -> bool {
-    let (least_normal, kept) = match x.dtype() {
-        Dtype::F32 | Dtype::BF16 => (f32::MIN_POSITIVE.into(), DeviceFeature::Subnormals32),
-        Dtype::F64 => (f64::MIN_POSITIVE, DeviceFeature::Subnormals64),
-        _ => return false,
-    };
-    let flushes = device.vulkan_profile().is_some_and(|profile| !profile.features.contains(kept));
-    flushes && x.to_f64() != 0.0 && x.to_f64().abs() < least_normal
-}
-
 #[test]
 fn every_op_means_what_the_constant_folder_says() {
-    crate::devices(0).into_iter().for_each(check_every_op);
+    if std::env::var_os("TILE_DEVICE").is_some() {
+        return check_every_op(Device::best().unwrap());
+    }
+    let simulated =
+        [Target::Sm80, Target::Sm90a].map(|target| Device::simulated(target, 0).unwrap());
+    [Device::cpu()].into_iter().chain(simulated).for_each(check_every_op);
 }
 
 fn check_every_op(device: Device) {
@@ -158,12 +155,16 @@ fn check_every_op(device: Device) {
         let input = Tensor::from_slice(&device, &bits, [3, cases.len()]).unwrap();
         let mut output = Tensor::<u64, 2>::zeros(&device, [ops(dtype).len(), cases.len()]).unwrap();
         let arguments = [Argument::tensor(&input), Argument::tensor_mut(&mut output)];
-        crate::launch(
-            &kernel(dtype),
-            &arguments,
-            &LaunchOptions::new([cases.len().div_ceil(TILE)]),
-        )
-        .unwrap();
+        let (cache, trace) = (&KernelCache::new(), || Ok(kernel(dtype)));
+        let call = Call {
+            cache,
+            instance: TypeId::of::<()>(),
+            constants: (),
+            arguments: &arguments,
+            trace,
+        };
+        // SAFETY: each window is a whole tensor's, and the cache is this call's alone.
+        unsafe { call.launch(&LaunchOptions::new([cases.len().div_ceil(TILE)])) }.unwrap();
 
         for ((kind, count), row) in
             ops(dtype).into_iter().zip(output.to_vec().unwrap().chunks(cases.len()))

@@ -3,7 +3,8 @@
 use tile_codegen::{DeviceFeature, Feature, GpuCode, VulkanProfile};
 use tile_kernel::prelude::*;
 
-use crate::corpus::{SUBGROUP_SIZES, compile_hazards, poor, recompile, rich, without};
+use crate::corpus::{compile_hazards, recompile};
+use crate::profiles::{SUBGROUP_SIZES, poor, rich, without};
 use crate::workload::Workload::{self, Matmul, Softmax, VectorAdd};
 
 fn compile(workload: Workload, profile: &VulkanProfile) -> GpuCode {

@@ -1,55 +1,19 @@
 //! Modules of many kernels, for devices with few features and with all.
 
-use std::any::TypeId;
 use std::sync::LazyLock;
 
-use fastrand::Rng;
-use tile_codegen::{
-    DeviceFeature, GpuCode, MatrixShape, Schedule, Target, VulkanProfile, compile_for_vulkan,
-};
-use tile_ir::{Diagnostics, Dtype, Lowered};
+use tile_codegen::{GpuCode, Schedule, Target, VulkanProfile, compile_for_vulkan};
+use tile_ir::{Diagnostics, Lowered};
 use tile_kernel::Compiled;
 use tile_kernel::prelude::*;
-use tile_runtime::{Call, CompileOptions, KernelCache};
 
+use crate::generate::{self, Tape};
+use crate::profiles::{SUBGROUP_SIZES, poor, rich};
 use crate::workload::Workload::{
     LayerNorm, Matmul, MatmulTransposed, Softmax, Transpose, VectorAdd,
 };
-use crate::{generate, tensors};
-
-pub const SUBGROUP_SIZES: [usize; 6] = [4, 8, 16, 32, 64, 128];
 
 const RANDOM_KERNELS: u64 = 36;
-
-/// A device with every feature, and cooperative matrices of this many rows and columns.
-pub fn rich(subgroup_size: usize, extent: usize) -> VulkanProfile {
-    let shape =
-        |(operand, sum, depth)| MatrixShape { rows: extent, columns: extent, depth, operand, sum };
-    let types = [(Dtype::F16, Dtype::F32, extent), (Dtype::I8, Dtype::I32, 2 * extent)];
-    VulkanProfile {
-        subgroup_size,
-        features: DeviceFeature::ALL.iter().copied().collect(),
-        matrices: types.map(shape).into(),
-        ..VulkanProfile::default()
-    }
-}
-
-/// `profile` less these features.
-pub fn without(profile: VulkanProfile, lacked: &[DeviceFeature]) -> VulkanProfile {
-    let features = profile.features.iter().filter(|feature| !lacked.contains(feature)).collect();
-    VulkanProfile { features, ..profile }
-}
-
-/// A device for which all that can be emulated must be.
-pub fn poor(subgroup_size: usize) -> VulkanProfile {
-    let small = VulkanProfile {
-        subgroup_size,
-        push_constant_bytes: 16,
-        mishandles_64_bits: true,
-        ..VulkanProfile::default()
-    };
-    without(small, &[DeviceFeature::Storage8, DeviceFeature::Storage16])
-}
 
 /// The kernel of `compiled`, with the same facts, for `profile`.
 pub fn recompile(compiled: &Compiled, profile: &VulkanProfile) -> Result<GpuCode, Diagnostics> {
@@ -99,16 +63,9 @@ pub fn compile_hazards() -> Compiled {
     compile!(hazards(&x, &f, &mut bytes, &mut out), target = Target::SpirV).unwrap()
 }
 
-/// `None` if it is refused, as some are too large.
+/// `None` if it is refused, as some are.
 fn compile_random(seed: u64) -> Option<Compiled> {
-    let (mut rng, for_products) = (Rng::with_seed(seed), seed.is_multiple_of(3));
-    let specs = tensors::choose(&mut rng, for_products);
-    let kernel = generate::kernel(&mut rng, &specs, for_products);
-    let (cache, trace) = (&KernelCache::new(), || Ok(kernel.clone()));
-    tensors::Tensors::new(&Device::cpu(), &specs).with_arguments(|arguments| {
-        let call = Call { cache, instance: TypeId::of::<()>(), constants: (), arguments, trace };
-        call.compile(&CompileOptions::new(Target::Sm80)).ok()
-    })
+    generate::case(&mut Tape::random(seed)).compile(Target::Sm80).ok()
 }
 
 /// Each module, with words that say where it came from.

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use rspirv::dr::{self, Instruction, Module, Operand};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
 
-use crate::corpus::{MODULES, compile_hazards, poor, recompile};
+use crate::corpus::{MODULES, compile_hazards, recompile};
+use crate::profiles::poor;
 
 /// Defined for every operand.
 const TOTAL: [Glsl; 16] = [

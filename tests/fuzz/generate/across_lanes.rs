@@ -1,178 +1,232 @@
-//! Random ops that move elements between lanes, or reach memory lane by lane.
+//! Ops that move elements between lanes, or combine them.
 
 use tile_ir::{
-    AtomicOp, BinaryOp, CompareOp, Dtype, Lanes, OpKind, Ordering, ParamId, Shape, Table, Type,
-    Value,
+    BinaryOp, CompareOp, Dtype, Lanes, OpKind, Permutation, ReduceOp, Scalar, Shape, Type, Value,
 };
 
-use super::{Generator, NUMBERS};
+use super::Generator;
 
 impl Generator<'_> {
-    pub(super) fn across_lanes(&mut self) -> Value {
-        let tile = self.recent();
-        let tile = self.filled(tile, 5);
-        let axis = self.rng.usize(..2);
-        match self.rng.u8(..9) {
-            0 | 1 => self.slice(tile, axis),
-            2 => self.take(tile),
-            3 | 4 => self.scan(tile, axis),
-            5 => self.sort(tile, axis),
-            6 => self.histogram(tile),
-            7 => self.gather(),
-            _ => self.update(tile),
+    pub(super) fn reduction(&mut self) -> Value {
+        let (tile, axis) = self.recent_with_axis();
+        let op = self.tape.pick(&[&[ReduceOp::Sum], ReduceOp::ALL].concat());
+        let tile = self.suited(tile, |dtype| op.accepts(dtype));
+        let terms = self.combinable(op.combiner(), tile);
+        let terms = self.contractible(terms);
+        let mut reduced = self.op(OpKind::Reduce(op, axis), &[terms]);
+        if op == ReduceOp::Sum {
+            reduced = self.summed(reduced);
+        }
+        if !self.tape.one_in(3) {
+            return reduced;
+        }
+        let is_bool = self.type_of(tile).dtype == Dtype::Bool;
+        self.binary(if is_bool { BinaryOp::Xor } else { BinaryOp::Sub }, tile, reduced)
+    }
+
+    /// `tile`, without padding if it differs between the lanes of a map. Whether such padding outlasts
+    /// a contraction depends on the map's axes, which the reference does not see from within a lane.
+    pub(super) fn contractible(&mut self, tile: Value) -> Value {
+        if self.note(tile).varies { self.filled(tile, 4) } else { tile }
+    }
+
+    /// `tile`, changed so that `op` gives the same whichever way it combines the lanes.
+    fn combinable(&mut self, op: BinaryOp, tile: Value) -> Value {
+        let dtype = self.type_of(tile).dtype;
+        match op {
+            BinaryOp::Add => self.summable(tile),
+            BinaryOp::Mul if dtype.is_float() => {
+                let [zero, plus, minus] = [0, 1, -1].map(|value| self.number(dtype, value));
+                let is_negative = self.op(OpKind::Compare(CompareOp::Lt), &[tile, zero]);
+                self.op(OpKind::Select, &[is_negative, minus, plus])
+            }
+            // Even factors would soon make every product zero.
+            BinaryOp::Mul => self.with_constant(BinaryOp::Or, tile, 1),
+            _ => tile,
         }
     }
 
-    fn slice(&mut self, tile: Value, axis: usize) -> Value {
-        let extent = self.b.kernel().shape(tile)[axis];
-        let len = self.rng.choice([1, extent.div_ceil(2), extent, (2 * extent).min(128)]).unwrap();
-        let start = self
-            .rng
-            .choice([0, 1, -1, extent as i32 / 2, extent as i32 - 1, -(extent as i32)])
-            .unwrap();
-        self.b.value(
-            OpKind::Slice(Lanes { axis, start, len, reversed: self.rng.u8(..4) == 0 }),
-            &[tile],
-        )
-    }
-
-    /// Numbers from 0 to a little past `limit`, which differ along both axes of `shape`.
-    fn scrambled(&mut self, shape: Shape, limit: usize) -> Value {
-        let [rows, columns] = [0, 1].map(|axis| {
-            let (lanes, factor) = (self.lanes(shape, axis), self.b.index(self.rng.u64(1..40)));
-            self.b.binary(BinaryOp::Mul, lanes, factor)
-        });
-        let (sum, modulus) =
-            (self.b.binary(BinaryOp::Add, rows, columns), self.b.index(limit as u64 + 2));
-        self.b.binary(BinaryOp::Rem, sum, modulus)
-    }
-
-    fn take(&mut self, mut tile: Value) -> Value {
-        let shape = self.shape();
-        if self.rng.bool() {
-            let table = self.b.table(Table {
-                dtype: Dtype::I8,
-                bits: (0..shape[1]).map(|_| self.rng.u64(..256)).collect(),
-            });
-            tile = self.b.value(OpKind::Table(table), &[]);
-            if self.rng.bool() {
-                return self.b.broadcast(tile, shape);
+    pub(super) fn rearranged(&mut self) -> Value {
+        let tile = self.recent();
+        let shape = self.type_of(tile).shape;
+        let mut extents = shape.to_vec();
+        match self.tape.below(6) {
+            0 | 1 if shape.rank() > 1 => {
+                let mut order = self.tape.permutation(shape.rank());
+                order.reverse();
+                return self.op(OpKind::Permute(Permutation::new(&order).unwrap()), &[tile]);
+            }
+            2 => extents.retain(|&extent| extent > 1),
+            3 if shape.rank() < 3 => {
+                let (axis, lanes) =
+                    (self.tape.below(shape.rank() + 1), self.scope.axes[self.tape.below(3)].lanes);
+                extents.insert(axis, 1);
+                let thin = self.reshape(tile, &extents);
+                extents[axis] = if lanes * shape.elements() <= self.room() { lanes } else { 1 };
+                return self.broadcast(thin, Shape::new(&extents).unwrap());
+            }
+            _ => {
+                extents = vec![shape.elements()];
+                for _ in
+                    0..self.tape.pick(if self.in_map() { &[0, 1] } else { &[0, 1, 1, 2, 2, 3] })
+                {
+                    let rest = extents.pop().expect("there is a last");
+                    let divisors =
+                        Vec::from_iter((1..=rest.min(128)).filter(|&it| rest.is_multiple_of(it)));
+                    let divisor = self.tape.pick(&divisors);
+                    extents.extend([divisor, rest / divisor]);
+                }
             }
         }
-        let positions = self.scrambled(shape, self.b.kernel().shape(tile).elements());
-        self.b.value(OpKind::Take, &[tile, positions])
+        self.op(OpKind::Reshape(Shape::new(&extents).unwrap()), &[tile])
     }
 
-    /// A running sum, or a composition of the maps `x -> m x + c`, which does not commute.
-    fn scan(&mut self, tile: Value, axis: usize) -> Value {
-        let kind = if self.rng.u8(..4) == 0 {
-            OpKind::Fold(axis)
-        } else {
-            OpKind::Scan(axis, self.rng.bool())
+    pub(super) fn slice(&mut self) -> Value {
+        let (tile, axis) = self.recent_with_axis();
+        let ty = self.type_of(tile);
+        let (extent, may_grow) = (ty.shape[axis], 2 * ty.shape.elements() <= self.room());
+        if may_grow && self.tape.one_in(4) {
+            let other = self.matching(ty);
+            let [first, second] = [(tile, 0), (other, -(extent as i32))].map(|(part, start)| {
+                self.op(
+                    OpKind::Slice(Lanes { axis, start, len: 2 * extent, reversed: false }),
+                    &[part],
+                )
+            });
+            let count = self.index(extent);
+            let mask = self.op(OpKind::LanesBelow(2 * extent), &[count]);
+            let mask = self.reshape(mask, &self.type_of(first).shape.keeping(|own| own == axis));
+            return self.op(OpKind::Select, &[mask, first, second]);
+        }
+        let len = self.tape.pick(&[extent, 1, extent.div_ceil(2), extent << usize::from(may_grow)]);
+        let (last, reversed) = (extent as i32 - 1, self.tape.one_in(4));
+        let start = self.tape.pick(&[0, 1, -1, extent as i32 / 2, last, -(extent as i32) / 2]);
+        let start = if reversed { last - start } else { start };
+        self.op(OpKind::Slice(Lanes { axis, start, len, reversed }), &[tile])
+    }
+
+    pub(super) fn take(&mut self) -> Value {
+        let tile = self.recent();
+        let own = self.type_of(tile).shape;
+        let shape = if self.tape.one_in(2) { self.shape() } else { own };
+        let positions = self.scattered(shape, own.elements());
+        self.op(OpKind::Take, &[tile, positions])
+    }
+
+    /// In a map, one element of a tile from outside it.
+    pub(super) fn outer_lane(&mut self) -> Value {
+        let tile = self.tape.pick(&self.scope.outer);
+        let position = self.scattered(Shape::SCALAR, self.type_of(tile).shape.elements());
+        self.op(OpKind::Take, &[tile, position])
+    }
+
+    pub(super) fn scan(&mut self) -> Value {
+        let (tile, axis) = self.recent_with_axis();
+        let kind = self.tape.pick(&[
+            OpKind::Scan(axis, false),
+            OpKind::Scan(axis, true),
+            OpKind::Fold(axis),
+        ]);
+        let tile = if kind == OpKind::Fold(axis) { self.contractible(tile) } else { tile };
+        match self.tape.below(6) {
+            3 => self.composed_maps(kind, tile),
+            4 => self.greatest_with_place(kind, tile, axis),
+            5 => self.offset_sums(kind, tile),
+            _ => self.scan_by_operator(kind, tile),
+        }
+    }
+
+    /// `operands` are tiles and then their identities. `combine` takes those met first, then the next.
+    fn scan_with(
+        &mut self,
+        kind: OpKind,
+        operands: &[Value],
+        combine: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) -> Value {
+        let types = Vec::from_iter(operands.iter().map(|&x| Type::scalar(self.type_of(x).dtype)));
+        let params = self.b.open_region(&types);
+        let combined = combine(self, &params);
+        let region = self.b.close_region(&combined);
+        self.results(kind, operands, &[region]).pop().expect("it has a result for each tile")
+    }
+
+    fn scan_by_operator(&mut self, kind: OpKind, tile: Value) -> Value {
+        use BinaryOp::{Add, And, Max, Min, Mul, Or, Xor};
+        let op = self.tape.pick(&[Add, Add, Add, Max, Min, Mul, And, Or, Xor]);
+        let tile = self.suited(tile, |dtype| op.accepts(dtype));
+        let (terms, dtype) = (self.combinable(op, tile), self.type_of(tile).dtype);
+        let identity = match ReduceOp::ALL.iter().find(|reduce| reduce.combiner() == op) {
+            // An infinity would not leave a NaN as it is.
+            Some(ReduceOp::Min | ReduceOp::Max) if dtype.is_float() => {
+                Scalar::from_f64(dtype, f64::NAN)
+            }
+            Some(reduce) => reduce.identity(dtype),
+            None => Scalar::from_int(dtype, -i128::from(op == And)),
         };
-        if self.rng.bool() {
-            let dtype = self.rng.choice(NUMBERS).unwrap();
-            let operands = [self.small(tile, dtype), self.number(dtype, 0)];
-            let terms = self.b.open_region(&[Type::scalar(dtype); 2]);
-            let sum = self.b.binary(BinaryOp::Add, terms[0], terms[1]);
-            let combiner = self.b.close_region(&[sum]);
-            return self.b.op(kind, &operands, &[combiner]).result();
+        let identity = self.op(OpKind::Constant(identity), &[]);
+        let result = self
+            .scan_with(kind, &[terms, identity], |it, pair| vec![it.binary(op, pair[0], pair[1])]);
+        if op == Add { self.summed(result) } else { result }
+    }
+
+    /// Composes the maps `x -> m x + c`, which do not commute.
+    fn composed_maps(&mut self, kind: OpKind, tile: Value) -> Value {
+        let addends = self.suited(tile, Dtype::is_int);
+        let factors = self.with_constant(BinaryOp::Or, addends, 1);
+        let [one, zero] = [1, 0].map(|value| self.number(self.type_of(addends).dtype, value));
+        self.scan_with(kind, &[factors, addends, one, zero], |it, params| {
+            let [factor, scaled] =
+                [0, 1].map(|slot| it.binary(BinaryOp::Mul, params[slot], params[2]));
+            vec![factor, it.binary(BinaryOp::Add, scaled, params[3])]
+        })
+    }
+
+    /// Where the first greatest lane is, by a combiner that branches. Zero is below every key.
+    fn greatest_with_place(&mut self, kind: OpKind, tile: Value, axis: usize) -> Value {
+        let (keys, shape) = (self.suited(tile, is_key), self.type_of(tile).shape);
+        let (keys, lanes) = (self.with_constant(BinaryOp::Max, keys, 1), self.lanes(shape, axis));
+        let lanes = self.broadcast(lanes, shape);
+        let [least, nowhere] = [keys, lanes].map(|tile| self.number(self.type_of(tile).dtype, 0));
+        self.scan_with(kind, &[keys, lanes, least, nowhere], |it, params| {
+            let rises = it.op(OpKind::Compare(CompareOp::Lt), &[params[0], params[2]]);
+            let arms = [&params[2..], &params[..2]].map(|winner| {
+                it.b.open_region(&[]);
+                it.b.close_region(winner)
+            });
+            it.results(OpKind::If, &[rises], &arms)
+        })
+    }
+
+    /// `x + y - k`, whose identity `k` is known only at run time.
+    fn offset_sums(&mut self, kind: OpKind, tile: Value) -> Value {
+        let (terms, offset) = (self.suited(tile, Dtype::is_int), self.uniform_index());
+        let offset = self.cast(offset, self.type_of(terms).dtype);
+        self.scan_with(kind, &[terms, offset], |it, pair| {
+            let sum = it.binary(BinaryOp::Add, pair[0], pair[1]);
+            vec![it.binary(BinaryOp::Sub, sum, offset)]
+        })
+    }
+
+    pub(super) fn sort(&mut self) -> Value {
+        let (tile, axis) = self.recent_with_axis();
+        let mut keys = vec![self.suited(tile, is_key)];
+        for _ in 0..self.tape.pick(&[0, 1, 1, 2]) {
+            let dtype = self.dtype(is_key);
+            keys.push(self.matching(Type { dtype, ..self.type_of(tile) }));
         }
-        let (addends, one, zero) =
-            (self.small(tile, Dtype::I32), self.number(Dtype::I32, 1), self.number(Dtype::I32, 0));
-        let factors = self.b.binary(BinaryOp::Or, addends, one);
-        let [m, c, next_m, next_c] = self.b.open_region(&[Type::scalar(Dtype::I32); 4])[..] else {
-            unreachable!("there are four")
-        };
-        let (factor, scaled) =
-            (self.b.binary(BinaryOp::Mul, m, next_m), self.b.binary(BinaryOp::Mul, c, next_m));
-        let addend = self.b.binary(BinaryOp::Add, scaled, next_c);
-        let combiner = self.b.close_region(&[factor, addend]);
-        self.b.op(kind, &[factors, addends, one, zero], &[combiner]).results[1]
+        let mut sorted = self.results(OpKind::Sort(axis), &keys, &[]);
+        let last = sorted.pop().expect("there is a key");
+        self.scope.tiles.extend(sorted.pop());
+        last
     }
 
-    fn sort(&mut self, tile: Value, axis: usize) -> Value {
-        let (shape, dtype) = (
-            self.b.kernel().shape(tile),
-            self.rng.choice([Dtype::U8, Dtype::U32, Dtype::U64]).unwrap(),
-        );
-        let key = self.small(tile, Dtype::U8);
-        let mut keys = vec![self.b.value(OpKind::Cast(dtype), &[key])];
-        if self.rng.bool() {
-            keys.push(self.scrambled(shape, 100));
-        }
-        *self.b.op(OpKind::Sort(axis), &keys, &[]).results.last().unwrap()
+    pub(super) fn histogram(&mut self) -> Value {
+        let (tile, bins) = (self.recent(), self.tape.pick(&[1, 2, 4, 7, 32, 100]));
+        let keys = self.cast(tile, Dtype::U64);
+        self.op(OpKind::Histogram(bins), &[keys])
     }
+}
 
-    fn histogram(&mut self, tile: Value) -> Value {
-        let (keys, bins) = (self.small(tile, Dtype::I64), self.extent());
-        let keys = self.b.value(OpKind::Cast(Dtype::U64), &[keys]);
-        let counts = self.b.value(OpKind::Histogram(bins), &[keys]);
-        self.b.value(OpKind::Reshape(Shape::new(&[1, bins]).unwrap()), &[counts])
-    }
-
-    /// A mask and offsets for a tile of `shape`. If `distinct`, no two lanes have one element.
-    fn indices(&mut self, tensor: ParamId, shape: Shape, distinct: bool) -> [Value; 2] {
-        let [rows, columns] = [0, 1].map(|axis| {
-            let index = if !distinct && self.rng.u8(..3) == 0 {
-                self.scrambled(shape, 70)
-            } else {
-                let (lanes, first) = (
-                    self.lanes(shape, axis),
-                    self.b.index(self.rng.choice([0, 0, 8, 16, 1, u64::MAX]).unwrap()),
-                );
-                self.b.binary(BinaryOp::Add, lanes, first)
-            };
-            let [extent, stride] =
-                [OpKind::Extent, OpKind::Stride].map(|kind| self.b.value(kind(tensor, axis), &[]));
-            let signed = self.b.value(OpKind::Cast(Dtype::I64), &[index]);
-            [
-                self.b.value(OpKind::Compare(CompareOp::Lt), &[index, extent]),
-                self.b.binary(BinaryOp::Mul, signed, stride),
-            ]
-        });
-        [
-            self.b.binary(BinaryOp::And, rows[0], columns[0]),
-            self.b.binary(BinaryOp::Add, rows[1], columns[1]),
-        ]
-    }
-
-    fn gather(&mut self) -> Value {
-        let (tensor, shape) = (self.tensors[self.rng.usize(..5)], self.shape());
-        let indices = self.indices(tensor, shape, false);
-        self.b.value(OpKind::Gather(tensor), &indices)
-    }
-
-    /// A scatter or an atomic update that leaves the tensor small, whatever the order of its lanes.
-    fn update(&mut self, tile: Value) -> Value {
-        let (tensor, shape) = (self.tensors[self.rng.usize(3..5)], self.b.kernel().shape(tile));
-        let (dtype, distinct) = (self.b.kernel()[tensor].dtype, self.rng.bool());
-        let ops = [
-            AtomicOp::Min,
-            AtomicOp::Max,
-            AtomicOp::Or,
-            AtomicOp::Exchange,
-            AtomicOp::CompareExchange,
-        ];
-        // Which zero a float holds can depend on the order of a sum, so its bits are not compared.
-        let allowed = |op: &AtomicOp| {
-            op.accepts(dtype)
-                && (distinct || op.combiner().is_some())
-                && !(dtype.is_float() && *op == AtomicOp::CompareExchange)
-        };
-        let op = self.rng.choice(ops.into_iter().filter(allowed).collect::<Vec<_>>()).unwrap();
-        let mut operands = self.indices(tensor, shape, distinct).to_vec();
-        operands.push(self.small(tile, dtype));
-        if distinct && self.rng.bool() {
-            self.b.op(OpKind::Scatter(tensor), &operands, &[]);
-            return tile;
-        }
-        if op == AtomicOp::CompareExchange {
-            operands.push(self.number(dtype, 1));
-        }
-        let old = self
-            .b
-            .value(OpKind::Atomic(tensor, op, *self.rng.choice(Ordering::ALL).unwrap()), &operands);
-        if distinct { old } else { tile }
-    }
+fn is_key(dtype: Dtype) -> bool {
+    !dtype.is_float() && !dtype.is_signed_int()
 }

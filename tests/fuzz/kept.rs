@@ -1,0 +1,30 @@
+//! Shrunk cases that once failed. Each is put before every judge.
+
+use crate::case::Case;
+use crate::judges::{Judge, Trial, Verdict};
+
+fn replay(text: &str) {
+    let case = Case::parse(text);
+    let trial = Trial::new(&case);
+    for judge in Judge::full_panel() {
+        match judge.hear(&trial) {
+            Verdict::Failed(message) => panic!("on {judge}: {message}"),
+            Verdict::Refused(mistake) => panic!("on {judge}: refused for {mistake:?}"),
+            Verdict::Passed(_) | Verdict::Excused => {}
+        }
+    }
+}
+
+macro_rules! kept {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            replay(include_str!(concat!("kept/", stringify!($name), ".tir")));
+        }
+    )*};
+}
+
+kept! {
+    tma_of_a_broadcast_row
+    persistent_store_after_a_barrier
+}
