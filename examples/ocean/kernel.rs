@@ -2,7 +2,7 @@
 //!
 //! The water's thickness lies at the centre of each cell, `flow[EAST]` on its east face and
 //! `flow[NORTH]` on its north face. Rows wrap round. A face that touches land is closed and its flow
-//! stays zero; so do the walls past the first and last rows, since a gather reads zero there.
+//! stays zero. Past the first and last rows is land.
 
 use tile_kernel::prelude::*;
 
@@ -52,14 +52,15 @@ fn beside(i: usize, width: usize) -> (usize, usize) {
     (if i + 1 == width { 0 } else { i + 1 }, if i == 0 { width - 1 } else { i - 1 })
 }
 
+/// A neighbour that goes unused is never read.
 #[tile_fn]
 fn star(field: &Tensor<f64, 2>, j: usize, i: usize, (east, west): (usize, usize)) -> Star {
     Star {
         here: field.gather([j, i]),
         east: field.gather([j, east]),
         west: field.gather([j, west]),
-        north: field.gather([j + 1, i]),
-        south: field.gather([j - 1, i]),
+        north: field.gather_or([j + 1, i], 0.0),
+        south: field.gather_or([j - 1, i], 0.0),
     }
 }
 
@@ -72,16 +73,14 @@ pub fn move_water(
     next: &mut Tensor<f64, 2>,
     grid: Grid,
 ) {
-    let (u, v) = (flow.index_axis(0, EAST), flow.index_axis(0, NORTH));
+    let (us, vs) = (flow.index_axis(0, EAST), flow.index_axis(0, NORTH));
     let (j, i) = wet.load([block_id(0)], [COLUMNS]);
     let (j, i) = (j.cast::<usize>(), i.cast::<usize>());
     let thickness = (j, i).map(|(j, i)| {
-        let (east, west) = beside(i, water.dim(1));
-        let h = star(water, j, i, (east, west));
-        let along_x =
-            u.gather([j, i]) * (h.here + h.east) - u.gather([j, west]) * (h.west + h.here);
-        let along_y =
-            v.gather([j, i]) * (h.here + h.north) - v.gather([j - 1, i]) * (h.south + h.here);
+        let sides = beside(i, water.dim(1));
+        let (h, u, v) = (star(water, j, i, sides), star(us, j, i, sides), star(vs, j, i, sides));
+        let along_x = u.here * (h.here + h.east) - u.west * (h.west + h.here);
+        let along_y = v.here * (h.here + h.north) - v.south * (h.south + h.here);
         h.here - along_x * (0.5 * grid.dt / grid.dx) - along_y * (0.5 * grid.dt / grid.dy)
     });
     next.scatter([j, i], thickness);
@@ -109,7 +108,7 @@ pub fn accelerate(
             2.0 * grid.bottom_drag * (u * u + v * v).sqrt() / (h.here + other)
         };
         let eastward = if floor.east > 0.0 {
-            let across = 0.25 * (v.here + v.east + v.south + vs.gather([j - 1, east]));
+            let across = 0.25 * (v.here + v.east + v.south + vs.gather_or([j - 1, east], 0.0));
             let push = (surface - (h.east - floor.east)) * (grid.gravity / grid.dx);
             let forces = push + grid.coriolis * across - drag(u.here, across, h.east) * u.here;
             u.here + grid.dt * (forces + u.transport((u.here, across), grid))
@@ -117,7 +116,7 @@ pub fn accelerate(
             0.0
         };
         let northward = if floor.north > 0.0 {
-            let across = 0.25 * (u.here + u.west + u.north + us.gather([j + 1, west]));
+            let across = 0.25 * (u.here + u.west + u.north + us.gather_or([j + 1, west], 0.0));
             let push = (surface - (h.north - floor.north)) * (grid.gravity / grid.dy);
             let forces = push - grid.coriolis * across - drag(across, v.here, h.north) * v.here;
             v.here + grid.dt * (forces + v.transport((across, v.here), grid))

@@ -284,3 +284,37 @@ fn no_lanes_move_for_broadcasts_lane_numbers_or_constant_positions() {
         "#]],
     );
 }
+
+#[test]
+fn a_gather_is_already_zero_outside_its_own_mask() {
+    check(
+        simplify,
+        "{
+            %n = argument n
+            %s = stride x, 0
+            %lanes: u64[4] = iota
+            %at: i64[4] = cast %lanes
+            %low = lt %lanes, %n
+            %high = gt %lanes, %n
+            %x = gather x, %low, %at
+            %x = select %low, %x, 0.0
+            %x = select %high, %x, 0.0
+            store y[%n] within [%n] by [%s] from %s, %x
+        }",
+        expect![[r#"
+            %0: u64 = argument n
+            %1: i64 = stride x, 0
+            %2: u64[4] = iota
+            %3: i64[4] = cast %2
+            %4: u64[4] = broadcast %0
+            %5: bool[4] = lt %2, %4
+            %6: u64[4] = broadcast %0
+            %7: bool[4] = gt %2, %6
+            %8: f32[4] = gather x, %5, %3
+            %9: f32 = constant 0.0
+            %10: f32[4] = broadcast %9
+            %11: f32[4] = select %7, %8, %10
+            store y[%0] within [%0], %11
+        "#]],
+    );
+}

@@ -18,7 +18,7 @@ impl Simplifier<'_> {
         if let Some(constant) = self.constant(mask) {
             return Some([y, x][constant.bits() as usize]);
         }
-        if self.same(x, y) {
+        if self.same(x, y) || self.is_zero(y) && self.is_gathered_within(x, mask) {
             return Some(x);
         }
         let form = self.form(mask)?;
@@ -39,6 +39,13 @@ impl Simplifier<'_> {
             self.made_by(OpKind::Select, x).filter(|inner| self.same(inner[2], y))?;
         let both = self.both(form, self.form(inner)?, self.shape(mask))?;
         Some(self.make(OpKind::Select, &[both, kept, fill]))
+    }
+
+    /// Whether `x` is a gather that reads only lanes of `mask`, and so is zero in the others.
+    fn is_gathered_within(&self, x: Value, mask: Value) -> bool {
+        let Some((OpKind::Gather(_), [own, _])) = self.made(x) else { return false };
+        let sides = self.made_by::<2>(OpKind::Binary(BinaryOp::And), own);
+        own == mask || sides.is_some_and(|sides| sides.contains(&mask))
     }
 
     /// Zeroes a float before it is narrowed, if that is being done anyway: the two selects can then
