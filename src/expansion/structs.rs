@@ -2,9 +2,11 @@
 //!
 //! `Name { x: a, y: b }` becomes a call of `construct` on a probe of `Name`, with the values
 //! `(a, b)` and two closures. One is the literal, and the other assigns each field of a twin. The
-//! probe runs the one that suits the type.
+//! probe runs the one that suits the type. Only the literal checks the fields' types, so that a wrong
+//! one is reported once.
 
 use super::probe::{Probe, probe_element};
+use crate::parts::{assemble, parts};
 use crate::trace::flatten::Flatten;
 use crate::{Element, RunTime, Tiles};
 
@@ -16,6 +18,24 @@ pub fn probe_result<U>(_: impl FnOnce() -> U) -> Probe<U> {
 /// A field's value in that closure.
 pub fn any<T>() -> T {
     unreachable!("the closure is never called")
+}
+
+/// Gives a value to a twin's field, if `IS_TWIN`. Otherwise its closure is never called.
+#[derive(Clone, Copy)]
+pub struct Fields<const IS_TWIN: bool>;
+
+impl Fields<true> {
+    /// `value`, whose type the literal has shown to be the field's.
+    pub fn give<V: Flatten, F: Flatten>(self, value: V) -> F {
+        assemble(parts(value))
+    }
+}
+
+impl Fields<false> {
+    /// Anything.
+    pub fn give<V, F>(self, _: V) -> F {
+        any()
+    }
 }
 
 /// Nothing has this trait.
@@ -35,21 +55,21 @@ impl<U: Element> Probe<U, 0> {
         &self,
         values: V,
         _: fn(<V::Traced as Tiles>::Element) -> U,
-        assign: fn(&mut U::Tiles, V::Traced),
+        assign: fn(&mut U::Tiles, Fields<true>, V::Traced),
     ) -> U::Tiles {
         let mut twin = Flatten::poisoned();
-        assign(&mut twin, values.into_run_time());
+        assign(&mut twin, Fields, values.into_run_time());
         twin
     }
 }
 
 impl<U: RunTime> Probe<U, 1> {
     /// A struct of tiles, whose constants become tiles.
-    pub fn construct<V: RunTime, W>(
+    pub fn construct<V: RunTime>(
         &self,
         values: V,
         make: fn(V::Traced) -> U,
-        _: fn(&mut U, W),
+        _: fn(&mut U, Fields<false>, V::Traced),
     ) -> U {
         make(values.into_run_time())
     }
@@ -65,7 +85,7 @@ impl<U> Probe<U, 3> {
     pub fn refuse_element(&self, _: ()) {}
 
     /// A plain struct.
-    pub fn construct<V, W>(&self, values: V, make: fn(V) -> U, _: fn(&mut U, W)) -> U {
+    pub fn construct<V>(&self, values: V, make: fn(V) -> U, _: fn(&mut U, Fields<false>, V)) -> U {
         make(values)
     }
 

@@ -44,7 +44,10 @@ impl Rewriter<'_> {
         let arguments = quote_spanned!(span=>
             #values,
             |#held| #plain,
-            |twin, #held| { #(*twin = #base;)* #(twin.#members = #names;)* }
+            |twin, fields, #held| {
+                #(*twin = fields.give(#base);)*
+                #(twin.#members = fields.give(#names);)*
+            }
         );
         let value =
             super::operators::probed(&quote!(#probe(|| #witness)), "construct", ends, arguments);
