@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
-use super::kernel::Amplitude;
+use super::gates::Amplitude;
 
 type Matrix = [[Complex<f64>; 4]; 4];
 

@@ -1,14 +1,14 @@
 //! A quantum computer, simulated by its whole vector of complex amplitudes.
 
 mod circuit;
-mod kernel;
+mod gates;
 
 use std::f64::consts::TAU;
 
 use anyhow::{Result, ensure};
 use circuit::Circuit;
 use clap::Parser;
-use kernel::{Amplitude, run};
+use gates::{Amplitude, run};
 use tile_kernel::prelude::*;
 
 /// The distance that rounding explains between two states, each of length 1.

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import applications
 import numpy as np
 from protocol import EPSILON
 
@@ -144,6 +145,17 @@ def check(function: str, theirs: Any, ours: Any, dtype: str) -> None:  # noqa: A
         raise ValueError(f"the results of {function} disagree")
 
 
+def set_up_application(function: str, files: list[dict[str, Any]]) -> Callable[[], object]:
+    """NumPy's work, once it is known to be ours. Only our outputs have a tolerance."""
+    inputs = [load(file, function, "NumPy") for file in files if file["tolerance"] is None]
+    work: applications.Work = getattr(applications, function)(np, *inputs)
+    for theirs, file in zip(work(), files[len(inputs) :], strict=True):
+        ours = load(file, function, "NumPy").ravel()
+        if not np.max(abs(theirs.ravel() - ours)) <= file["tolerance"] * np.max(abs(ours)):
+            raise ValueError(f"the results of {function} disagree")
+    return work
+
+
 def turn(work: Callable[[], object], request: dict[str, Any]) -> float:
     clock = time.thread_time if request["alone"] else time.perf_counter
     best, spent, batch = float("inf"), 0.0, 1
@@ -166,10 +178,12 @@ def main() -> None:
         answer: bool | float
         if "files" not in request:
             answer = turn(work, request)
-        elif answer := peer == "PyTorch" and request["function"].startswith("ops/"):
+        elif answer := peer == "PyTorch" and "/" in request["function"]:
             from ops_peer import set_up
 
-            work = set_up(request["function"].removeprefix("ops/"), request["files"], "cpu")
+            work = set_up(request["function"].partition("/")[2], request["files"], "cpu")
+        elif answer := request["function"].startswith("applications/"):
+            work = set_up_application(request["function"].partition("/")[2], request["files"])
         elif answer := (function := request["function"]) in functions:
             *inputs, ours = (load(file, function, peer) for file in request["files"])
             work = partial(functions[function], *inputs, ours * 0)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 
+import applications
 import torch
 from protocol import SCALE
 from torch import Tensor
@@ -107,3 +108,9 @@ def decode_paged(pages: Tensor, q: Tensor, k: Tensor, v: Tensor) -> Work:
         return heads_first.view(cache.shape[1], len(q), -1, cache.shape[3]).transpose(0, 1)
 
     return lambda: decode(q, gathered(k), gathered(v))()
+
+
+expression = partial(applications.expression, torch)
+expression_sum = partial(applications.expression_sum, torch)
+ocean = partial(applications.ocean, torch)
+quantum = partial(applications.quantum, torch)

@@ -18,3 +18,7 @@ pub const PRODUCTS: Benchmark = Benchmark {
 
 pub const ATTENTION: Benchmark =
     Benchmark { name: "ops_attention", ops: ops::ATTENTION, ..PRODUCTS };
+
+/// Its name keeps it out of the target for `tile-ops`.
+pub const APPLICATIONS: Benchmark =
+    Benchmark { name: "applications", ops: ops::APPLICATIONS, ..PRODUCTS };

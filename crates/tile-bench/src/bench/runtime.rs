@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result};
 use cudarc::driver::{CudaContext, sys};
+use tile_kernel::expression::Assign;
 use tile_kernel::{Device, Error, Graph, Target, Tensor, compile, launch, raw, warm_up};
 
 use super::check::Expected;
@@ -46,6 +47,9 @@ pub const REPLAY: Benchmark = Benchmark {
     run: run_replay,
     ..LAUNCH
 };
+
+/// The same addition as a tensor expression.
+pub const ASSIGN: Benchmark = Benchmark { name: "assign", run: run_assign, ..REPLAY };
 
 fn add(a: &Vector, b: &Vector, c: &mut Vector) -> Result<(), Error> {
     launch!(vector_add::<f32, TILE>(a, b, c), grid = [1])
@@ -137,4 +141,14 @@ pub fn export_vector_add(stem: &Path) -> Result<()> {
     let ragged = || Vector::zeros(&Device::cpu(), [TILE + 1]);
     let (a, mut c) = (ragged()?, ragged()?);
     Ok(compile!(vector_add::<f32, TILE>(&a, &a, &mut c), target = Target::Sm80)?.export(stem)?)
+}
+
+fn run_assign(trial: &Trial) -> Result<()> {
+    let (a, b, expected) = inputs(trial)?;
+    trial.kernel(&expected, |_, c: &mut Vector| c.assign(&a + &b))?;
+    let mut c = Vector::zeros(a.device(), [TILE])?;
+    let time = trial.method.host_time(a.device(), || add(&a, &b, &mut c))?;
+    trial.check(&expected, &c).context(LAUNCHES)?;
+    trial.measurement(LAUNCHES, String::new(), time).print();
+    Ok(())
 }

@@ -1,21 +1,33 @@
-//! The ops of `tile-ops` as workloads, each under its name with `ops/` in front.
+//! The kit's ops as workloads: those of `tile-ops` as `ops/NAME`, and the rest as `applications/NAME`.
 
 use anyhow::Result;
 
 use super::race::Race;
 use super::{Against, Workload};
+use crate::bench::BENCHMARKS;
+use crate::ops::Op;
 
-const PREFIX: &str = "ops/";
+fn all() -> impl Iterator<Item = (String, Against, &'static Op)> {
+    BENCHMARKS.iter().flat_map(|benchmark| {
+        let (prefix, against) = match benchmark.name.starts_with("ops_") {
+            true => ("ops", Against::Ready),
+            false => (benchmark.name, Against::Best),
+        };
+        benchmark.ops.iter().map(move |op| (format!("{prefix}/{}", op.name), against, op))
+    })
+}
 
 pub fn workloads() -> Vec<Workload> {
-    let workload = |op: &crate::ops::Op| {
-        let name = format!("{PREFIX}{}", op.name).leak();
-        Workload { name, against: Against::Ready, sizes: op.cpu.1, run }
+    let workload = |(name, against, op): (String, _, &Op)| Workload {
+        name: name.leak(),
+        against,
+        sizes: op.cpu.1,
+        run,
     };
-    crate::ops::all().map(workload).collect()
+    all().map(workload).collect()
 }
 
 fn run(race: &mut Race) -> Result<()> {
-    let op = crate::ops::all().find(|op| race.name.strip_prefix(PREFIX) == Some(op.name));
-    race.run_op(op.expect("the workload was made from an op").cpu.0)
+    let (.., op) = all().find(|it| it.0 == race.name).expect("the workload was made from an op");
+    race.run_op(op.cpu.0)
 }

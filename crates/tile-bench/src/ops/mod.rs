@@ -3,6 +3,7 @@
 //!
 //! To add one, list an [`Op`] in its family, and give `peers/torch_ops.py` a function of its name.
 
+mod applications;
 mod attention;
 pub mod kit;
 mod operands;
@@ -17,6 +18,7 @@ use crate::bench::{Scale, Work};
 /// Each is a benchmark of the kit, whose ops share one run of Python.
 pub const PRODUCTS: &[Op] = products::OPS;
 pub const ATTENTION: &[Op] = attention::OPS;
+pub const APPLICATIONS: &[Op] = applications::OPS;
 
 pub type Dims = &'static [usize];
 
@@ -31,10 +33,6 @@ pub struct Op {
     pub cpu: (Prepare, &'static [Dims]),
     /// On a GPU.
     pub work: fn(&[usize]) -> Work,
-}
-
-pub fn all() -> impl Iterator<Item = &'static Op> {
-    crate::bench::BENCHMARKS.iter().flat_map(|benchmark| benchmark.ops)
 }
 
 impl Op {

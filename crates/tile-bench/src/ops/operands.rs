@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use tile_kernel::{Device, Error, Float, Number, Tensor, bf16, e4m3, f16};
+use tile_kernel::{Complex, Device, Error, Float, Number, Tensor, bf16, e4m3, f16};
 
 use super::Dims;
 use crate::bench::random;
@@ -34,6 +34,7 @@ macro_rules! operands {
 }
 
 operands! {
+    f64: "float64", 1e-12;
     f32: "float32", 1e-4;
     f16: "float16", 4e-3;
     bf16: "bfloat16", 2e-2;
@@ -153,6 +154,13 @@ pub trait Outputs: 'static {
 impl<T: Operand, const N: usize> Outputs for Tensor<T, N> {
     fn read(&self) -> Result<Vec<Array>> {
         Ok(vec![Array::of(&self.to_vec()?, &self.shape())])
+    }
+}
+
+/// As pairs of floats.
+impl Outputs for Tensor<Complex<f32>, 1> {
+    fn read(&self) -> Result<Vec<Array>> {
+        Ok(vec![Array::of::<f32>(bytemuck::cast_slice(&self.to_vec()?), &[self.len(), 2])])
     }
 }
 
