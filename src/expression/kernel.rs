@@ -9,7 +9,7 @@ use tile_runtime::Argument;
 use super::launch::Form;
 use super::node::TilesOf;
 use super::reduction::Reducer;
-use super::shapes::{AxisSet, members};
+use super::shapes::{AxisSet, outwards};
 use crate::create::indices_along;
 use crate::memory::{Layout, declare, scalar_fields};
 use crate::parts::{assemble, parts};
@@ -53,8 +53,8 @@ impl<'a> Block<'a> {
     fn locate(&self, mut number: Tile<usize>, axes: AxisSet) -> (Index, Tile<usize>) {
         let (mut index, axes) = (self.index, axes & self.form.tiling.cut);
         let has_shares = self.form.is_shared && axes & self.form.tiling.reduced == 0;
-        for axis in members(axes).rev() {
-            if !has_shares && members(axes).next() == Some(axis) {
+        for axis in outwards(axes) {
+            if !has_shares && outwards(axes).last() == Some(axis) {
                 index[axis] = number;
             } else {
                 let (tiles, all) = (self.tiles(axis), number);
@@ -80,7 +80,7 @@ impl<'a> Block<'a> {
                 .extents
                 .iter()
                 .rev()
-                .zip(members(axes).rev())
+                .zip(outwards(axes))
                 .find_map(|(&extent, own)| (own == axis).then_some(extent))
         };
         let extent = self.tensors().find_map(extent).expect("each axis is some tensor's");
@@ -97,22 +97,24 @@ impl<'a> Block<'a> {
 
     /// Where the tile at `index` is in a tensor of `axes`, which has one share of each of `shares`.
     fn window(&self, index: &Index, axes: AxisSet, shares: bool) -> (Vec<Tile<usize>>, Shape) {
-        let own = members(axes).map(|axis| (index[axis], self.form.tiling.extent(axis)));
+        let own = (0..MAX_RANK)
+            .filter(|axis| axes >> axis & 1 == 1)
+            .map(|axis| (index[axis], self.form.tiling.extent(axis)));
         let (index, extents): (_, Vec<_>) =
             shares.then_some((self.share, 1)).into_iter().chain(own).unzip();
         (index, Shape::new(&extents).expect("a tiling is within the limits"))
     }
 
     fn load(&self, index: &Index) -> Loaded {
-        let leaf = |&source: &usize| match &self.parameters[source] {
+        let leaf = |&source: &u32| match &self.parameters[source as usize] {
             Parameter::Scalar(fields) => fields.clone(),
             Parameter::Tensor(layout) => {
-                let axes = self.form.axes[source];
+                let axes = self.form.axes[source as usize];
                 let (index, shape) = self.window(index, axes, false);
                 each(&layout.load(&index, shape), OpKind::Reshape(self.shape(axes)))
             }
         };
-        let position = members(self.form.tiling.reduced).next_back().map_or(scalar(0), |axis| {
+        let position = outwards(self.form.tiling.reduced).next().map_or(scalar(0), |axis| {
             let first = index[axis] * self.form.tiling.extent(axis);
             first + indices_along(self.shape(AxisSet::MAX), axis)
         });
@@ -140,14 +142,14 @@ impl<'a> Block<'a> {
         let (count, steps): (Tile<usize>, Tile<usize>) =
             (assemble(count.clone()), assemble(steps.clone()));
         let (tiling, is_shared) = (&self.form.tiling, self.form.is_shared);
-        let across = |state| members(tiling.reduced).rfold(state, R::along);
+        let across = |state| outwards(tiling.reduced).fold(state, R::along);
         let state_at = |step| {
             let loaded = self.load(&self.locate(step, tiling.reduced).0);
             let everywhere = with_padding_of(&loaded.leaves);
             let state = start(loaded);
             select::<R::State>(everywhere, state, state)
         };
-        let looped = members(tiling.reduced & tiling.cut);
+        let looped = outwards(tiling.reduced & tiling.cut);
         let total = looped.map(|axis| self.tiles(axis)).reduce(|a, b| a * b);
         let range = |total: Tile<usize>| match is_shared {
             true => (self.share * steps, total.min(self.share * steps + steps)),

@@ -11,9 +11,14 @@ pub(super) type Extents = [usize; MAX_RANK];
 /// A bit for each of some axes, the first axis lowest.
 pub(super) type AxisSet = u8;
 
+/// The axes of `set`, from the innermost.
 #[inline]
-pub(super) fn members(set: AxisSet) -> impl DoubleEndedIterator<Item = usize> + Clone {
-    (0..MAX_RANK).filter(move |axis| set >> axis & 1 == 1)
+pub(super) fn outwards(mut set: AxisSet) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let axis = set.checked_ilog2()?;
+        set ^= 1 << axis;
+        Some(axis as usize)
+    })
 }
 
 #[inline]
@@ -64,9 +69,9 @@ impl Broadcast {
             None => AxisSet::MAX,
         };
         let mut left = self.extents;
-        members(reduced).for_each(|axis| left[axis] = 1);
-        let kept = || members(!reduced).filter(|&axis| axis >= first).map(|axis| left[axis]);
-        if padded(output) != left && !output.iter().copied().eq(kept()) {
+        outwards(reduced).for_each(|axis| left[axis] = 1);
+        let kept = || outwards(!reduced).filter(|&axis| axis >= first).map(|axis| left[axis]);
+        if padded(output) != left && !output.iter().rev().copied().eq(kept()) {
             return Err(self.misfit(left, output));
         }
         // No tensor need be as large as the shape, so nothing else has bounded its elements.

@@ -10,26 +10,25 @@ use tile_ir::MAX_RANK;
 use tile_runtime::Argument;
 
 use super::node::Few;
-use super::shapes::{AxisSet, Extents, members};
+use super::shapes::{AxisSet, Extents, outwards};
 
-/// An argument's stride along each axis. It is zero just where the argument lacks the axis.
-pub(super) type Strides = [isize; MAX_RANK];
+type Strides = [isize; MAX_RANK];
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Space {
     pub rank: usize,
     /// The first `rank` count, outermost first.
     pub extents: Extents,
     pub reduced: AxisSet,
     /// For the output, and then for each other argument.
-    pub strides: Few<Strides>,
+    pub arguments: Few<Axes>,
 }
 
-/// Some axes of a [`Space`], as one argument's own.
+/// The axes of a [`Space`] that one argument moves along.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Axes {
     pub set: AxisSet,
-    rank: usize,
+    rank: u8,
     extents: Extents,
     strides: Strides,
 }
@@ -37,7 +36,8 @@ pub(super) struct Axes {
 impl Axes {
     #[inline]
     fn push(&mut self, extent: usize, stride: isize) {
-        (self.extents[self.rank], self.strides[self.rank]) = (extent, stride);
+        let axis = usize::from(self.rank);
+        (self.extents[axis], self.strides[axis]) = (extent, stride);
         self.rank += 1;
     }
 
@@ -52,64 +52,71 @@ impl Axes {
 
     #[inline]
     pub fn extents(&self) -> &[usize] {
-        &self.extents[..self.rank]
+        &self.extents[..self.rank.into()]
     }
 
     #[inline]
     pub fn strides(&self) -> &[isize] {
-        &self.strides[..self.rank]
+        &self.strides[..self.rank.into()]
+    }
+
+    /// The space's axis along which the stride is shortest, if there is one.
+    #[inline]
+    pub fn closest(&self) -> Option<usize> {
+        let axes = outwards(self.set).zip(self.strides().iter().rev());
+        axes.min_by_key(|(_, stride)| stride.unsigned_abs()).map(|(axis, _)| axis)
     }
 }
 
 impl Space {
+    /// Fills an empty space, which is too large to be moved cheaply.
+    ///
     /// The inputs, which follow the output in `arguments`, broadcast to `extents`. The output has
     /// those extents, give or take ones, but for the `reduced` axes.
     #[inline]
-    pub fn new(extents: Extents, reduced: AxisSet, arguments: &[Argument<'_>]) -> Space {
+    pub fn span(&mut self, extents: &Extents, reduced: AxisSet, arguments: &[Argument<'_>]) {
         let (mut order, mut rank) = ([0; MAX_RANK], 0);
         for axis in (0..MAX_RANK).filter(|&axis| extents[axis] != 1) {
             (order[rank], rank) = (axis, rank + 1);
         }
         let order = &mut order[..rank];
-        let mut strides = Few::new();
-        strides.push(of_output(&arguments[0], order, reduced));
-        strides.extend(arguments[1..].iter().map(of_input));
+        let output = output_strides(&arguments[0], order, reduced);
+        let stride =
+            |at: usize, axis| if at == 0 { output[axis] } else { stride(&arguments[at], axis) };
 
         // The largest tensor is read in order. If nothing is reduced, none is larger than the output.
         let length = |&at: &usize| arguments[at].axes().0.iter().product::<usize>();
-        let largest = if reduced == 0 { None } else { (0..strides.len()).rev().max_by_key(length) };
-        let (guide, output) = (&strides[largest.unwrap_or(0)], &strides[0]);
-        let step = |axis: usize| if guide[axis] == 0 { output[axis] } else { guide[axis] };
+        let count = if reduced == 0 { 1 } else { arguments.len() };
+        let largest = (0..count).rev().max_by_key(length).unwrap_or(0);
+        let step = |axis| Some(stride(largest, axis)).filter(|&it| it != 0).unwrap_or(output[axis]);
         order.sort_by_key(|&axis| Reverse(step(axis).unsigned_abs().wrapping_sub(1)));
 
-        let mut space = Space { rank: 0, extents, reduced: 0, strides };
-        space.merge(order, reduced);
-        space
+        // The output has only one of a reduced axis and a kept one, so those never merge.
+        let continues = |outer, inner: usize| {
+            let span = |at| stride(at, inner).checked_mul(extents[inner].max(1) as isize);
+            (0..arguments.len()).all(|at| span(at) == Some(stride(at, outer)))
+        };
+        self.arguments.resize(arguments.len(), Axes::default());
+        for run in order.chunk_by(|&outer, &inner| continues(outer, inner)) {
+            let (extent, innermost) =
+                (run.iter().map(|&axis| extents[axis]).product(), run[run.len() - 1]);
+            self.push(extent, reduced >> innermost & 1 == 1, |at| stride(at, innermost));
+        }
     }
 
-    /// Keeps the axes in `order`, as few as they can be.
+    /// Adds an innermost axis. An argument whose `stride` is zero lacks it.
     #[inline]
-    fn merge(&mut self, order: &[usize], reduced: AxisSet) {
-        let (extents, mut innermost) = (self.extents, [0; MAX_RANK]);
-        for &axis in order {
-            let is_reduced = reduced >> axis & 1;
-            // The output has only one of a reduced axis and a kept one, so those never merge.
-            let continues = |outer: usize| {
-                let span = |own: &Strides| own[axis].checked_mul(extents[axis].max(1) as isize);
-                self.strides.iter().all(|own| span(own) == Some(own[outer]))
-            };
-            if self.rank > 0 && continues(innermost[self.rank - 1]) {
-                self.extents[self.rank - 1] *= extents[axis];
-            } else {
-                self.extents[self.rank] = extents[axis];
-                self.reduced |= is_reduced << self.rank;
-                self.rank += 1;
+    fn push(&mut self, extent: usize, is_reduced: bool, stride: impl Fn(usize) -> isize) {
+        for (at, axes) in self.arguments.iter_mut().enumerate() {
+            let stride = stride(at);
+            if stride != 0 {
+                axes.push(extent, stride);
+                axes.set |= 1 << self.rank;
             }
-            innermost[self.rank - 1] = axis;
         }
-        for own in &mut self.strides {
-            *own = innermost.map(|axis| own[axis]);
-        }
+        self.extents[self.rank] = extent;
+        self.reduced |= AxisSet::from(is_reduced) << self.rank;
+        self.rank += 1;
     }
 
     #[inline]
@@ -120,33 +127,21 @@ impl Space {
     /// The number of indices along `axes`.
     #[inline]
     pub fn count(&self, axes: AxisSet) -> usize {
-        members(axes).map(|axis| self.extents[axis]).product()
-    }
-
-    /// The axes that the argument with these `strides` has.
-    #[inline]
-    pub fn axes_of(&self, strides: &Strides) -> Axes {
-        let mut axes = Axes::default();
-        for axis in (0..self.rank).filter(|&axis| strides[axis] != 0) {
-            axes.push(self.extents[axis], strides[axis]);
-            axes.set |= 1 << axis;
-        }
-        axes
+        outwards(axes).map(|axis| self.extents[axis]).product()
     }
 }
 
+/// Its stride along an axis of the value, which is zero just where it is broadcast.
 #[inline]
-fn of_input(input: &Argument<'_>) -> Strides {
-    let ((extents, strides), mut all) = (input.axes(), [0; MAX_RANK]);
-    for (own, (&extent, &stride)) in all.iter_mut().rev().zip(extents.iter().zip(strides).rev()) {
-        *own = if extent == 1 { 0 } else { stride };
-    }
-    all
+fn stride(input: &Argument<'_>, axis: usize) -> isize {
+    let (extents, strides) = input.axes();
+    let own = (axis + extents.len()).checked_sub(MAX_RANK);
+    own.filter(|&own| extents[own] != 1).map_or(0, |own| strides[own])
 }
 
 /// Deals the output's axes whose extent is not 1 to those of `order` that are kept.
 #[inline]
-fn of_output(output: &Argument<'_>, order: &[usize], reduced: AxisSet) -> Strides {
+fn output_strides(output: &Argument<'_>, order: &[usize], reduced: AxisSet) -> Strides {
     let ((extents, strides), mut all) = (output.axes(), [0; MAX_RANK]);
     let own = extents.iter().zip(strides).filter(|&(&extent, _)| extent != 1);
     for (&axis, (_, &stride)) in order.iter().filter(|&axis| reduced >> axis & 1 == 0).zip(own) {

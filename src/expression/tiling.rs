@@ -5,8 +5,8 @@
 
 use tile_ir::MAX_RANK;
 
-use super::shapes::{AxisSet, members};
-use super::space::{Space, Strides};
+use super::shapes::{AxisSet, outwards};
+use super::space::{Axes, Space};
 use crate::Device;
 
 /// What suits a kind of device. Sizes of tiles are logarithms to base 2.
@@ -36,7 +36,7 @@ const STEPS_WORTH_SHARING: usize = 16;
 /// A block that shares a reduction takes at least this many tiles, and elements for each result.
 const LEAST_SHARE: (usize, usize) = (4, 64);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Tiling {
     pub rank: u8,
     log2: [u8; MAX_RANK],
@@ -68,12 +68,13 @@ impl Tiling {
             own + more
         };
         if last > 0 {
-            let crossings = space.strides.iter().filter_map(|own| crossing(own, last));
+            let crossings =
+                space.arguments.iter().filter(|own| own.set >> last == 1).filter_map(Axes::closest);
             let adjacent = crossings.fold(1 << last, |set: AxisSet, axis| set | 1 << axis);
             let run = appetite.run.min(lanes / adjacent.count_ones());
-            members(adjacent).for_each(|axis| _ = grow(axis, run));
-            members(reduced)
-                .rfold(appetite.depth, |depth, axis| depth.saturating_sub(grow(axis, depth)));
+            outwards(adjacent).for_each(|axis| _ = grow(axis, run));
+            outwards(reduced)
+                .fold(appetite.depth, |depth, axis| depth.saturating_sub(grow(axis, depth)));
             (1..=last).rev().for_each(|axis| _ = grow(axis, u32::MAX));
         }
         // However short the first axis is, it takes the rest, so that its extent picks no kernel.
@@ -97,7 +98,7 @@ impl Tiling {
     /// The number of tiles along `axes`.
     #[inline]
     pub fn count(&self, space: &Space, axes: AxisSet) -> usize {
-        members(axes & self.cut).map(|axis| self.tiles(space, axis)).product()
+        outwards(axes & self.cut).map(|axis| self.tiles(space, axis)).product()
     }
 
     /// How many blocks should share the reduction of each tile of results.
@@ -124,11 +125,4 @@ fn fitting(extent: usize, appetite: &Appetite) -> u32 {
         log2 -= 1;
     }
     log2
-}
-
-/// The axis of a tensor's shortest stride, if it has the `last` axis and that is another.
-#[inline]
-fn crossing(strides: &Strides, last: usize) -> Option<usize> {
-    let step = |axis: &usize| strides[*axis].unsigned_abs();
-    (0..last).filter(|axis| (1..step(&last)).contains(&step(axis))).min_by_key(step)
 }
