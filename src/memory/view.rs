@@ -1,4 +1,4 @@
-//! Views made inside a kernel. Bounds are run-time values and nothing can fail, so a view that
+//! Views made inside a kernel. Bounds are run-time values and no block fails, so a view that
 //! would leave its tensor is cut short, or is empty.
 //!
 //! A view is a reference, as a parameter is, so the two go to the same helpers. Its tensor owns it.
@@ -9,13 +9,14 @@ use std::ops::{Bound, RangeBounds};
 use std::rc::Rc;
 
 use tile_ir::CompareOp::{Eq, Gt, Lt};
+use tile_ir::check::Expectation;
 use tile_ir::{MAX_RANK, Mistake};
 
 use super::KernelTensor;
 use super::layout::{Layout, Placement, one_element};
 use crate::shape::{mistake, permutation};
 use crate::trace::flatten::Flatten;
-use crate::{CompileTime, Element, IntoTile, Tile, scalar, select};
+use crate::{CompileTime, Element, IntoTile, Tile, scalar, select, trace};
 
 /// The views made from one tensor, which last as long as it does.
 #[derive(Debug, Default)]
@@ -72,8 +73,9 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
         flip flip_mut[](axis: impl CompileTime<usize>) -> N;
         /// The same elements in row-major order, with other extents, which may be run-time values.
         ///
-        /// If their product is not the number of elements, or no strides can express the view, then
-        /// each of its extents is 0.
+        /// Their product must be the number of elements, and strides must be able to express the view.
+        /// The launch fails if its arguments show that the first block would break this, as does a
+        /// checked launch if any block does. Otherwise, and for an empty tensor, each extent is then 0.
         reshape reshape_mut[const M: usize](shape: [impl IntoTile<usize>; M]) -> M;
     }
 }
@@ -186,9 +188,22 @@ impl Layout {
             possible &= old.breaks_only_between(&new, field);
             field.strides = old.strides_for(&new, field);
         }
+        let lengths = [old.total, select::<usize>(new.overflows, usize::MAX, new.total)];
+        expect_reshape(possible | old.total.compare(Eq, 0), lengths);
         self.extents = shape.map(|extent| select::<usize>(possible, extent, 0)).into();
         Some(self)
     }
+}
+
+/// Has a launch report it, where it can, if `holds` is false.
+fn expect_reshape(holds: Tile<bool>, [from, to]: [Tile<usize>; 2]) {
+    let fails = !holds;
+    trace::with(|tracer| {
+        tracer.value(fails.handle)?;
+        let lengths = [tracer.value(from.handle)?, tracer.value(to.handle)?];
+        tracer.builder.expect(Expectation::Reshape { lengths });
+        Some(())
+    });
 }
 
 /// The axes of a shape as the digits of a row-major position.

@@ -1,5 +1,6 @@
 //! Views made inside a kernel, whatever their bounds and their tensor's strides.
 
+use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
 use crate::harness::Placement::{self, Dense};
@@ -98,11 +99,10 @@ fn read_reshaped(x: &Tensor<f32, 3>, out: &mut Tensor<f32, 1>, to: [usize; 3]) {
     let view = x.reshape([to[0], to[1], to[2]]);
     let at = arange(30);
     out.store([0], view.gather_or([at / to[2] / to[1], at / to[2] % to[1], at % to[2]], -1.0));
-    out.store([30], (view.dim(0) | view.dim(1) | view.dim(2)).min(1).cast::<f32>());
 }
 
 #[test]
-fn a_reshape_is_the_hosts_or_else_is_empty() -> Outcome {
+fn a_reshape_is_the_hosts_or_else_is_refused() -> Outcome {
     let shapes = [
         [2, 3, 4],
         [1, 24, 1],
@@ -121,14 +121,14 @@ fn a_reshape_is_the_hosts_or_else_is_empty() -> Outcome {
             let mut x = Guarded::input(device, &Array::counting(from), placement);
             for to in shapes {
                 let possible = x.view().reshape(to).is_ok();
-                let mut out = Guarded::output(device, [31], Dense);
-                launch!(read_reshaped(&x.view(), &mut out.view(), to), grid = [1])?;
-                let expected = Array::from_fn([31], |[at]| match at {
-                    30 => possible.into(),
-                    ..24 if possible => at as f64 + 1.0,
-                    _ => -1.0,
-                });
-                out.assert_equals(&expected, (from, placement, to));
+                let mut out = Guarded::output(device, [30], Dense);
+                match launch!(read_reshaped(&x.view(), &mut out.view(), to), grid = [1]) {
+                    Err(Error::View(_)) if !possible => continue,
+                    outcome => outcome?,
+                }
+                assert!(possible, "{from:?} {placement:?} is reshaped to {to:?}");
+                let expected = |[at]: [usize; 1]| if at < 24 { at as f64 + 1.0 } else { -1.0 };
+                out.assert_equals(&Array::from_fn([30], expected), (from, placement, to));
             }
         }
         Ok(())
@@ -145,10 +145,42 @@ fn number_as_rows(x: &mut Tensor<f32, 1>, columns: usize) {
 fn a_reshaped_view_can_be_written() -> Outcome {
     on_each_device(|device| {
         let mut x = Guarded::in_place(device, &Array::counting([6]), Placement::Spread);
-        launch!(number_as_rows(&mut x.view(), 4), grid = [1])?;
+        let words = launch!(number_as_rows(&mut x.view(), 4), grid = [1]).unwrap_err().to_string();
+        assert!(words.contains("cannot reshape a view of 6 elements to 4"), "{words}");
         x.assert_equals(&Array::counting([6]), "4 does not divide 6");
         launch!(number_as_rows(&mut x.view(), 3), grid = [1])?;
         assert_eq!(x.read(()), [1000.0, 1002.0, 1004.0, 1001.0, 1003.0, 1005.0]);
+        Ok(())
+    })
+}
+
+/// Each block counts the pairs in its four elements, if the length is even or that is `forced`.
+#[tile_kernel]
+fn count_pairs(x: &Tensor<f32, 1>, out: &mut Tensor<usize, 1>, forced: bool) {
+    let i = block_id(0);
+    if forced || x.dim(0) % 2 == 0 {
+        let own = x.slice([4 * i..4 * i + 4]);
+        out.store([i], own.reshape([own.dim(0).div_ceil(2), 2]).dim(0));
+    }
+}
+
+#[test]
+fn a_reshape_that_only_a_later_block_cannot_make_is_empty_unless_checked() -> Outcome {
+    on_each_device(|device| {
+        let mut out = Tensor::from_slice(device, &[9; 2], [2])?;
+        let (short, long) = (Tensor::zeros(device, [3])?, Tensor::zeros(device, [7])?);
+        launch!(count_pairs(&short, &mut out, false), grid = [2])?;
+        let first = launch!(count_pairs(&short, &mut out, true), grid = [2]);
+        assert!(matches!(first, Err(Error::View(_))), "{first:?}");
+
+        let checked = launch!(count_pairs(&long, &mut out, true), grid = [2], check = true);
+        let words = checked.unwrap_err().to_string();
+        assert!(
+            words.contains("block [1, 0, 0] cannot reshape a view of 3 elements to 4"),
+            "{words}"
+        );
+        launch!(count_pairs(&long, &mut out, true), grid = [2], check = false)?;
+        assert_eq!(out.to_vec()?, [2, 0]);
         Ok(())
     })
 }

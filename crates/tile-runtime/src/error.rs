@@ -19,6 +19,9 @@ pub enum Error {
     /// With this grid, blocks are sure to store different values to one element. None has run.
     #[error("the launch would race\n{0}")]
     Race(Diagnostics),
+    /// The kernel reshapes a tensor in a way that these arguments do not allow. No block has run.
+    #[error("the launch would make an impossible view\n{0}")]
+    View(Diagnostics),
     /// A checked launch found a mistake in its rehearsal, and did not go on.
     #[error("the launch failed its check\n{0}")]
     Check(Diagnostics),

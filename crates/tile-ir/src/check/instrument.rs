@@ -103,7 +103,14 @@ impl Instrument<'_> {
         match expectation {
             Expectation::Divisor => self.expect_divisor(op),
             Expectation::Inside { axes, chosen } => self.expect_inside(op, axes, *chosen),
+            Expectation::Reshape { lengths } => self.expect_reshape(op, lengths),
         }
+    }
+
+    fn expect_reshape(&mut self, op: &Op, lengths: &[Value]) {
+        let fails = self.rewriter.new.value(op.kind, &self.rewriter.images(&op.operands));
+        let site = self.site(op, Check::Reshape);
+        self.record(site, fails, &self.rewriter.images(lengths));
     }
 
     fn expect_divisor(&mut self, op: &Op) {

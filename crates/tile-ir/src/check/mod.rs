@@ -1,5 +1,5 @@
-//! A kernel that checks itself as it runs: for races between blocks, for divisions by zero, and
-//! for indices outside their tensors.
+//! A kernel that checks itself as it runs: for races between blocks, divisions by zero, impossible
+//! reshapes, and indices outside their tensors.
 //!
 //! [`Checked::new`] rewrites a traced kernel into ordinary IR that any device can run. Each launch
 //! of it is *one block*, whose ids are arguments, and the host runs them in turn. So the kernel's
@@ -15,9 +15,11 @@
 
 mod instrument;
 mod report;
+mod reshapes;
 mod shadow;
 
 pub use report::Finding;
+pub use reshapes::{has_reshapes, impossible_reshape};
 
 use crate::races::{self, GridAxes};
 use crate::{Kernel, OpKind, ParamId, Span, Value};
@@ -33,6 +35,11 @@ pub enum Expectation {
         axes: Vec<[Value; 2]>,
         /// The user's own mask.
         chosen: Option<Value>,
+    },
+    /// This `not` has a true operand, which says that a view can be reshaped as asked.
+    Reshape {
+        /// The elements of the view, and of the new shape, which saturate.
+        lengths: [Value; 2],
     },
 }
 
@@ -65,6 +72,7 @@ struct Site {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Check {
     Divisor,
+    Reshape,
     Index { tensor: ParamId, touch: Touch, axis: usize },
     Race { tensor: ParamId, touch: Touch },
 }

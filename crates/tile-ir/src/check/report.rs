@@ -5,7 +5,8 @@ use super::{Check, Checked, Site, Touch};
 use crate::{Diagnostic, Mistake, ParamId, Span};
 
 /// The first words of the ledger: a site's number, or 0 for none; then two details. For an index
-/// they are it and its extent, and for a race the element's offset and the other block's stamp.
+/// they are it and its extent, for a reshape the two lengths, and for a race the element's offset
+/// and the other block's stamp.
 #[derive(Clone, Copy, Debug)]
 pub struct Finding {
     site: u64,
@@ -51,6 +52,7 @@ impl Checked {
                     "if that is meant, write `wrapping_div` or `wrapping_rem`: `x / 0` is 0, and `x % 0` is `x`",
                 )
             }
+            Check::Reshape => super::reshapes::explain(span, own, details),
             Check::Index { tensor, touch, axis } => {
                 let (name, verb) = (self.kernel[tensor].users_name(), touch.verb());
                 let message = format!("block {own:?} {verb} an element outside `{name}`");

@@ -13,7 +13,7 @@ mod witness;
 pub use apart::unproved;
 
 use self::dependence::Dependence;
-use self::witness::Witness;
+pub(crate) use self::witness::Witness;
 use crate::{Diagnostic, Effect, Kernel, Mistake, Op, OpId, OpKind, Scalar, Span, Value};
 
 /// A set of the grid's axes.

@@ -15,7 +15,7 @@ struct Lane {
     counts: bool,
 }
 
-pub(super) struct Witness<'k> {
+pub(crate) struct Witness<'k> {
     /// The stores and scatters whose first lane is sure to be written.
     pub writes: Vec<OpId>,
     kernel: &'k Kernel,

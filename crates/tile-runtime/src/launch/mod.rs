@@ -131,6 +131,9 @@ impl<'a> Launch<'a> {
         if traced.suspects.concern(options.grid) && blocks > 0 {
             traced.refuse_collisions(arguments, options.grid)?;
         }
+        if blocks > 0 {
+            traced.refuse_reshapes(arguments, options.grid)?;
+        }
         Ok(Launch { traced, arguments, options, device, blocks, is_trial: false })
     }
 

@@ -1,8 +1,12 @@
 //! One instantiation of a kernel: its IR, how its parameters come from arguments, and its variants.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustc_hash::FxHasher;
 use tile_cpu::Program;
+use tile_ir::check::{has_reshapes, impossible_reshape};
 use tile_ir::races::Suspects;
 use tile_ir::{
     Diagnostic, Diagnostics, Dtype, Kernel, MAX_RANK, Mistake, OpKind, ParamId, ParamKind, Scalar,
@@ -56,6 +60,8 @@ pub(super) struct Traced {
     pub has_logs: bool,
     pub suspects: Suspects,
     pub rehearsals: Rehearsals,
+    /// If it reshapes a tensor, a hash of the last sizes and scalars with which it could.
+    reshapes_passed: Option<AtomicU64>,
     /// Whether it has a product, whose operands a pair of blocks might share.
     multiplies: bool,
     pairs: Pairs,
@@ -73,6 +79,7 @@ impl Traced {
         let (pairs, has_logs) = (Pairs::of(&kernel), logs_of(&kernel).next().is_some());
         let (cpu, gpu) = (Variants::new(), Trie::new());
         let (suspects, rehearsals) = (Suspects::of(&kernel), Rehearsals::default());
+        let reshapes_passed = has_reshapes(&kernel).then(AtomicU64::default);
         Ok(Traced {
             kernel,
             bindings,
@@ -80,6 +87,7 @@ impl Traced {
             has_logs,
             suspects,
             rehearsals,
+            reshapes_passed,
             pairs,
             multiplies,
             cpu,
@@ -94,34 +102,58 @@ impl Traced {
         arguments: &[Argument<'_>],
         grid: [u64; 3],
     ) -> Result<(), Error> {
-        let given = |kind| {
-            let (OpKind::Argument(param) | OpKind::Extent(param, _) | OpKind::Stride(param, _)) =
-                kind
-            else {
-                return None;
-            };
-            let binding = &self.bindings[param.index()];
-            // A log is not among the arguments yet.
-            let argument = arguments.get(binding.argument)?;
-            Some(match kind {
-                OpKind::Extent(_, axis) => {
-                    Scalar::from_bits(Dtype::U64, argument.extents[axis] as u64)
-                }
-                OpKind::Stride(_, axis) => {
-                    Scalar::from_int(Dtype::I64, binding.stride(arguments, axis).into())
-                }
-                _ => {
-                    // SAFETY: only a scalar parameter is an `argument`, and the binding is to one of its fields.
-                    Scalar::from_bits(binding.field.dtype, unsafe { argument.bits(binding.field) })
-                }
-            })
-        };
+        let given = |kind| self.given(arguments, kind);
         let collisions = self.suspects.collisions(&self.kernel, grid, &given);
         if collisions.is_empty() {
             Ok(())
         } else {
             Err(Error::Race(self.kernel.report(collisions)))
         }
+    }
+
+    /// It is an error if a launch over `grid`, which is not empty, is sure to ask for an impossible
+    /// reshape. One like the last that passed is not followed again.
+    #[inline]
+    pub fn refuse_reshapes(&self, arguments: &[Argument<'_>], grid: [u64; 3]) -> Result<(), Error> {
+        let Some(passed) = &self.reshapes_passed else { return Ok(()) };
+        let mut hasher = FxHasher::default();
+        grid.hash(&mut hasher);
+        for Binding { argument, field, .. } in &self.bindings {
+            match arguments.get(*argument) {
+                // SAFETY: it is a scalar, and the binding is to one of its fields.
+                Some(it) if it.buffer.is_none() => unsafe { it.bits(*field) }.hash(&mut hasher),
+                tensor => tensor.map(Argument::axes).hash(&mut hasher),
+            }
+        }
+        if passed.load(Ordering::Relaxed) != hasher.finish() {
+            let given = |kind| self.given(arguments, kind);
+            if let Some(mistake) = impossible_reshape(&self.kernel, grid, &given) {
+                return Err(Error::View(self.kernel.report([mistake])));
+            }
+            passed.store(hasher.finish(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The value of an `argument`, an `extent` or a `stride`.
+    fn given(&self, arguments: &[Argument<'_>], kind: OpKind) -> Option<Scalar> {
+        let (OpKind::Argument(param) | OpKind::Extent(param, _) | OpKind::Stride(param, _)) = kind
+        else {
+            return None;
+        };
+        let binding = &self.bindings[param.index()];
+        // A log is not among the arguments yet.
+        let argument = arguments.get(binding.argument)?;
+        Some(match kind {
+            OpKind::Extent(_, axis) => Scalar::from_bits(Dtype::U64, argument.extents[axis] as u64),
+            OpKind::Stride(_, axis) => {
+                Scalar::from_int(Dtype::I64, binding.stride(arguments, axis).into())
+            }
+            _ => {
+                // SAFETY: only a scalar parameter is an `argument`, and the binding is to one of its fields.
+                Scalar::from_bits(binding.field.dtype, unsafe { argument.bits(binding.field) })
+            }
+        })
     }
 
     /// The one device that holds every tensor, and is the `chosen` one if there is such. It is an
