@@ -33,16 +33,23 @@ impl Constant for Activation {
     }
 }
 
-/// `activation` of each lane, in a kernel.
+/// `activation` of each lane, in a kernel, as accurately as a result of type `T` needs.
 #[tile_fn]
-pub fn activate<T: Float>(x: Tile<T>, #[constant] activation: Activation) -> Tile<T> {
+pub fn activate<T: Float>(x: Tile<T::Acc>, #[constant] activation: Activation) -> Tile<T::Acc> {
+    let constant = T::Acc::from_f64;
     match activation {
         Activation::Identity => x,
         Activation::Relu => select(x < 0.0, 0.0, x),
-        Activation::Gelu => x * 0.5 * ((x * T::from_f64(FRAC_1_SQRT_2)).erf() + 1.0),
+        Activation::Gelu => x * 0.5 * ((x * constant(FRAC_1_SQRT_2)).erf() + 1.0),
         Activation::GeluTanh => {
-            x * (x * (x * x * T::from_f64(GELU_CUBIC) + T::from_f64(GELU_LINEAR))).sigmoid()
+            x * sigmoid::<T>(x * (x * x * constant(GELU_CUBIC) + constant(GELU_LINEAR)))
         }
-        Activation::Silu => x * x.sigmoid(),
+        Activation::Silu => x * sigmoid::<T>(x),
     }
+}
+
+/// The GPU's approximation is good to 16 bits, which is more than a narrow float keeps.
+#[tile_fn]
+pub(crate) fn sigmoid<T: Float>(x: Tile<T::Acc>) -> Tile<T::Acc> {
+    if size_of::<T>() <= 2 { x.sigmoid_approx() } else { x.sigmoid() }
 }

@@ -112,7 +112,7 @@ fn gate<T: Float>(
     #[constant] tile: [usize; 2],
 ) {
     let at = [block_id(0), block_id(1)];
-    let mut value = activate(x.load(at, tile).cast::<T::Acc>(), function);
+    let mut value = activate::<T>(x.load(at, tile).cast::<T::Acc>(), function);
     if let Some(up) = up {
         value *= up.load(at, tile).cast::<T::Acc>();
     }
@@ -137,7 +137,7 @@ fn gate_gradient<T: Float>(
     }
     dx.store(at, gradient.cast::<T>());
     if let Some(dup) = dup {
-        dup.store(at, (slope * activate(input, function)).cast::<T>());
+        dup.store(at, (slope * activate::<T>(input, function)).cast::<T>());
     }
 }
 

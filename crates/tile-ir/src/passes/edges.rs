@@ -1,4 +1,4 @@
-//! Splits a loop of products into its [`Interior`], which runs without masks, and an edge.
+//! Splits a loop of products into its [`Interior`], which runs without masks, and its edges.
 
 use super::interior::{Choices, Interior};
 use super::rewrite::{Pass, Rewriter};
@@ -54,14 +54,23 @@ impl<'k> Pass<'k> for Splitting<'k> {
         }
         let interior =
             is_candidate(old, op).then(|| Interior::of(&mut self.rewriter, &self.facts, op));
-        let Some(Interior { limit, choices }) = interior.flatten() else { return self.keep(op) };
+        let Some(Interior { span, choices }) = interior.flatten() else { return self.keep(op) };
         self.changed = true;
         let operands = self.rewriter.images(&op.operands);
         let (&[start, end], initial) = operands.split_first_chunk().expect("a loop has bounds");
-        let middle = self.rewriter.new.binary(BinaryOp::Min, limit, end);
-        let middle = self.rewriter.new.binary(BinaryOp::Max, middle, start);
+        let mut within = |counter, least| {
+            let counter = self.rewriter.new.binary(BinaryOp::Min, counter, end);
+            self.rewriter.new.binary(BinaryOp::Max, counter, least)
+        };
+        let from = span.from.map(|from| within(from, start));
+        let until = span.until.map(|until| within(until, from.unwrap_or(start)));
+        let loops = [
+            from.map(|from| ([start, from], Choices::default())),
+            Some(([from.unwrap_or(start), until.unwrap_or(end)], choices)),
+            until.map(|until| ([until, end], Choices::default())),
+        ];
         let mut carried = initial.to_vec();
-        for (bounds, choices) in [([start, middle], choices), ([middle, end], Choices::default())] {
+        for (bounds, choices) in loops.into_iter().flatten() {
             self.choices = choices;
             let body = self.region(op, op.regions[0]);
             carried = self

@@ -1,8 +1,8 @@
-//! Finds the *interior* of a loop of products: the first iterations, in which its masks all go one way.
+//! Finds the *interior* of a loop of products: the iterations in which its masks all go one way.
 //!
-//! A ragged or causal mask compares something that grows with the counter against something that
-//! does not. The greatest lane of the one and the least of the other say how many iterations pass
-//! before any lane's answer changes.
+//! A ragged, causal or sliding mask compares something that grows with the counter against something
+//! that does not. The greatest lane of the one and the least of the other say how many iterations
+//! pass before any lane's answer changes, or until the last one has.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,9 +17,21 @@ const DEPTH: usize = 8;
 pub(super) type Choices = FxHashMap<Value, Value>;
 
 pub(super) struct Interior {
-    /// The counter at which it ends, as a value of the new kernel. It may lie outside the loop's bounds.
-    pub limit: Value,
+    pub span: Span,
     pub choices: Choices,
+}
+
+/// The counters `from..until`, as values of the new kernel. They may lie outside the loop's bounds.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub from: Option<Value>,
+    pub until: Option<Value>,
+}
+
+impl Span {
+    fn until(limit: Value) -> Span {
+        Span { from: None, until: Some(limit) }
+    }
 }
 
 impl Interior {
@@ -33,24 +45,25 @@ impl Interior {
         let inside = old.ops(body).flat_map(|op| &op.results).chain(&old[body].params);
         let (counter, defined_inside) = (old[body].params[0], inside.copied().collect());
         let mut search = Search { rewriter, facts, counter, defined_inside };
-        let (mut choices, mut limits) = (Choices::default(), Vec::new());
+        let (mut choices, mut spans) = (Choices::default(), Vec::new());
         for select in old
             .ops(body)
             .filter(|op| op.kind == OpKind::Select && old.shape(op.result()).elements() > 1)
         {
-            let found = [(true, 1), (false, 2)].into_iter().find_map(|(truth, chosen)| {
-                Some((
-                    select.operands[chosen],
-                    search.holds_until(select.operands[0], truth, DEPTH)?,
-                ))
+            let ways = [(true, 1), (false, 2)].into_iter().filter_map(|(truth, chosen)| {
+                Some((select.operands[chosen], search.holds(select.operands[0], truth, DEPTH)?))
             });
+            // A loop is written to spend its time where a mask lets the data through.
+            let found = Vec::from_iter(ways)
+                .into_iter()
+                .min_by_key(|&(chosen, span)| (search.is_fill(chosen), span.from.is_some()));
             choices.extend(found.map(|(chosen, _)| (select.result(), chosen)));
-            limits.extend(found.map(|(_, limit)| limit));
+            spans.extend(found.map(|(_, span)| span));
         }
         // A mask on one row or column costs little.
         let is_worth = choices.keys().any(|&tile| old.shape(tile).long_axes().count() > 1);
         is_worth.then(|| {
-            Some(Interior { limit: search.least(limits.into_iter().map(Some))?, choices })
+            Some(Interior { span: search.common(spans.into_iter().map(Some))?, choices })
         })?
     }
 }
@@ -75,12 +88,25 @@ impl Search<'_, '_> {
         self.rewriter.old.shape(value).is_empty() && !self.defined_inside.contains(&value)
     }
 
-    fn least(&mut self, limits: impl IntoIterator<Item = Option<Value>>) -> Option<Value> {
-        limits.into_iter().reduce(|x, y| Some(self.rewriter.new.binary(BinaryOp::Min, x?, y?)))?
+    /// Whether `value` is one scalar in every lane.
+    fn is_fill(&self, value: Value) -> bool {
+        let old = self.rewriter.old;
+        let spread = old.producer(value).filter(|op| matches!(op.kind, OpKind::Broadcast(_)));
+        spread.is_some_and(|op| old.shape(op.operands[0]).is_empty())
     }
 
-    /// The counter below which every lane of `mask` is `truth`.
-    fn holds_until(&mut self, mask: Value, truth: bool, depth: usize) -> Option<Value> {
+    fn common(&mut self, spans: impl IntoIterator<Item = Option<Span>>) -> Option<Span> {
+        let mut tighter = |op, x: Option<Value>, y| {
+            x.into_iter().chain(y).reduce(|x, y| self.rewriter.new.binary(op, x, y))
+        };
+        spans.into_iter().reduce(|x, y| {
+            let from = tighter(BinaryOp::Max, x?.from, y?.from);
+            Some(Span { from, until: tighter(BinaryOp::Min, x?.until, y?.until) })
+        })?
+    }
+
+    /// The counters at which every lane of `mask` is `truth`.
+    fn holds(&mut self, mask: Value, truth: bool, depth: usize) -> Option<Span> {
         let (old, depth) = (self.rewriter.old, depth.checked_sub(1)?);
         if truth && self.is_fixed(mask) {
             return Some(self.always_if(self.rewriter.image(mask)));
@@ -90,24 +116,24 @@ impl Search<'_, '_> {
         // The mask is true where `x + gap <= y`.
         let (x, gap, y) = match (op.kind, &op.operands[..]) {
             (OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_), &[x]) => {
-                return self.holds_until(x, truth, depth);
+                return self.holds(x, truth, depth);
             }
             (OpKind::Unary(UnaryOp::Not), &[x]) => {
-                return self.holds_until(x, !truth, depth);
+                return self.holds(x, !truth, depth);
             }
             (OpKind::Binary(op), &[x, y]) if op == conjunction => {
-                let limits = [x, y].map(|side| self.holds_until(side, truth, depth));
-                return self.least(limits);
+                let spans = [x, y].map(|side| self.holds(side, truth, depth));
+                return self.common(spans);
             }
             (OpKind::LanesBelow(lanes), &[count]) if truth => {
-                return self.full_until(count, lanes as u64);
+                return self.full(count, lanes as u64);
             }
             (OpKind::Compare(CompareOp::Ne), &[count, zero])
                 if truth
                     && old.dtype(zero) == Dtype::U64
                     && self.facts[zero].value() == Some(0) =>
             {
-                return self.full_until(count, 1);
+                return self.full(count, 1);
             }
             (OpKind::Compare(CompareOp::Lt), &[x, y])
             | (OpKind::Compare(CompareOp::Gt), &[y, x]) => (x, 1, y),
@@ -115,17 +141,17 @@ impl Search<'_, '_> {
             | (OpKind::Compare(CompareOp::Ge), &[y, x]) => (x, 0, y),
             _ => return None,
         };
-        if truth { self.apart_until(x, gap, y) } else { self.apart_until(y, 1 - gap, x) }
+        if truth { self.apart(x, gap, y) } else { self.apart(y, 1 - gap, x) }
     }
 
-    /// The limit for something that holds in every iteration if `condition` does, and else in none.
-    fn always_if(&mut self, condition: Value) -> Value {
+    /// Every iteration if `condition` holds, and else none.
+    fn always_if(&mut self, condition: Value) -> Span {
         let [all, none] = [u64::MAX, 0].map(|limit| self.rewriter.new.index(limit));
-        self.rewriter.new.value(OpKind::Select, &[condition, all, none])
+        Span::until(self.rewriter.new.value(OpKind::Select, &[condition, all, none]))
     }
 
-    /// The counter below which `count` is at least `lanes`.
-    fn full_until(&mut self, count: Value, lanes: u64) -> Option<Value> {
+    /// The counters at which `count` is at least `lanes`.
+    fn full(&mut self, count: Value, lanes: u64) -> Option<Span> {
         let old = self.rewriter.old;
         if self.is_fixed(count) {
             let operands = [self.rewriter.image(count), self.rewriter.new.index(lanes)];
@@ -134,29 +160,41 @@ impl Search<'_, '_> {
         }
         match old.producer(count).map(|op| (op.kind, &op.operands[..]))? {
             (OpKind::Binary(BinaryOp::SaturatingSub), &[extent, origin]) => {
-                self.apart_until(origin, lanes, extent)
+                self.apart(origin, lanes, extent)
             }
             (OpKind::Binary(BinaryOp::Min), &[x, y]) => {
-                let limits = [x, y].map(|side| self.full_until(side, lanes));
-                self.least(limits)
+                let spans = [x, y].map(|side| self.full(side, lanes));
+                self.common(spans)
             }
             _ => None,
         }
     }
 
-    /// The counter below which `x + gap <= y` in every lane, if `x` rises with it and `y` does not.
-    fn apart_until(&mut self, x: Value, gap: u64, y: Value) -> Option<Value> {
-        let (rising, fixed) = (self.line(x, true, DEPTH)?, self.line(y, false, DEPTH)?);
-        (rising.slope > 0 && fixed.slope == 0).then(|| {
-            // A sum that wraps only makes the interior shorter.
-            let new = &mut self.rewriter.new;
-            let [gap, slope] = [gap, rising.slope].map(|constant| new.index(constant));
-            let reach = new.binary(BinaryOp::Add, fixed.base, slope);
-            let room = [rising.base, gap]
-                .into_iter()
-                .fold(reach, |room, taken| new.binary(BinaryOp::SaturatingSub, room, taken));
-            new.binary(BinaryOp::Div, room, slope)
-        })
+    /// The counters at which `x + gap <= y` in every lane, if just one of the two rises with them.
+    fn apart(&mut self, x: Value, gap: u64, y: Value) -> Option<Span> {
+        let (low, high) = (self.line(x, true, DEPTH)?, self.line(y, false, DEPTH)?);
+        // Then no sum on the way to `from` can wrap.
+        let is_small = self.facts[x].max() < i64::MAX.into();
+        let new = &mut self.rewriter.new;
+        let [gap, slope] = [gap, low.slope.max(high.slope)].map(|constant| new.index(constant));
+        match (low.slope, high.slope) {
+            (1.., 0) => {
+                // A sum that wraps only makes the interior shorter.
+                let reach = new.binary(BinaryOp::Add, high.base, slope);
+                let room = [low.base, gap]
+                    .into_iter()
+                    .fold(reach, |room, taken| new.binary(BinaryOp::SaturatingSub, room, taken));
+                Some(Span::until(new.binary(BinaryOp::Div, room, slope)))
+            }
+            (0, 1..=0xffff_ffff) if is_small => {
+                let (needed, round_up) =
+                    (new.binary(BinaryOp::Add, low.base, gap), new.index(high.slope - 1));
+                let short = new.binary(BinaryOp::SaturatingSub, needed, high.base);
+                let short = new.binary(BinaryOp::Add, short, round_up);
+                Some(Span { from: Some(new.binary(BinaryOp::Div, short, slope)), until: None })
+            }
+            _ => None,
+        }
     }
 
     /// The `greatest` or the least lane of `value`, if that is a line in the counter and never negative.

@@ -22,7 +22,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::interior::{Choices, Interior};
+use super::interior::{Choices, Interior, Span};
 use super::rewrite::{Pass, Rewriter, Values};
 use crate::facts::{IntFacts, analyse};
 use crate::{BinaryOp, CompareOp, Dtype, Effect, Kernel, Lowered, Op, OpKind, Value, ValueMap};
@@ -148,7 +148,12 @@ impl<'k> Pass<'k> for Rotating<'k> {
         let interior =
             self.facts.as_ref().and_then(|facts| Interior::of(&mut self.rewriter, facts, op));
         let results = match interior {
-            Some(interior) => self.with_edge(op, &parts, interior, bounds, initial),
+            Some(Interior { span: Span { from: None, until: Some(limit) }, choices }) => {
+                self.choices = choices;
+                self.with_edge(op, &parts, limit, bounds, initial)
+            }
+            // An edge before the interior needs loops of its own.
+            Some(_) => return self.keep(op),
             None => self.whole(op, &parts, bounds, initial),
         };
         self.rewriter.bind(&op.results, &results);
@@ -181,11 +186,11 @@ impl<'k> Rotating<'k> {
         &mut self,
         op: &Op,
         parts: &Parts<'k>,
-        interior: Interior,
+        limit: Value,
         [start, end]: [Value; 2],
         initial: &[Value],
     ) -> Values {
-        let limit = self.rewriter.new.binary(BinaryOp::Min, interior.limit, end);
+        let limit = self.rewriter.new.binary(BinaryOp::Min, limit, end);
         let (innermost, new) = (self.before(limit), &mut self.rewriter.new);
         let earliest = new.binary(BinaryOp::Max, innermost, start);
         let params = self.open_loop(start, initial);
@@ -193,7 +198,6 @@ impl<'k> Rotating<'k> {
         let is_earliest = new.value(OpKind::Compare(CompareOp::Eq), &[last, earliest]);
         let first = new.value(OpKind::Select, &[is_earliest, start, last]);
         self.is_interior = Some(new.value(OpKind::Compare(CompareOp::Lt), &[first, limit]));
-        self.choices = interior.choices;
         let next = self.rotated(op, parts, [first, last], &params[1..]);
         let body = self.rewriter.new.close_region(&next);
         self.rewriter.results(OpKind::For, &[&[earliest, end], initial].concat(), &[body])

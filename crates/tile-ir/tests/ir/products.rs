@@ -64,6 +64,21 @@ fn a_causal_mask_runs_only_on_the_edge() {
 }
 
 #[test]
+fn a_mask_that_opens_later_runs_only_until_it_has() {
+    let window =
+        "%from = add %columns, 5\n %old = lt %from, %rows\n %scores = select %old, %zeros, %scores";
+    let outline = kept(&chained(window), passes::split_edges);
+    assert_eq!(outline.unwrap(), "for { mma select mma } for { mma mma }");
+    let band = format!(
+        "{window}\n %to = add %rows, 7\n %seen = le %columns, %to\n %scores = select %seen, %scores, %zeros"
+    );
+    let masked = "for { mma select select mma }";
+    let outline = kept(&chained(&band), passes::split_edges);
+    assert_eq!(outline.unwrap(), format!("{masked} for {{ mma mma }} {masked}"));
+    assert!(kept(&chained(&band), rotate).is_some());
+}
+
+#[test]
 fn a_mask_that_depends_on_data_leaves_the_loop_whole() {
     let relu = chained("%seen = lt %zeros, %scores\n %scores = select %seen, %scores, %zeros");
     assert_eq!(kept(&relu, passes::split_edges), None);

@@ -71,14 +71,19 @@ impl Sides {
     }
 }
 
+/// A short sequence has much of its work on the diagonal, where a large tile wastes half.
+fn on_cpu<T: Float>(plan: &Plan<'_, T>) -> [usize; 2] {
+    [if plan.keys <= 256 { 64 } else { 128 }; 2]
+}
+
 pub(super) fn forward<T: Float>(device: &Device, plan: &Plan<'_, T>) -> Tiling {
     let sides = Sides::of::<T>(device, plan.depths);
     let most = match (sides.machine.family, sides.deepest()) {
-        (Family::Cpu, _) => [128, 128],
+        (Family::Cpu, _) => on_cpu(plan),
         _ if !sides.has_tensor_cores() => [32, 32],
         (Family::Hopper, ..=128) => [128, 128],
         (_, ..=128) => [128, 64],
-        (Family::Hopper, _) => [64, 64],
+        (Family::Hopper, _) => [128, 64],
         _ => [64, 32],
     };
     sides.tiles(sides.fitted(most, [plan.queries, plan.keys], plan.batch * plan.heads))
@@ -88,7 +93,7 @@ pub(super) fn forward<T: Float>(device: &Device, plan: &Plan<'_, T>) -> Tiling {
 pub(super) fn backward<T: Float>(device: &Device, plan: &Plan<'_, T>) -> [Tiling; 2] {
     let sides = Sides::of::<T>(device, plan.depths);
     let [by_queries, by_keys] = match (sides.machine.family, sides.deepest()) {
-        (Family::Cpu, _) => [[128, 128]; 2],
+        (Family::Cpu, _) => [on_cpu(plan); 2],
         _ if !sides.has_tensor_cores() => [[32, 32]; 2],
         (_, ..=64) => [[128, 64]; 2],
         (_, ..=128) => [[128, 64], [128, 32]],

@@ -5,8 +5,8 @@ use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
 use super::WeightOf;
-use super::kernel::{add_product, no_products, total};
-use super::tiling::Problem;
+use super::steps::{Steps, add_product, no_products, total, weights};
+use super::tiling::{Problem, Tiling};
 use crate::check::Op;
 use crate::{Activation, activate};
 
@@ -24,9 +24,10 @@ pub fn gated_matmul<A: Float, B: WeightOf<A>, C: Float>(
     op.shape("up", up, "k, n", [k, n])?;
     op.shape("c", c.as_tensor(), "m, n", [m, n])?;
     // The two sums together are as wide as one product's tile.
-    let [rows, columns, depth] = Problem::of(a, gate, [1, m, 2 * n]).tiling(Some(1)).tile;
-    let tile = [rows, columns.div_ceil(2), depth];
-    launch!(gated(a, gate, up, c, activation, tile), grid = [m.div_ceil(rows), n.div_ceil(tile[1])])
+    let Tiling { mut steps, schedule, .. } = Problem::of(a, gate, [1, m, 2 * n]).tiling(Some(1));
+    steps.columns = steps.columns.div_ceil(2);
+    let grid = [m.div_ceil(steps.rows), n.div_ceil(steps.columns)];
+    launch!(gated(a, gate, up, c, activation, steps), grid, schedule)
 }
 
 #[tile_kernel]
@@ -36,14 +37,15 @@ fn gated<A: Float, B: Number, C: Float>(
     up: &Tensor<B, 2>,
     c: &mut Tensor<C, 2>,
     #[constant] activation: Activation,
-    #[constant] tile: [usize; 3],
+    #[constant] steps: Steps,
 ) {
     let (i, j) = (block_id(0), block_id(1));
-    let (mut gates, mut ups) = (no_products::<A::Acc>(tile), no_products::<A::Acc>(tile));
-    for k in 0..a.dim(1).div_ceil(tile[2]) {
-        let rows = a.load([i, k], [tile[0], tile[2]]);
-        gates = add_product(rows, gate.load([k, j], [tile[2], tile[1]]).cast::<A>(), gates);
-        ups = add_product(rows, up.load([k, j], [tile[2], tile[1]]).cast::<A>(), ups);
+    let (mut gates, mut ups) = (no_products::<A::Acc>(steps), no_products::<A::Acc>(steps));
+    for k in 0..a.dim(1).div_ceil(steps.depth) {
+        let rows = a.load([i, k], [steps.rows, steps.depth]);
+        gates = add_product(rows, weights(gate, [k, j], steps), gates, steps);
+        ups = add_product(rows, weights(up, [k, j], steps), ups, steps);
     }
-    c.store([i, j], (activate(total(gates, tile), activation) * total(ups, tile)).cast::<C>());
+    let gated = activate::<C>(gates.cast(), activation) * ups.cast::<C::Acc>();
+    c.store([i, j], total(gated, steps).cast::<C>());
 }

@@ -4,8 +4,8 @@ use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
 use super::WeightOf;
-use super::kernel::{add_product, no_products, total};
-use super::tiling::Problem;
+use super::steps::{Steps, add_product, no_products, total, weights};
+use super::tiling::{Problem, Tiling};
 use crate::check::Op;
 use crate::segments::{self, bounds, locate};
 
@@ -25,9 +25,10 @@ pub fn grouped_matmul<A: Number, B: WeightOf<A>, C: Number>(
     op.shape("c", c.as_tensor(), "m, n", [m, n])?;
     // Tiles suit an expert with twice its share, so that few read their weights twice.
     let busy = m.min((2 * m).div_ceil(experts.max(1)));
-    let tile = Problem::of(a, b, [experts.min(m), busy, n]).tiling(Some(1)).tile;
-    let grid = [segments::blocks(m, tile[0], experts), n.div_ceil(tile[1])];
-    launch!(grouped(a, b, starts, c, tile), grid)
+    let Tiling { steps, schedule, .. } =
+        Problem::of(a, b, [experts.min(m), busy, n]).tiling(Some(1));
+    let grid = [segments::blocks(m, steps.rows, experts), n.div_ceil(steps.columns)];
+    launch!(grouped(a, b, starts, c, steps), grid, schedule)
 }
 
 #[tile_kernel]
@@ -36,19 +37,19 @@ fn grouped<A: Number, B: Number, C: Number>(
     b: &Tensor<B, 3>,
     starts: &Tensor<u32, 1>,
     c: &mut Tensor<C, 2>,
-    #[constant] tile: [usize; 3],
+    #[constant] steps: Steps,
 ) {
-    let ((expert, i), j) = (locate(starts, block_id(0), tile[0]), block_id(1));
+    let ((expert, i), j) = (locate(starts, block_id(0), steps.rows), block_id(1));
     let (start, end) = bounds(starts, expert);
     let a = a.slice([start..end, ..]);
     let b = b.index_axis(0, expert);
-    if i * tile[0] >= a.dim(0) {
+    if i * steps.rows >= a.dim(0) {
         return;
     }
-    let mut sum = no_products::<A::Acc>(tile);
-    for k in 0..a.dim(1).div_ceil(tile[2]) {
-        let weights = b.load([k, j], [tile[2], tile[1]]).cast::<A>();
-        sum = add_product(a.load([i, k], [tile[0], tile[2]]), weights, sum);
+    let mut sum = no_products::<A::Acc>(steps);
+    for k in 0..a.dim(1).div_ceil(steps.depth) {
+        let rows = a.load([i, k], [steps.rows, steps.depth]);
+        sum = add_product(rows, weights(b, [k, j], steps), sum, steps);
     }
-    c.slice_mut([start..end, ..]).store([i, j], total(sum, tile).cast::<C>());
+    c.slice_mut([start..end, ..]).store([i, j], total(sum, steps).cast::<C>());
 }

@@ -1,9 +1,10 @@
 //! Weights of 4 bits, with a scale for each group along `k`. They are widened tile by tile, so
 //! memory sees only the packed bytes.
 
-use tile_kernel::Error;
 use tile_kernel::prelude::*;
+use tile_kernel::{Error, KernelTensor};
 
+use super::steps::{Method, Steps, add_product};
 use super::{Fused, Product, batch_of_one};
 use crate::check::Op;
 
@@ -43,24 +44,36 @@ pub fn int4_matmul<A: Float, C: Float>(
     Product { a: &a, b: &b, groups: Some(weights) }.run(c.view_mut().reshape([1, m, n])?, fused)
 }
 
-/// The `[depth, columns]` tile of weights at `[k, j]`, from bytes of shape `[k / 2, n]`.
+/// [`add_product`] with the weights at `[k, j]`, from bytes of shape `[k / 2, n]`.
 #[tile_fn]
-pub(super) fn dequantised<A: Number, B: Number>(
+pub(super) fn add_int4_product<A: Number, B: Number>(
+    a: Tile<A>,
     packed: &Tensor<B, 2>,
     scales: &Tensor<A, 2>,
     zeros: Option<&Tensor<A, 2>>,
     [k, j]: [usize; 2],
-    #[constant] [_, columns, depth]: [usize; 3],
+    sum: Tile<A::Acc>,
+    #[constant] steps: Steps,
     #[constant] group: usize,
-) -> Tile<A> {
+) -> Tile<A::Acc> {
+    let Steps { columns, depth, .. } = steps;
+    let (groups, pairs) = (depth.div_ceil(group), depth.min(group) / 2);
     let bytes = packed.permute([1, 0]).load_or([j, k], [columns, depth / 2], 0).cast::<u8>();
-    let groups = depth.div_ceil(group);
-    let fields = bytes.unpack_u4(1).cast::<A>().reshape([columns, groups, depth / groups]);
-    let index = [j, k / group.div_ceil(depth)];
-    let zero = match zeros {
-        Some(zeros) => zeros.load_or(index, [columns, groups], 0).insert_axis(2),
-        None => scalar(8).cast::<A>(),
+    let bytes = bytes.reshape([columns, groups, pairs]);
+    let of_group = |all: &KernelTensor<A, 2>| {
+        let tile = all.load([j, k / group.div_ceil(depth)], [columns, groups]).fill(A::ZERO);
+        tile.insert_axis(2)
     };
-    let scale = scales.load_or(index, [columns, groups], 0).insert_axis(2);
-    ((fields - zero) * scale).reshape([columns, depth]).transpose()
+    let (scale, zero) = (of_group(scales), zeros.map_or(scalar(8).cast(), of_group));
+    if steps.method == Method::Dots {
+        // It is cheaper to take the one row apart than to put every row's fields in order.
+        let (scale, zero) = (scale.cast::<A::Acc>(), zero.cast::<A::Acc>());
+        let row = a.fill(A::ZERO).cast::<A::Acc>().reshape([groups, pairs, 2]);
+        let (even, odd) = (row.index_axis(2, 0), row.index_axis(2, 1));
+        let dots = (bytes & 15).cast::<A::Acc>() * even + (bytes >> 4).cast::<A::Acc>() * odd;
+        sum + ((dots - zero * (even + odd)) * scale).reshape([columns, depth / 2]).sum_axis(1)
+    } else {
+        let weights = (bytes.unpack_u4(2).cast::<A>() - zero) * scale;
+        add_product(a, weights.reshape([columns, depth]), sum, steps)
+    }
 }

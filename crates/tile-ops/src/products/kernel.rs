@@ -1,18 +1,16 @@
-//! The product's kernels, and the steps that the gated and grouped ones share with them.
-//!
-//! A tile is `[rows, columns, depth]`. With one row there is nothing for `mma` to reuse, so the
-//! weights go straight from memory into multiply-adds, and each block sums along `k` once.
+//! The product's kernel, the one that adds its parts, and what both do before they store.
 
 use tile_kernel::Constant;
 use tile_kernel::prelude::*;
 
-use super::int4::dequantised;
+use super::int4::add_int4_product;
+use super::steps::{Steps, add_product, no_products, total, weights};
 use crate::{Activation, activate};
 
 /// What a launch of [`product`] is compiled for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Form {
-    pub tile: [usize; 3],
+    pub steps: Steps,
     pub is_split: bool,
     /// Whether one matrix of `a`, and of `b`, serves the whole batch.
     pub is_shared: [bool; 2],
@@ -28,7 +26,7 @@ impl Constant for Form {
     }
 }
 
-/// Each layer of `c` is one of the `splits` parts of one product of the batch.
+/// Each layer of `c` is one product of the batch, or one of its `splits` parts of `span` steps.
 #[tile_kernel]
 pub(super) fn product<A: Number, B: Number, C: Number>(
     a: &Tensor<A, 3>,
@@ -41,25 +39,32 @@ pub(super) fn product<A: Number, B: Number, C: Number>(
     bias: Option<&Tensor<C, 1>>,
     residual: Option<&Tensor<C, 2>>,
     #[constant] last: (Activation, bool),
-    splits: usize,
+    splits: u32,
+    span: u32,
     #[constant] form: Form,
 ) {
-    let Form { tile, is_split, is_shared, group } = form;
+    let Form { steps, is_split, is_shared, group } = form;
     let (i, j, layer) = (block_id(0), block_id(1), block_id(2));
-    let splits = if is_split { splits } else { 1 };
-    let a = a.index_axis(0, if is_shared[0] { 0 } else { layer / splits });
-    let b = b.index_axis(0, if is_shared[1] { 0 } else { layer / splits });
-    let (steps, part) = (a.dim(1).div_ceil(tile[2]), layer % splits);
+    let (batch, part) = if is_split {
+        (layer / splits as usize, layer % splits as usize)
+    } else {
+        (layer, scalar(0_usize))
+    };
+    let a = a.index_axis(0, if is_shared[0] { 0 } else { batch });
+    let b = b.index_axis(0, if is_shared[1] { 0 } else { batch });
+    let (first, all) = (part * span as usize, a.dim(1).div_ceil(steps.depth));
 
-    let mut sum = no_products::<A::Acc>(tile);
-    for k in steps * part / splits..steps * (part + 1) / splits {
-        let weights = match group_scales {
-            Some(scales) => dequantised(b, scales, group_zeros, [k, j], tile, group),
-            None => b.load([k, j], [tile[2], tile[1]]).cast::<A>(),
+    let mut sum = no_products::<A::Acc>(steps);
+    for k in first..if is_split { all.min(first + span as usize) } else { all } {
+        let rows = a.load([i, k], [steps.rows, steps.depth]);
+        sum = match group_scales {
+            Some(scales) => {
+                add_int4_product(rows, b, scales, group_zeros, [k, j], sum, steps, group)
+            }
+            None => add_product(rows, weights(b, [k, j], steps), sum, steps),
         };
-        sum = add_product(a.load([i, k], [tile[0], tile[2]]), weights, sum);
     }
-    let sum = scaled(total(sum, tile).cast::<C::Acc>(), row_scales, column_scales, [i, j]);
+    let sum = scaled(total(sum, steps).cast::<C::Acc>(), row_scales, column_scales, [i, j]);
     finish(sum, c.index_axis_mut(0, layer), bias, residual, last, [i, j]);
 }
 
@@ -82,25 +87,6 @@ pub(super) fn add_parts<S: Number, C: Number>(
     }
     let sum = scaled(sum.cast::<C::Acc>(), row_scales, column_scales, [i, j]);
     finish(sum, c.index_axis_mut(0, batch), bias, residual, last, [i, j]);
-}
-
-#[tile_fn]
-pub(super) fn no_products<S: Number>(#[constant] tile: [usize; 3]) -> Tile<S> {
-    if tile[0] == 1 { zeros::<S>([tile[1], tile[2]]) } else { zeros::<S>([tile[0], tile[1]]) }
-}
-
-#[tile_fn]
-pub(super) fn add_product<A: Number>(a: Tile<A>, b: Tile<A>, sum: Tile<A::Acc>) -> Tile<A::Acc> {
-    if a.shape()[0] == 1 {
-        sum + b.transpose().cast::<A::Acc>().fill(0) * a.cast::<A::Acc>().fill(0)
-    } else {
-        mma(a, b, sum)
-    }
-}
-
-#[tile_fn]
-pub(super) fn total<S: Number>(sum: Tile<S>, #[constant] tile: [usize; 3]) -> Tile<S> {
-    if tile[0] == 1 { sum.sum_axis(1).transpose() } else { sum }
 }
 
 #[tile_fn]
@@ -139,14 +125,13 @@ pub(super) fn finish<C: Number>(
     if let Some(bias) = bias {
         sum += bias.load([j], [sum.shape()[1]]).cast::<C::Acc>();
     }
-    // Only a float has an activation, and its sum is one of these two.
-    if activation != Activation::Identity {
-        sum = if size_of::<C>() == 8 {
-            activate(sum.cast::<f64>(), activation).cast::<C::Acc>()
-        } else {
-            activate(sum.cast::<f32>(), activation).cast::<C::Acc>()
-        };
-    }
+    // Only a float has an activation, and it needs the accuracy of the one of its size.
+    sum = match size_of::<C>() {
+        _ if activation == Activation::Identity => sum,
+        8 => activate::<f64>(sum.cast(), activation).cast(),
+        4 => activate::<f32>(sum.cast(), activation).cast(),
+        _ => activate::<f16>(sum.cast(), activation).cast(),
+    };
     if let Some(residual) = residual {
         sum += residual.load([i, j], sum.shape()).cast::<C::Acc>();
     }

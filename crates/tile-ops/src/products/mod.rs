@@ -5,6 +5,7 @@ mod gated;
 mod grouped;
 mod int4;
 mod kernel;
+mod steps;
 mod tiling;
 
 pub use gated::gated_matmul;
@@ -162,7 +163,7 @@ impl<A: Number, B: Number> Product<'_, A, B> {
     fn run<C: Number>(&self, mut c: ViewMut<'_, C, 3>, fused: Fused<'_, C>) -> Result<(), Error> {
         let ([batch, m, n], device) = (c.shape(), self.a.device());
         let mut problem = Problem::of(self.a, self.b, [batch, m, n]);
-        problem.group = self.groups.map(|groups| groups.group);
+        problem.is_packed = self.groups.is_some();
         let tiling = problem.tiling(fused.splits);
         if tiling.splits == 1 {
             return self.launch(&mut c, tiling, fused);
@@ -189,14 +190,14 @@ impl<A: Number, B: Number> Product<'_, A, B> {
     fn launch<C: Number>(
         &self,
         c: &mut ViewMut<'_, C, 3>,
-        Tiling { tile, splits }: Tiling,
+        Tiling { steps, splits, span, schedule }: Tiling,
         fused: Fused<'_, C>,
     ) -> Result<(), Error> {
         let (&Product { a, b, groups }, [layers, m, n]) = (self, c.shape());
         let Fused { row_scales, column_scales, bias, activation, residual, accumulate, .. } = fused;
         let (scales, zeros) = (groups.map(|it| it.scales), groups.and_then(|it| it.zeros));
         let form = kernel::Form {
-            tile,
+            steps,
             is_split: splits > 1,
             is_shared: [a.dim(0), b.dim(0)].map(|matrices| matrices == 1),
             group: groups.map_or(0, |it| it.group),
@@ -213,10 +214,12 @@ impl<A: Number, B: Number> Product<'_, A, B> {
                 bias,
                 residual,
                 (activation, accumulate),
-                splits,
+                splits as u32,
+                span as u32,
                 form
             ),
-            grid = [m.div_ceil(tile[0]), n.div_ceil(tile[1]), layers]
+            grid = [m.div_ceil(steps.rows), n.div_ceil(steps.columns), layers],
+            schedule
         )
     }
 }

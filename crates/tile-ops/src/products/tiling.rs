@@ -4,8 +4,9 @@
 //! is the largest tile that still gives every processor a block. Where even the smallest does not,
 //! a GPU splits `k`.
 
-use tile_kernel::{Number, Tensor};
+use tile_kernel::{Number, Schedule, Tensor};
 
+use super::steps::{Method, Steps};
 use crate::machine::{Family, Machine};
 
 /// Tiles' rows and columns, largest first.
@@ -17,12 +18,16 @@ const CPU: &[[usize; 2]] = &[[256, 256], [256, 128], [128, 128], [128, 64]];
 /// A part with fewer steps spends more on starting and on its sum than it saves.
 const LEAST_STEPS: usize = 4;
 const MOST_SPLITS: usize = 64;
+/// The most rows of a tile that waits on memory more than on products.
+const THIN: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tiling {
-    /// Rows, columns and depth.
-    pub tile: [usize; 3],
+    pub steps: Steps,
+    /// The parts of `k`, and the most steps in one.
     pub splits: usize,
+    pub span: usize,
+    pub schedule: Schedule,
 }
 
 pub(super) struct Problem {
@@ -35,8 +40,8 @@ pub(super) struct Problem {
     bytes: [usize; 2],
     /// Whether `b` is stored as `[n, k]`.
     is_along_k: bool,
-    /// The group of 4-bit weights.
-    pub group: Option<usize>,
+    /// Whether each element of `b` is two weights.
+    pub is_packed: bool,
 }
 
 impl Problem {
@@ -55,16 +60,30 @@ impl Problem {
             k: a.dim(M - 1),
             bytes: [size_of::<A>(), size_of::<B>()],
             is_along_k: along_k <= along_n || n == 1,
-            group: None,
+            is_packed: false,
         }
     }
 
-    /// With `splits` as asked for, but no more than there are steps.
+    /// With at most the `splits` that are asked for.
     pub fn tiling(&self, splits: Option<usize>) -> Tiling {
-        let tile = if self.m == 1 { self.vector_tile() } else { self.matrix_tile() };
-        let steps = self.k.div_ceil(tile[2]);
-        let splits = splits.unwrap_or_else(|| self.splits(tile, steps));
-        Tiling { tile, splits: splits.min(steps).max(1) }
+        let is_along_k = self.is_along_k || self.is_packed;
+        let is_cuda = matches!(self.machine.family, Family::Hopper | Family::Cuda);
+        // Tensor cores take converted weights in fewer instructions, even for one row.
+        let wants_mma = is_cuda && self.bytes == [2, 1];
+        let steps = if self.m == 1 && is_along_k && !wants_mma {
+            self.dots()
+        } else {
+            self.products(is_along_k)
+        };
+        let count = self.k.div_ceil(steps.depth).max(1);
+        let splits = splits.unwrap_or_else(|| self.splits(steps, count));
+        let span = count.div_ceil(splits.clamp(1, MOST_SPLITS));
+        // Kernels count a part's steps in 32 bits.
+        let splits = if u32::try_from(span).is_ok() { count.div_ceil(span) } else { 1 };
+        // With few threads each takes several rows of weights, and reads its part of `a` only once.
+        let mut schedule = Schedule::default();
+        schedule.warps = (is_cuda && steps.method == Method::Dots).then_some(4);
+        Tiling { steps, splits, span, schedule }
     }
 
     /// The tile of the kernel that adds the parts.
@@ -77,40 +96,43 @@ impl Problem {
         self.batch * self.m.div_ceil(rows) * self.n.div_ceil(columns)
     }
 
-    fn splits(&self, [rows, columns, _]: [usize; 3], steps: usize) -> usize {
+    fn splits(&self, Steps { rows, columns, .. }: Steps, count: usize) -> usize {
         // Thin tiles wait on memory, and need several blocks on a processor to hide that.
         let resident = match self.machine.family {
             Family::Cpu => return 1,
-            _ if rows == 1 => 4,
-            _ if rows <= 32 => 2,
+            _ if rows <= THIN && self.is_packed => 4,
+            _ if rows <= THIN => 2,
             _ => 1,
         };
         let wanted = resident * self.machine.processors / self.blocks([rows, columns]).max(1);
-        wanted.min(steps / LEAST_STEPS).min(MOST_SPLITS)
+        wanted.min(count / LEAST_STEPS)
     }
 
-    fn vector_tile(&self) -> [usize; 3] {
-        let weights = if self.group.is_some() { 2 } else { 1 };
+    fn dots(&self) -> Steps {
         let (line, area) = match self.machine.family {
-            Family::Cpu if self.is_along_k => (4096, 1 << 16),
-            Family::Cpu => (512, 1 << 13),
-            _ if self.is_along_k => (1024 * weights / self.bytes[1], 4096),
-            _ => (128, 4096),
+            Family::Cpu => (4096, 1 << 18),
+            _ => (2048, 8192 * (1 + usize::from(self.is_packed))),
         };
-        if self.is_along_k {
-            let depth = self.k.next_power_of_two().clamp(32, line);
-            [1, (area / depth).clamp(2, 64), depth]
-        } else {
-            let columns = self.n.next_power_of_two().clamp(8, line);
-            [1, columns, area / line]
-        }
+        let depth = self.k.next_power_of_two().clamp(32, line);
+        // The CPU's own thin `mma` is quicker, if it can read the weights where they lie.
+        let is_direct = self.machine.family == Family::Cpu && self.bytes[0] == self.bytes[1];
+        let method = if is_direct { Method::AlongK } else { Method::Dots };
+        let share = (self.batch * self.n / (2 * self.machine.processors)).max(2);
+        Steps { rows: 1, columns: (area / depth).min(64).min(1 << share.ilog2()), depth, method }
     }
 
-    fn matrix_tile(&self) -> [usize; 3] {
+    fn products(&self, is_along_k: bool) -> Steps {
         let (Machine { family, processors, shared_bytes }, [bytes, _]) = (self.machine, self.bytes);
-        let is_converted = self.bytes[1] != bytes || self.group.is_some();
+        let is_converted = self.bytes[1] != bytes;
+        let method = match family {
+            _ if !is_along_k => Method::AlongN,
+            Family::Hopper if is_converted && bytes == 2 => Method::Transposed,
+            // The CPU packs its right operand, so that should be the smaller.
+            Family::Cpu if (17..=64).contains(&self.m) => Method::Transposed,
+            _ => Method::AlongK,
+        };
         let (choices, depth) = match family {
-            Family::Cpu => (CPU, if bytes == 1 { 512 } else { 256 }),
+            Family::Cpu => (CPU, 1024),
             Family::Vulkan => (MULTIPLY_ADDS, 32),
             _ if bytes > 2 => (MULTIPLY_ADDS, 32),
             // Bytes are summed twice over, and a converted tile takes registers on its way.
@@ -123,13 +145,13 @@ impl Problem {
         let fills = |&tile: &[usize; 2]| 4 * self.blocks(tile) >= 3 * processors;
         let smallest = cut(choices.last().expect("each family has tiles"));
         let [rows, columns] = choices.iter().map(cut).find(fills).unwrap_or(smallest);
-        let is_thin = rows <= 32 && family != Family::Cpu;
-        let columns = if is_thin { columns.min(64) } else { columns };
-        let mut depth =
-            self.k.next_power_of_two().clamp(32, if is_thin { 2 * depth } else { depth });
+        let is_thin = rows <= THIN;
+        let (columns, depth) =
+            if is_thin { (columns.min(64), 2 * depth) } else { (columns, depth) };
+        let mut depth = self.k.next_power_of_two().clamp(32, depth);
         while 2 * (rows + columns) * depth * bytes > shared_bytes && depth > 8 {
             depth /= 2;
         }
-        [rows, columns, depth]
+        Steps { rows: if self.m == 1 && !is_along_k { 1 } else { rows }, columns, depth, method }
     }
 }
