@@ -72,9 +72,11 @@ fn a_mask_that_opens_later_runs_only_until_it_has() {
     let band = format!(
         "{window}\n %to = add %rows, 7\n %seen = le %columns, %to\n %scores = select %seen, %scores, %zeros"
     );
-    let masked = "for { mma select select mma }";
-    let outline = kept(&chained(&band), passes::split_edges);
-    assert_eq!(outline.unwrap(), format!("{masked} for {{ mma mma }} {masked}"));
+    // The first edge ends before the far side of the band can matter.
+    assert_eq!(
+        kept(&chained(&band), passes::split_edges).unwrap(),
+        "for { mma select mma } for { mma mma } for { mma select select mma }"
+    );
     assert!(kept(&chained(&band), rotate).is_some());
 }
 
