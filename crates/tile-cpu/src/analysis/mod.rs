@@ -7,9 +7,9 @@ mod reach;
 pub use forms::{Forms, Test, keeps_axes, long_axes, source_axis};
 pub use idioms::{Idiom, Idioms, Placement};
 pub use reach::{Class, Limit, Reach};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tile_ir::facts::{self, IntFacts};
-use tile_ir::{AtomicOp, Effect, Kernel, Op, OpKind, Ordering, ParamId, RegionId, ValueMap};
+use tile_ir::{AtomicOp, Effect, Kernel, Op, OpKind, Ordering, ParamId, RegionId, Value, ValueMap};
 
 /// What all a kernel's accesses to one tensor have in common.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +29,8 @@ pub struct Analysis<'k> {
     pub usages: FxHashMap<ParamId, Usage>,
     /// How many operands and yields read each value, once idioms have replaced their ops.
     pub uses: ValueMap<u32>,
+    /// The tiles that the places of a gather, a scatter or an atomic may be worked out from.
+    pub steering: FxHashSet<Value>,
 }
 
 impl<'k> Analysis<'k> {
@@ -36,9 +38,10 @@ impl<'k> Analysis<'k> {
         let bounds = facts::analyse(kernel);
         let forms = Forms::of(kernel, &bounds);
         let idioms = Idioms::of(kernel, &forms, &bounds);
-        let (reach, uses) = (Reach::default(), kernel.value_map(0));
+        let (uses, (reach, usages, mut steering)) = (kernel.value_map(0), Default::default());
+        find_steering(kernel, Kernel::BODY, &mut steering);
         let mut analysis =
-            Analysis { kernel, bounds, forms, idioms, reach, usages: FxHashMap::default(), uses };
+            Analysis { kernel, bounds, forms, idioms, reach, usages, uses, steering };
         let mut uses = kernel.value_map(0);
         analysis.count_uses(Kernel::BODY, &mut uses);
         analysis.uses = uses;
@@ -65,6 +68,16 @@ impl<'k> Analysis<'k> {
         }
     }
 
+    /// Whether one of the kernel's own ops is a gather that can be put off, as elementwise work is.
+    pub fn is_lanewise_gather(&self, op: &Op) -> bool {
+        let OpKind::Gather(tensor) = op.kind else { return false };
+        let (tensor, lanes) = (&self.kernel[tensor], self.kernel.shape(op.result()).elements());
+        self.idioms.at(op).is_none()
+            && !tensor.is_writable()
+            && tensor.dtype.size() >= 4
+            && lanes > 1
+    }
+
     /// What is to be done for `op`, unless it makes a tile that nothing needs.
     pub fn actual<'a>(&'a self, op: &'a Op) -> Option<&'a Op> {
         self.actual_given(op, &self.uses)
@@ -82,6 +95,25 @@ impl<'k> Analysis<'k> {
             let Some(op) = self.actual_given(op, uses) else { continue };
             op.operands.iter().for_each(|&value| uses[value] += 1);
             op.regions.iter().for_each(|&inner| self.count_uses(inner, uses));
+        }
+    }
+}
+
+/// Any integer or mask that passes through control flow is taken to steer.
+fn find_steering(kernel: &Kernel, region: RegionId, steering: &mut FxHashSet<Value>) {
+    let may_steer = |value: &&Value| !kernel.dtype(**value).is_float();
+    steering.extend(kernel[region].yields.iter().filter(may_steer));
+    for op in kernel.ops(region).rev() {
+        op.regions.iter().for_each(|&inner| find_steering(kernel, inner, steering));
+        // A scalar is read once, into a register.
+        let steers =
+            |&result: &Value| steering.contains(&result) && kernel.shape(result).elements() > 1;
+        if op.kind.is_indexed_access() {
+            steering.extend(&op.operands[..2]);
+        } else if op.results.iter().any(steers) {
+            steering.extend(&op.operands);
+        } else if op.kind.is_loop() {
+            steering.extend(op.operands.iter().filter(may_steer));
         }
     }
 }

@@ -158,6 +158,9 @@ impl Builder<'_> {
                 }
                 (kind, _) if kind.is_elementwise() && forms.is_uniform(op.result()) => {}
                 (kind, _) if kind.is_elementwise() => self.join(op.result(), &op.operands),
+                _ if self.analysis.is_lanewise_gather(original) => {
+                    self.join(op.result(), &op.operands)
+                }
                 (OpKind::Load(..), _) | (OpKind::Gather(_), Some(Idiom::Window(_))) => {
                     self.join(op.result(), &[])
                 }

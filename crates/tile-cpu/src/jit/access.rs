@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::builder::{Builder, Bundle};
 use super::isa::{Form, Format, Mode, Op, Place, Word};
+use crate::plan::Reg;
 
 /// With more windows for a vector, the precompiled loops are quicker.
 const MOST_WINDOWS: usize = 4;
@@ -72,7 +73,7 @@ impl Builder<'_> {
             Span::Tail => {
                 self.mask_for(self.make(Form { op: Op::Tail, wide: false, mask: true }, &[]), wide)
             }
-            Span::First(count) => self.gather(wide, |part| {
+            Span::First(count) => self.bundle(wide, |part| {
                 let lanes = self.sizes().lanes >> usize::from(wide);
                 self.lanes(
                     ((1_u32 << count.saturating_sub(part * lanes).min(lanes)) - 1) as u16,
@@ -86,7 +87,7 @@ impl Builder<'_> {
     pub fn load(&self, track: &Track, span: Span, half: bool) -> Bundle {
         let wide = track.size == 8;
         let format = if half { Format::Half } else { Format::Bytes(track.size as u8) };
-        self.gather(wide, |part| {
+        self.bundle(wide, |part| {
             let windows = self.windows(track, span, part);
             let load = |window: &Window| {
                 let (mode, mask) = self.mode(window, span, part, wide);
@@ -144,6 +145,30 @@ impl Builder<'_> {
                 self.make(Form { op, wide: x.wide, mask: false }, &operands);
             }
         }
+    }
+
+    /// The lanes past `span` hold rubbish, so their offsets are not followed.
+    pub fn gather(
+        &self,
+        tensor: Reg,
+        size: usize,
+        span: Span,
+        mask: Bundle,
+        offsets: Bundle,
+    ) -> Bundle {
+        let mut mask = self.mask_for(self.mask(mask), true);
+        if !self.is_whole(span) {
+            mask = self.op(Op::And, &[mask, self.span_mask(span, true)]);
+        }
+        let (narrows, join) = (size == 4 && self.sizes().masks == 0, Op::Join { floats: false });
+        let own = if narrows { self.op(join, &[mask, mask]) } else { mask };
+        let form = Form { op: Op::Gather(tensor, size as u8), wide: true, mask: false };
+        let elements = self.make(form, &[mask, offsets, own]);
+        if size == 8 { elements } else { self.join(Op::JoinHalves, elements) }
+    }
+
+    pub fn is_whole(&self, span: Span) -> bool {
+        span == Span::First(self.copies * self.sizes().lanes)
     }
 
     /// Cover the lanes of one vector of a bundle.

@@ -76,10 +76,13 @@ impl Allocator<'_, '_> {
         let Instruction { form, ref operands } = self.block[id];
         let from: SmallVec<[u8; 3]> =
             operands.iter().map(|&x| self.fetch(x as usize, operands)).collect();
-        if let Op::Mend(function) = form.op {
+        if let Op::Mend(_) | Op::Gather(..) = form.op {
             // Its result must not overwrite an operand.
             let to = self.claim(id, operands, None);
-            self.mend(Form { op: Op::Mend(function), ..form }, to, &from);
+            match form.op {
+                Op::Mend(_) => self.mend(form, to, &from),
+                _ => self.isa.vector(form, to, &from),
+            }
             return operands.iter().for_each(|&x| _ = self.spend(x as usize));
         }
         let (class, mut freed) = (self.class(id), None);

@@ -85,7 +85,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The bundle of what `part` makes for each of its vectors.
-    pub fn gather(&self, wide: bool, mut part: impl FnMut(usize) -> Bundle) -> Bundle {
+    pub fn bundle(&self, wide: bool, mut part: impl FnMut(usize) -> Bundle) -> Bundle {
         let parts = SmallVec::<[_; MOST_PARTS]>::from_iter((0..self.parts(wide)).map(&mut part));
         Bundle { parts: std::array::from_fn(|at| parts[at % parts.len()].parts[0]), ..parts[0] }
     }
@@ -175,7 +175,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn widen(&self, kind: Kind, x: Bundle) -> Bundle {
-        self.gather(true, |at| {
+        self.bundle(true, |at| {
             let op = Op::Widen { kind, upper: at % 2 == 1 };
             self.make(Form { op, wide: true, mask: x.mask }, &[x.part(at / 2)])
         })
@@ -184,6 +184,6 @@ impl<'a> Builder<'a> {
     /// Does an op that makes one vector of two wide ones.
     pub fn join(&self, op: Op, x: Bundle) -> Bundle {
         let form = Form { op, wide: false, mask: x.mask };
-        self.gather(false, |at| self.make(form, &[x.part(2 * at), x.part(2 * at + 1)]))
+        self.bundle(false, |at| self.make(form, &[x.part(2 * at), x.part(2 * at + 1)]))
     }
 }

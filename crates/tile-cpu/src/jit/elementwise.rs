@@ -15,7 +15,7 @@ impl Builder<'_> {
             Meaning::Op(kind, dtype) => (kind, dtype),
             Meaning::Copy => return x,
             Meaning::HalfProduct { high } => return self.half_product(x, operand(1), high),
-            Meaning::Other => return self.refuse(false),
+            Meaning::Gather(_) | Meaning::Other => return self.refuse(false),
         };
         match kind {
             OpKind::Unary(op) if dtype.is_float() => self.float_unary(op, x),

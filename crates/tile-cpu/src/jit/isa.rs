@@ -137,6 +137,9 @@ pub enum Op {
     /// Sets a register to the first lane.
     SetRegister(Reg),
     Prefetch(Place),
+    /// `[mask, offsets, mask]`: elements of this size, 4 or 8, from the tensor whose address is in the
+    /// register. The last mask is for lanes of that size, and narrow ones fill half of the vector.
+    Gather(Reg, u8),
 
     /// One of the vectors that last from one block of code to the next.
     Total(u8),
@@ -203,6 +206,8 @@ pub enum Op {
     JoinAsFloats {
         signed: bool,
     },
+    /// The lower halves of two vectors.
+    JoinHalves,
     ToFloat {
         signed: bool,
     },
@@ -224,8 +229,8 @@ pub enum Op {
 impl Op {
     /// Whether it needs no operand and is as quick as reading a saved copy.
     pub fn is_repeatable(self) -> bool {
-        use Op::{Constant, Lanes, Numbers, Repeat, Splat, Tail};
-        matches!(self, Constant(_) | Lanes(_) | Numbers(_) | Tail | Splat(_) | Repeat(..))
+        use Op::{Constant, Lanes, Numbers, Splat, Tail};
+        matches!(self, Constant(_) | Lanes(_) | Numbers(_) | Tail | Splat(_))
     }
 
     /// Whether it is done for its effect, and has no result.
@@ -299,7 +304,7 @@ pub trait Isa {
     fn word(&mut self, op: WordOp, wide: bool, to: Word, operands: &[Word]);
     /// Reads an element of `size` bytes.
     fn read(&mut self, to: Word, address: Word, size: usize);
-    /// The result's register may be any of the operands'.
+    /// The result's register may be any of the operands', but for a gather's.
     fn vector(&mut self, form: Form, to: u8, operands: &[u8]);
 }
 

@@ -120,6 +120,17 @@ impl Compiler<'_> {
                 (Meaning::Op(OpKind::Cast(_), Dtype::F16), Some((track, Role::Read))) => {
                     builder.load(track, span, true)
                 }
+                (Meaning::Gather(size), _) => {
+                    let tensor =
+                        sweep.splats.iter().find(|splat| splat.operand == operands[2])?.value;
+                    builder.gather(
+                        tensor,
+                        size,
+                        span,
+                        read(&values, operands[0]),
+                        read(&values, operands[1]),
+                    )
+                }
                 _ => builder.apply(meaning, |index| read(&values, operands[index])),
             };
             if let Some((track, _)) = tracks.port(result) {
@@ -150,7 +161,7 @@ impl Compiler<'_> {
 }
 
 fn totals(builder: &Builder, wide: bool) -> Bundle {
-    builder.gather(wide, |part| builder.leaf(Op::Total(part as u8), wide))
+    builder.bundle(wide, |part| builder.leaf(Op::Total(part as u8), wide))
 }
 
 fn set_totals(builder: &Builder, x: Bundle) {
@@ -180,7 +191,7 @@ fn accumulate(builder: &Builder, tracks: &Tracks, reduction: &Reduction, span: S
             combine(builder, reduction, builder.load(track, span, false), x),
         );
     }
-    if span != Span::First(builder.copies * builder.sizes().lanes) {
+    if !builder.is_whole(span) {
         x = builder.select(builder.span_mask(span, x.wide), x, identity);
     }
     set_totals(builder, combine(builder, reduction, totals(builder, x.wide), x));

@@ -43,29 +43,29 @@ impl<K: Lanewise, const WIDE: bool> Lanewise for Converting<K, WIDE> {
 }
 
 #[target_feature(enable = "avx,f16c")]
-unsafe fn with_f16c<K: Lanewise>(arch: Arch, rows: usize, chunks: usize, all: &[&Operand; 4]) {
+unsafe fn with_f16c<K: Lanewise>(arch: Arch, rows: usize, lanes: usize, all: &[&Operand; 4]) {
     // SAFETY: the caller's operands cover the strip.
-    unsafe { strip::<Converting<K, false>>(arch, rows, chunks, all) }
+    unsafe { strip::<Converting<K, false>>(arch, rows, lanes, all) }
 }
 
 #[target_feature(enable = "avx512f")]
-unsafe fn with_avx512<K: Lanewise>(arch: Arch, rows: usize, chunks: usize, all: &[&Operand; 4]) {
+unsafe fn with_avx512<K: Lanewise>(arch: Arch, rows: usize, lanes: usize, all: &[&Operand; 4]) {
     // SAFETY: the caller's operands cover the strip.
-    unsafe { strip::<Converting<K, true>>(arch, rows, chunks, all) }
+    unsafe { strip::<Converting<K, true>>(arch, rows, lanes, all) }
 }
 
 impl Kernel {
     /// For a conversion between `f16` and `f32`.
     pub(super) fn half<K: Lanewise>() -> Kernel {
-        let strip = |arch, rows, chunks, all: &[&Operand; 4]| {
+        let strip = |arch, rows, lanes, all: &[&Operand; 4]| {
             // SAFETY: this is a `StripFn`, whose caller's operands cover the strip.
             unsafe {
                 if matches!(arch, Arch::V4(_)) {
-                    with_avx512::<K>(arch, rows, chunks, all);
+                    with_avx512::<K>(arch, rows, lanes, all);
                 } else if matches!(arch, Arch::V3(_)) && is_x86_feature_detected!("f16c") {
-                    with_f16c::<K>(arch, rows, chunks, all);
+                    with_f16c::<K>(arch, rows, lanes, all);
                 } else {
-                    strip::<K>(arch, rows, chunks, all);
+                    strip::<K>(arch, rows, lanes, all);
                 }
             }
         };

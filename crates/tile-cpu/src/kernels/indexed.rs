@@ -1,7 +1,9 @@
 //! Moves lanes to and from places that other lanes name.
 
+use pulp::Arch;
+
 use super::elementwise::{by_size, with_type};
-use super::{Plane, Routine, copy, read, write};
+use super::{Kernel, LANES, Meaning, Operand, Plane, Routine, copy, read, vectorised, write};
 
 /// What a lane that is masked out reads, so that no lane needs a branch.
 static ZERO: u64 = 0;
@@ -12,6 +14,36 @@ pub fn gather(lanes: usize, size: usize) -> Routine {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
         unsafe { pick::<T, u64>(result, tensor, 1, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
     }))
+}
+
+/// A gather as a part of a sweep. Unlike other kernels, it does no lane past the end of a row.
+pub fn gathering(size: usize) -> Kernel {
+    unsafe fn strip<T: Copy>(_: Arch, rows: usize, lanes: usize, all: &[&Operand; 4]) {
+        let [mut result, mut mask, mut offsets, tensor] = all.map(|operand| *operand);
+        for _ in 0..rows {
+            for first in (0..lanes).step_by(LANES) {
+                let [result, mask, offsets] =
+                    [&mut result, &mut mask, &mut offsets].map(Operand::next_chunk);
+                // SAFETY: the operands cover the strip, and the offsets under the mask are in the tensor.
+                unsafe {
+                    let is_wanted = move |lane, _| *mask.add(lane) != 0;
+                    pick::<T, u64>(
+                        result,
+                        read(tensor.address),
+                        1,
+                        offsets,
+                        LANES.min(lanes - first),
+                        is_wanted,
+                    );
+                }
+            }
+            [&mut result, &mut mask, &mut offsets].into_iter().for_each(Operand::end_row);
+        }
+    }
+    let (strip, meaning) =
+        (by_size!(size, T => strip::<T> as super::StripFn), Meaning::Gather(size));
+    let scalar = |_, _, _| unreachable!("one lane is gathered by its address");
+    Kernel { strip, scalar, fold: None, meaning, size, cycles: 8 }
 }
 
 /// `[result, row, col, tensor, first, step, start, end, fill, mask, offsets]`, of which `row` and `col`
@@ -89,17 +121,44 @@ unsafe fn pick<T: Copy, P: Copy + Into<u64>>(
 
 /// `[tensor, mask, offsets, values]`
 pub fn scatter(lanes: usize, size: usize) -> Routine {
-    by_size!(size, T => Routine::new(lanes, move |_, [tensor, mask, offsets, values]| {
-        let mut unwanted: T = 0;
-        for lane in 0..lanes {
-            // SAFETY: the tiles have this lane, and an offset under the mask is in the tensor.
-            unsafe {
-                let element = tensor.cast::<T>().wrapping_offset(read(offsets.add(8 * lane)));
-                let to = std::hint::select_unpredictable(*mask.add(lane) != 0, element, &raw mut unwanted);
-                write(to.cast(), read::<T>(values.add(lane * size_of::<T>())));
+    by_size!(size, T => Routine::new(lanes, move |context, addresses| {
+        // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
+        vectorised(context.arch, #[inline(always)] move || unsafe { place::<T>(addresses, lanes) });
+    }))
+}
+
+/// Indices often come in runs, and a run is one move.
+#[inline(always)]
+unsafe fn place<T: Copy + Default>([tensor, mask, offsets, values]: [*mut u8; 4], lanes: usize) {
+    const RUN: usize = 8;
+    let mut unwanted = T::default();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let offset = |lane: usize| read::<isize>(offsets.wrapping_add(8 * lane));
+        let element = |lane: usize| tensor.cast::<T>().wrapping_offset(offset(lane));
+        let value = |lane: usize| values.wrapping_add(lane * size_of::<T>());
+        let mut one = |lane: usize| {
+            let to = std::hint::select_unpredictable(
+                *mask.add(lane) != 0,
+                element(lane),
+                &raw mut unwanted,
+            );
+            write(to.cast(), read::<T>(value(lane)));
+        };
+        for first in (0..lanes / RUN).map(|run| run * RUN) {
+            let distance =
+                |lane: usize| offset(first + lane).wrapping_sub(offset(first)) ^ lane as isize;
+            if distance(RUN - 1) == 0
+                && (1..RUN).fold(0, |all, lane| all | distance(lane)) == 0
+                && read::<[u8; RUN]>(mask.add(first)) == [1; RUN]
+            {
+                write(element(first).cast(), read::<[T; RUN]>(value(first)));
+            } else {
+                (0..RUN).for_each(|lane| one(first + lane));
             }
         }
-    }))
+        (lanes - lanes % RUN..lanes).for_each(one);
+    }
 }
 
 /// `[counts, values]`. The counts are zero, and have room for one more than `bins`.

@@ -34,7 +34,8 @@ impl Operand {
     }
 }
 
-/// Computes some rows of some chunks, neither count being zero, from three operands into the first.
+/// Computes some rows of some lanes, neither count being zero, from three operands into the first.
+/// It may compute the rest of a last chunk too.
 pub type StripFn = unsafe fn(Arch, usize, usize, &[&Operand; 4]);
 
 /// Computes one lane from the bits of three. Bits above the result's are zero.
@@ -50,6 +51,8 @@ pub enum Meaning {
     HalfProduct {
         high: bool,
     },
+    /// `[mask, offsets, tensor]`, of elements of this size.
+    Gather(usize),
     Other,
 }
 
@@ -162,12 +165,12 @@ fn scalar<K: Lanewise>(x: u64, y: u64, z: u64) -> u64 {
     u64::from_le_bytes(bytes)
 }
 
-unsafe fn simd_strip<K: Lanewise>(arch: Arch, rows: usize, chunks: usize, all: &[&Operand; 4]) {
+unsafe fn simd_strip<K: Lanewise>(arch: Arch, rows: usize, lanes: usize, all: &[&Operand; 4]) {
     vectorised(
         arch,
         // SAFETY: the caller's operands cover the strip.
         #[inline(always)]
-        move || unsafe { strip::<K>(arch, rows, chunks, all) },
+        move || unsafe { strip::<K>(arch, rows, lanes, all) },
     );
 }
 
@@ -175,12 +178,12 @@ unsafe fn simd_strip<K: Lanewise>(arch: Arch, rows: usize, chunks: usize, all: &
 pub(super) unsafe fn strip<K: Lanewise>(
     _: Arch,
     mut rows: usize,
-    chunks: usize,
+    lanes: usize,
     all: &[&Operand; 4],
 ) {
     let (mut out, mut x, mut y, mut z) = (*all[0], *all[1], *all[2], *all[3]);
     while rows != 0 {
-        let mut left = chunks;
+        let mut left = lanes.div_ceil(LANES);
         while left != 0 {
             // SAFETY: the caller's operands cover the strip, and any bits are a `Pod`.
             unsafe {

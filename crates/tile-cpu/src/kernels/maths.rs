@@ -86,7 +86,7 @@ fn with_scalar<K: Lanewise>(function: MathFn) -> Kernel {
         });
         // SAFETY: each operand is a chunk, and the result has the type of the first.
         unsafe {
-            (Kernel::long::<K>().strip)(Arch::new(), 1, 1, &[&x, &x, &y, &y]);
+            (Kernel::long::<K>().strip)(Arch::new(), 1, LANES, &[&x, &x, &y, &y]);
             read_bits(x.address, size_of::<K::Out>())
         }
     };

@@ -31,7 +31,7 @@ pub use copy::{copy, fill, splat_rows};
 pub use dot::dot_product;
 pub use elementwise::{binary, half_product, identity, recipe};
 pub use fold::{FoldFn, Folding, fold};
-pub use indexed::{gather, gather_rows, histogram, scatter, take};
+pub use indexed::{gather, gather_rows, gathering, histogram, scatter, take};
 pub use lanewise::{Kernel, Meaning, Operand, ScalarFn, StripFn};
 pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, packed_bytes, product};
 pub use prefetch::{Prefetcher, Rows};

@@ -95,6 +95,44 @@ vectors! {
     U32x8: __m256i, [u32; 8], _mm256_min_epu32, _mm256_max_epu32, |x, from| _mm256_permutevar8x32_epi32(x, from);
 }
 
+/// Four vectors in step, since each step of a network waits for the last.
+impl<V: Vector> Vector for [V; 4] {
+    const LANES: usize = V::LANES;
+
+    #[inline(always)]
+    unsafe fn order(mut self, mut other: Self) -> [Self; 2] {
+        for at in 0..4 {
+            // SAFETY: the caller's promise.
+            [self[at], other[at]] = unsafe { self[at].order(other[at]) };
+        }
+        [self, other]
+    }
+
+    #[inline(always)]
+    unsafe fn partners(mut self, flip: usize) -> Self {
+        for vector in &mut self {
+            // SAFETY: the caller's promise.
+            *vector = unsafe { vector.partners(flip) };
+        }
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn blend(mut self, upper: Self, bit: usize) -> Self {
+        for at in 0..4 {
+            // SAFETY: the caller's promise.
+            self[at] = unsafe { self[at].blend(upper[at], bit) };
+        }
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn any_below(self, other: Self) -> bool {
+        // SAFETY: the caller's promise.
+        (0..4).any(|at| unsafe { self[at].any_below(other[at]) })
+    }
+}
+
 trait Bits {
     unsafe fn choose(mask: Self, set: Self, clear: Self) -> Self;
     unsafe fn differs(self, other: Self) -> bool;
@@ -130,6 +168,12 @@ impl Bits for __m256i {
 
 #[inline(always)]
 unsafe fn by_vectors<V: Vector, T: Pod>(row: &mut [T], scratch: &mut [T], wanted: usize) {
+    if wanted > V::LANES
+        && let Ok(vectors) = bytemuck::try_cast_slice_mut::<T, V>(row)
+    {
+        // SAFETY: the caller has the instructions.
+        return unsafe { sort_all(vectors) };
+    }
     let (words, padding) = scratch.split_at_mut(row.len());
     words.copy_from_slice(row);
     cast_slice_mut::<T, u8>(padding).fill(u8::MAX);
@@ -178,19 +222,29 @@ unsafe fn greatest<V: Vector>(mut vector: V) -> V {
 unsafe fn sort_all<V: Vector>(vectors: &mut [V]) {
     // SAFETY: the caller has the instructions.
     unsafe {
-        for vector in vectors.iter_mut() {
-            *vector = sorted(*vector);
-        }
+        each::<V, false>(vectors);
         let mut run = 1;
         while run < vectors.len() {
             for pair in vectors.chunks_mut(2 * run) {
                 merge(pair, run);
             }
-            // Apart from the rest, so that many vectors are under way at once.
-            for vector in vectors.iter_mut() {
-                *vector = merged(*vector, V::LANES);
-            }
+            each::<V, true>(vectors);
             run *= 2;
+        }
+    }
+}
+
+/// Sorts each vector, which is quicker if it is known to be `BITONIC`.
+#[inline(always)]
+unsafe fn each<V: Vector, const BITONIC: bool>(vectors: &mut [V]) {
+    let (fours, rest) = vectors.as_chunks_mut::<4>();
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        for four in fours {
+            *four = if BITONIC { merged(*four, V::LANES) } else { sorted(*four) };
+        }
+        for one in rest {
+            *one = if BITONIC { merged(*one, V::LANES) } else { sorted(*one) };
         }
     }
 }

@@ -266,7 +266,7 @@ impl Machine<'_> {
             for call in &sweep.calls {
                 self.prefetcher.during(strip.rows * chunks * call.kernel.cycles);
                 let operands = call.operands.map(|operand| &*self.place::<Operand>(operand));
-                (call.kernel.strip)(self.arch, strip.rows, chunks, &operands);
+                (call.kernel.strip)(self.arch, strip.rows, strip.cols, &operands);
             }
             if let Some(reduction) = &sweep.reduction {
                 self.prefetcher.during(strip.rows * chunks);
@@ -321,8 +321,7 @@ impl Machine<'_> {
                 let (rows, lanes, totals) = (strip.rows, strip.cols, plane.from(strip.row, 0));
                 fold(self.arch, &Folding { source, rows, lanes, totals, identity, general });
             } else {
-                let chunks = strip.cols.div_ceil(LANES);
-                combine(self.arch, strip.rows, chunks, &[totals, totals, source, source]);
+                combine(self.arch, strip.rows, strip.cols, &[totals, totals, source, source]);
             }
         }
     }

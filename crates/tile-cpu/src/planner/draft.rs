@@ -1,13 +1,13 @@
 //! A [`Sweep`] in the making: a list of kernel calls, which at the end get a strip for each result.
 
 use smallvec::SmallVec;
-use tile_ir::Shape;
+use tile_ir::{Dtype, ReduceOp, Shape};
 
 use super::frame::Frame;
 use super::scalars::PerAxis;
 use crate::analysis::long_axes;
 use crate::kernels::{self, Kernel};
-use crate::plan::{Call, Port, Reg, Role, Splat, Step, Sweep, View};
+use crate::plan::{Call, Port, Reduction, Reg, Role, Splat, Step, Sweep, View};
 
 /// A strip that a call can read.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Draft {
     shape: Shape,
     /// How many lanes of each axis to work on; all, if this is empty.
     pub reach: PerAxis,
+    /// Whether what goes to its last port should pass the caches by.
+    pub streams: Option<Reg>,
     /// The tile's axes in the sweep's order. `None` stands for an axis of one lane.
     axes: SmallVec<[Option<usize>; 4]>,
     ports: Vec<Port>,
@@ -54,6 +56,7 @@ impl Draft {
         Draft {
             shape,
             reach: PerAxis::new(),
+            streams: None,
             axes,
             ports: Vec::new(),
             splats: Vec::new(),
@@ -63,7 +66,7 @@ impl Draft {
     }
 
     /// Adds a port, and returns its operand.
-    pub fn port(&mut self, frame: &mut Frame, view: &View, size: usize, role: Role) -> Reg {
+    fn port(&mut self, frame: &mut Frame, view: &View, size: usize, role: Role) -> Reg {
         let zero = frame.constant(0);
         let axis = |index: usize| self.axes.get(index).copied().flatten();
         let strides = std::array::from_fn(|index| axis(index).map_or(zero, |at| view.strides[at]));
@@ -91,6 +94,25 @@ impl Draft {
         let last = Node::Result(self.calls.len() - 1);
         let (sweep, _) = self.finish(frame, last);
         frame.emit(Step::Sweep(Box::new(sweep)));
+    }
+
+    /// Emits a sweep that combines `node` into `totals`.
+    pub fn emit_reduction(
+        mut self,
+        frame: &mut Frame,
+        node: Node,
+        totals: &View,
+        op: ReduceOp,
+        dtype: Dtype,
+    ) {
+        let totals = self.port(frame, totals, dtype.size(), Role::Accumulate);
+        let (sweep, source) = self.finish(frame, node);
+        let kernel = kernels::binary(op.combiner(), dtype);
+        let general = kernel.fold.expect("a reduction's combiner can fold");
+        let (fold, combine) = (kernels::fold(op, dtype, general), kernel.strip);
+        let identity = op.identity(dtype).bits();
+        let reduction = Reduction { op, dtype, source, totals, fold, general, combine, identity };
+        frame.emit(Step::Sweep(Box::new(Sweep { reduction: Some(reduction), ..sweep })));
     }
 
     pub fn chain(&mut self, kernels: &[Kernel], inputs: [Node; 3]) -> Node {
@@ -129,7 +151,7 @@ impl Draft {
 
     /// Gives each result without a port a slot until its last use. Also returns the operand of
     /// `kept`, which lasts to the end.
-    pub fn finish(self, frame: &mut Frame, kept: Node) -> (Sweep, Reg) {
+    fn finish(self, frame: &mut Frame, kept: Node) -> (Sweep, Reg) {
         let mut last_reader = vec![0; self.calls.len()];
         let inputs = self.calls.iter().map(|call| call.inputs).chain([[kept; 3]]);
         for (reader, node) in inputs.enumerate().flat_map(|(at, nodes)| nodes.map(|x| (at, x))) {
@@ -165,10 +187,7 @@ impl Draft {
         let extents = self.axes.iter().map(extent).collect();
         let shape = self.axes.iter().map(lanes).collect();
         let copies = self.copies && calls.len() == 1 && self.ports.len() == 2;
-        let (kept, Draft { ports, splats, .. }) = (operand(&calls, kept), self);
-        (
-            Sweep { extents, shape, ports, splats, calls, reduction: None, copies, streams: None },
-            kept,
-        )
+        let (kept, Draft { ports, splats, streams, .. }) = (operand(&calls, kept), self);
+        (Sweep { extents, shape, ports, splats, calls, reduction: None, copies, streams }, kept)
     }
 }

@@ -124,13 +124,14 @@ impl Frame {
         chosen
     }
 
-    /// Emits `step` for when `condition` fails, in the prologue if all that it reads is `uniform`.
+    /// A step that does `step` if `condition` fails, unless it never does.
+    pub fn unless(&self, condition: Reg, step: Step) -> Option<Step> {
+        let can_fail = self.known(condition) != Known::Always(1);
+        can_fail.then(|| Step::If { condition, then: Vec::new(), otherwise: vec![step] })
+    }
+
+    /// Emits that step, in the prologue if all that it reads is `uniform`.
     pub fn emit_unless(&mut self, condition: Reg, uniform: bool, step: Step) {
-        if self.known(condition) != Known::Always(1) {
-            self.emit_where(
-                uniform,
-                Step::If { condition, then: Vec::new(), otherwise: vec![step] },
-            );
-        }
+        self.unless(condition, step).into_iter().for_each(|step| self.emit_where(uniform, step));
     }
 }

@@ -1,6 +1,6 @@
 //! Decides what goes into a sweep, and what it leaves in memory.
 //!
-//! A sweep computes all the deferred work behind one value, its root. Results that something else
+//! A sweep computes all the deferred work behind some values of one shape, its roots. Results that something else
 //! will need are saved on the way, so nothing is computed twice. The exception is masks that are
 //! usually full: those are left deferred, because the sweeps that use them seldom compute them.
 
@@ -13,7 +13,7 @@ use super::values::Place;
 use crate::kernels::Kernel;
 use crate::plan::{Reg, Step, View};
 
-/// What a sweep does with its root.
+/// What a sweep does with a root.
 pub enum Sink {
     /// Writes it, converted to this type.
     Write(View, Dtype),
@@ -25,8 +25,9 @@ pub enum Sink {
     Store(View, Option<Reg>),
 }
 
-/// The deferred work behind a value.
+/// The deferred work behind some values.
 pub struct Fusion<'k> {
+    /// The first. The others have its shape and reach.
     pub root: Value,
     /// Each comes after those that it depends on.
     pub ops: Vec<&'k Op>,
@@ -36,17 +37,22 @@ pub struct Fusion<'k> {
 }
 
 impl Fusion<'_> {
-    /// How many uses of `value` the sweep spends, counting one of the root.
+    /// Has the sweep leave a root in memory, by not spending the use that made it one.
+    pub fn keep(&mut self, root: Value) {
+        *self.reads.entry(root).or_default() -= 1;
+    }
+
+    /// How many uses of `value` the sweep spends, counting one of each root.
     pub fn reads(&self, value: Value) -> u32 {
         self.reads.get(&value).copied().unwrap_or(0)
     }
 }
 
 impl<'k> Planner<'k> {
-    pub(super) fn fuse(&self, root: Value) -> Fusion<'k> {
-        let mut fusion =
-            Fusion { root, ops: Vec::new(), leaves: Vec::new(), reads: FxHashMap::default() };
-        let mut pending = vec![(root, true)];
+    pub(super) fn fuse(&self, roots: &[Value]) -> Fusion<'k> {
+        let (ops, leaves, reads) = Default::default();
+        let mut fusion = Fusion { root: roots[0], ops, leaves, reads };
+        let mut pending: Vec<_> = roots.iter().map(|&root| (root, true)).collect();
         while let Some((value, spent)) = pending.pop() {
             if !fusion.reads.contains_key(&value) {
                 if let Place::Deferred(op) = self.places[value] {
@@ -69,16 +75,20 @@ impl<'k> Planner<'k> {
 
     /// Spends a use of `value` on `sink`.
     pub(super) fn consume(&mut self, value: Value, sink: Sink) {
-        self.sweep(&self.fuse(value), &sink);
+        self.flush();
+        self.sweep(&self.fuse(&[value]), &[(value, sink)]);
         self.release(value);
     }
 
     /// Computes `value` into a buffer, if it is deferred.
     pub(super) fn force(&mut self, value: Value) {
-        if !matches!(self.places[value], Place::Deferred(_)) {
+        if self.is_deferred(value) {
+            self.flush();
+        }
+        if !self.is_deferred(value) {
             return;
         }
-        let (mut fusion, ty) = (self.fuse(value), self.kernel.type_of(value));
+        let (mut fusion, ty) = (self.fuse(&[value]), self.kernel.type_of(value));
         fusion.reads.insert(value, self.uses[value]);
         if self.is_same_in_every_block(&fusion) {
             let (address, start) = (
@@ -86,7 +96,7 @@ impl<'k> Planner<'k> {
                 self.frame.position(),
             );
             let sink = Sink::Write(self.frame.dense(address, ty), ty.dtype);
-            self.sweep(&fusion, &sink);
+            self.sweep(&fusion, &[(value, sink)]);
             self.frame.steps_since(start).into_iter().for_each(|step| self.frame.emit_once(step));
             return self.relocate(value, Place::Table(address));
         }
@@ -97,13 +107,17 @@ impl<'k> Planner<'k> {
         });
         let buffer = buffer.unwrap_or_else(|| self.frame.buffer_for(ty));
         let sink = Sink::Write(self.frame.dense(buffer.address, ty), ty.dtype);
-        self.sweep(&fusion, &sink);
+        self.sweep(&fusion, &[(value, sink)]);
         if self.borrowed.iter().flatten().any(|op| op.result() == value) {
             // It goes back to being deferred when the region ends, so it keeps its operands.
             self.places[value] = Place::Buffer(buffer);
         } else {
             self.relocate(value, Place::Buffer(buffer));
         }
+    }
+
+    pub(super) fn is_deferred(&self, value: Value) -> bool {
+        matches!(self.places[value], Place::Deferred(_))
     }
 
     /// Whether the prologue can do it, leaving nothing in memory but the root.
@@ -141,7 +155,7 @@ impl<'k> Planner<'k> {
     }
 
     /// Emits the sweep, and a second form for when all the masks of its selects are full.
-    pub(super) fn sweep(&mut self, fusion: &Fusion<'k>, sink: &Sink) {
+    pub(super) fn sweep(&mut self, fusion: &Fusion<'k>, sinks: &[(Value, Sink)]) {
         let results = fusion.ops.iter().map(|op| op.result());
         let saved: Vec<(Value, Buffer)> = results
             .filter(|&value| {
@@ -154,10 +168,10 @@ impl<'k> Planner<'k> {
         let reach = self.reach(fusion.root);
         let all_full = self.masks_are_full(&fusion.ops, &reach);
         let start = self.frame.position();
-        self.emit_sweep(fusion, &saved, sink, false);
+        self.emit_sweep(fusion, &saved, sinks, false);
         if let Some(condition) = all_full {
             let otherwise = self.frame.steps_since(start);
-            self.emit_sweep(fusion, &saved, sink, true);
+            self.emit_sweep(fusion, &saved, sinks, true);
             let then = self.frame.steps_since(start);
             self.frame.emit(Step::If { condition, then, otherwise });
         }

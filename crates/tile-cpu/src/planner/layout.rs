@@ -4,7 +4,7 @@
 use tile_ir::{BinaryOp, Lanes, Op, OpKind, Type, Value};
 
 use super::Planner;
-use super::fusion::Sink;
+use super::outputs::Output;
 use super::values::Place;
 use crate::analysis::{keeps_axes, long_axes, source_axis};
 use crate::plan::View;
@@ -28,6 +28,7 @@ impl<'k> Planner<'k> {
         if within.len() == lanes.len {
             return self.rearrange(op);
         }
+        self.flush();
         let buffer = self.frame.buffer_for(ty);
         self.frame.clear(buffer.address, ty.shape.elements() * ty.dtype.size());
         if !within.is_empty() {
@@ -53,7 +54,9 @@ impl<'k> Planner<'k> {
         for (&part, start) in op.operands.iter().zip([0, self.kernel.shape(op.operands[0])[axis]]) {
             let start = self.frame.constant(start as u64);
             let view = self.frame.advanced(&whole, axis, start);
-            self.consume(part, Sink::Write(view, ty.dtype));
+            // The buffer must outlive the output, though nothing else may need it.
+            self.uses[op.result()] += 1;
+            self.output(Output::Part { value: part, view, whole: op.result() });
         }
         Place::Buffer(buffer)
     }

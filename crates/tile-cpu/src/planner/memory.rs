@@ -7,7 +7,8 @@ use smallvec::smallvec;
 use tile_ir::{BinaryOp, Effect, Op, OpKind, ParamId, Type, Value, Window};
 
 use super::Planner;
-use super::fusion::Sink;
+use super::frame::Buffer;
+use super::fusion::{Fusion, Sink};
 use super::scalars::PerAxis;
 use super::values::Place;
 use crate::analysis::{Placement, Usage};
@@ -78,33 +79,43 @@ impl<'k> Planner<'k> {
         let Opened { access, view, inside } = self.open(tensor, &site, ty, &reach, buffer.address);
         self.expect(&access, None);
         self.frame.emit_unless(inside, false, Step::Pad(access));
-        if self.kernel[tensor].is_writable() {
+        if self.kernel[tensor].is_writable() && self.analysis.steering.contains(&result) {
+            // Another block could change an index between its test and its use.
+            self.places[result] = Place::Loaded(view, None);
+            let copy = self.duplicate(result);
+            self.frame.free(buffer);
+            return Place::Buffer(copy);
+        } else if self.kernel[tensor].is_writable() {
             self.loads.push((result, tensor, site));
         }
         Place::Loaded(view, Some(buffer))
     }
 
-    pub(super) fn store(&mut self, op: &Op, tensor: ParamId, site: Site) {
+    /// Readies a store for the sweep of `fusion`. The step, and the buffer that it reads, are for after that.
+    pub(super) fn begin_store(
+        &mut self,
+        op: &Op,
+        tensor: ParamId,
+        site: &Site,
+        fusion: &Fusion,
+    ) -> (Sink, Option<Step>, Buffer) {
         let value = *op.operands.last().expect("a store has a value");
         // A sweep reads each lane before it writes that lane, so it can update a window in place.
         // A scatter's lanes may share elements.
-        let fusion = self.fuse(value);
         self.copy_out_loads(tensor, |planner, loaded, from| {
             op.kind == OpKind::Store(tensor)
-                && *from == site
+                && from == site
                 && fusion.reads(loaded) == planner.uses[loaded]
         });
         let (ty, reach) = (self.kernel.type_of(value), self.reach(value));
         let buffer = self.frame.buffer_for(ty);
-        let Opened { access, view, inside } = self.open(tensor, &site, ty, &reach, buffer.address);
+        let Opened { access, view, inside } = self.open(tensor, site, ty, &reach, buffer.address);
         let streams = (self.analysis.usages[&tensor] == Usage::Stores).then(|| {
             let huge = self.frame.input(Input::IsHuge(tensor));
             self.frame.both(huge, inside)
         });
         self.expect(&access, streams);
-        self.consume(value, Sink::Store(view, streams));
-        self.frame.emit_unless(inside, false, Step::Clip(access));
-        self.frame.free(buffer);
+        (Sink::Store(view, streams), self.frame.unless(inside, Step::Clip(access)), buffer)
     }
 
     /// Gathers rows of `source` straight into a window of `tensor`.

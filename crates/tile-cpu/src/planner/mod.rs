@@ -13,6 +13,7 @@ mod fusion;
 mod lanes;
 mod layout;
 mod memory;
+mod outputs;
 mod product;
 mod scalars;
 mod scan;
@@ -32,6 +33,7 @@ use crate::plan::{Input, Plan, Reg, Step};
 use frame::Frame;
 use fusion::Sink;
 use memory::Site;
+use outputs::Output;
 use values::Place;
 
 /// The most memory that one thread may need for a kernel's tiles.
@@ -50,6 +52,7 @@ pub fn plan(kernel: &Lowered, arch: Arch) -> Result<Plan, Diagnostics> {
         counts: FxHashMap::default(),
         tallies: FxHashMap::default(),
         loads: Vec::new(),
+        outputs: Vec::new(),
         accesses: 0,
         borrowed: Vec::new(),
         tables: FxHashMap::default(),
@@ -80,6 +83,8 @@ struct Planner<'k> {
     tallies: FxHashMap<ParamId, Reg>,
     /// The loads that may still be views of a writable tensor.
     loads: Vec<(Value, ParamId, Site)>,
+    /// What waits to be written.
+    outputs: Vec<Output<'k>>,
     /// How many loads and stores there have been.
     accesses: usize,
     /// For each open region, the deferred masks from outside it that it uses.
@@ -92,8 +97,12 @@ struct Planner<'k> {
 
 impl<'k> Planner<'k> {
     fn ops(&mut self, region: RegionId) {
-        for op in self.kernel.ops(region) {
+        let mut ops = self.kernel.ops(region).peekable();
+        while let Some(op) = ops.next() {
             self.op(op);
+            if ops.peek().is_none() {
+                self.flush();
+            }
             if self.frame.scratch_bytes() > MAX_SCRATCH_BYTES {
                 self.too_large.get_or_insert(op.span);
             }
@@ -108,6 +117,9 @@ impl<'k> Planner<'k> {
         }
         op.results.iter().for_each(|&result| _ = self.reach(result));
         let idiom = self.analysis.idioms.at(original);
+        if !self.can_overtake(op, idiom) {
+            self.flush();
+        }
         let mut input = |input| Place::Register(self.frame.input(input));
         let place = match op.kind {
             OpKind::Store(tensor)
@@ -117,17 +129,17 @@ impl<'k> Planner<'k> {
             }
             OpKind::Store(tensor) => {
                 let site = self.window_site(op);
-                return self.store(op, tensor, site);
+                return self.output(Output::Store { op, tensor, site });
             }
             OpKind::Scatter(tensor) if let Some(Idiom::Window(placement)) = idiom => {
                 let site = self.placed_site(placement);
-                return self.store(op, tensor, site);
+                return self.output(Output::Store { op, tensor, site });
             }
             OpKind::If => return self.branch(op),
             OpKind::For => return self.counted_loop(op),
             OpKind::Loop => return self.open_loop(op),
             OpKind::Exit => return self.frame.emit(Step::Exit),
-            OpKind::Scatter(tensor) => return self.scatter_lanes(op, tensor),
+            OpKind::Scatter(tensor) => return self.output(Output::Scatter(op, tensor)),
             OpKind::Atomic(tensor, ..)
                 if self.analysis.usages[&tensor] == Usage::Tallies
                     && self.kernel[tensor].dtype.is_int() =>
@@ -153,6 +165,7 @@ impl<'k> Planner<'k> {
             OpKind::Table(table) => self.table(table),
             OpKind::Take => self.take_lanes(op),
             OpKind::Histogram(bins) => self.histogram(op, bins),
+            _ if self.analysis.is_lanewise_gather(original) => Place::Deferred(op),
             OpKind::Gather(tensor) => self.gather(op, tensor, idiom),
             OpKind::Atomic(tensor, update, ordering) => self.atomic(op, tensor, update, ordering),
             OpKind::Mma(precision) => self.mma(op, precision),

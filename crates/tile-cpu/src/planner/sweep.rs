@@ -1,7 +1,8 @@
 //! Turns a [`Fusion`] into a [`Sweep`].
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tile_ir::{Type, Value};
+use smallvec::smallvec;
+use tile_ir::{OpKind, Type, Value};
 
 use super::Planner;
 use super::draft::{Draft, Node};
@@ -9,7 +10,7 @@ use super::frame::Buffer;
 use super::fusion::{Fusion, Sink};
 use crate::analysis::Idiom;
 use crate::kernels;
-use crate::plan::{Reduction, Role, Step, Sweep, View};
+use crate::plan::{Input, View};
 
 impl<'k> Planner<'k> {
     /// Emits one form of a sweep. With `full`, selects on masks that can be full take their first arm.
@@ -17,7 +18,7 @@ impl<'k> Planner<'k> {
         &mut self,
         fusion: &Fusion<'k>,
         saved: &[(Value, Buffer)],
-        sink: &Sink,
+        sinks: &[(Value, Sink)],
         full: bool,
     ) {
         let ty = self.kernel.type_of(fusion.root);
@@ -25,51 +26,41 @@ impl<'k> Planner<'k> {
         let inner_axes = fusion.leaves.iter().filter_map(|&leaf| self.inner_axis(leaf));
         let mut draft = Draft::new(ty.shape, inner_axes);
         draft.reach = reach;
-        let wanted = saved.iter().map(|&(value, _)| value).chain([fusion.root]).collect();
+        let wanted =
+            saved.iter().map(|saved| saved.0).chain(sinks.iter().map(|sink| sink.0)).collect();
         let nodes = self.compute_nodes(&mut draft, fusion, wanted, full);
-
         for &(value, buffer) in saved {
             let ty = self.kernel.type_of(value);
             let view = self.frame.dense(buffer.address, ty);
             draft.write(&mut self.frame, nodes[&value], &view, ty.dtype.size());
         }
-        let root = nodes[&fusion.root];
-        let sweep = match *sink {
-            Sink::Store(ref view, streams) => {
-                draft.write_last(&mut self.frame, root, view, ty.dtype.size());
-                Sweep { streams, ..draft.finish(&mut self.frame, root).0 }
+        if let [(root, Sink::Reduce(ref view, op))] = *sinks {
+            return draft.emit_reduction(&mut self.frame, nodes[&root], view, op, ty.dtype);
+        }
+
+        let mut writes = Vec::new();
+        for (root, sink) in sinks {
+            let from = self.kernel.dtype(*root);
+            let (view, mut kernels) = match *sink {
+                Sink::Write(ref view, to) => (view, kernels::cast(from, to)),
+                Sink::Apply(ref view, kernel) => (view, smallvec![kernel]),
+                Sink::Store(ref view, _) => (view, smallvec![]),
+                Sink::Reduce(..) => unreachable!("a reduction has a sweep of its own"),
+            };
+            // Another sink may overwrite it first.
+            if sinks.len() > 1 && matches!(nodes[root], Node::Ready(_)) {
+                kernels.push(kernels::identity(from.size()));
             }
-            Sink::Write(ref view, dtype) => {
-                let converted = draft.chain(&kernels::cast(ty.dtype, dtype), [root; 3]);
-                draft.write_last(&mut self.frame, converted, view, dtype.size());
-                draft.finish(&mut self.frame, converted).0
-            }
-            Sink::Apply(ref view, kernel) => {
-                let result = draft.chain(&[kernel], [root; 3]);
-                draft.write_last(&mut self.frame, result, view, kernel.size);
-                draft.finish(&mut self.frame, result).0
-            }
-            Sink::Reduce(ref view, op) => {
-                let totals = draft.port(&mut self.frame, view, ty.dtype.size(), Role::Accumulate);
-                let (sweep, source) = draft.finish(&mut self.frame, root);
-                let kernel = kernels::binary(op.combiner(), ty.dtype);
-                let general = kernel.fold.expect("a reduction's combiner can fold");
-                let fold = kernels::fold(op, ty.dtype, general);
-                let (combine, identity) = (kernel.strip, op.identity(ty.dtype).bits());
-                let reduction = Reduction {
-                    op,
-                    dtype: ty.dtype,
-                    source,
-                    totals,
-                    fold,
-                    general,
-                    combine,
-                    identity,
-                };
-                Sweep { reduction: Some(reduction), ..sweep }
-            }
-        };
-        self.frame.emit(Step::Sweep(Box::new(sweep)));
+            let size = kernels.last().map_or(from.size(), |kernel| kernel.size);
+            writes.push((draft.chain(&kernels, [nodes[root]; 3]), view, size));
+        }
+        for (node, view, size) in writes {
+            draft.write_last(&mut self.frame, node, view, size);
+        }
+        if let [(_, Sink::Store(_, streams))] = *sinks {
+            draft.streams = streams;
+        }
+        draft.emit(&mut self.frame);
     }
 
     /// Emits a sweep that copies a tile.
@@ -112,6 +103,14 @@ impl<'k> Planner<'k> {
         for (op, skipped) in ops.into_iter().rev() {
             let node = if skipped {
                 nodes[&op.operands[1]]
+            } else if let OpKind::Gather(tensor) = op.kind {
+                let address = self.frame.input(Input::Address(tensor));
+                let inputs = [
+                    nodes[&op.operands[0]],
+                    nodes[&op.operands[1]],
+                    draft.splat(&mut self.frame, address, 8),
+                ];
+                draft.chain(&[kernels::gathering(self.kernel[tensor].dtype.size())], inputs)
             } else if let Some(&Idiom::Product { high }) =
                 self.kernel.producer(op.result()).and_then(|op| self.analysis.idioms.at(op))
             {

@@ -30,6 +30,7 @@ impl<'k> Planner<'k> {
         let ty = self.kernel.type_of(value);
         self.places[value] = place;
         if ty.shape.elements() == 1 && self.in_register(value).is_none() {
+            self.flush_if_awaited(value);
             let (to, address) = (self.frame.variable(), self.view(value).address);
             self.frame.emit(Step::Read { to, address, size: ty.dtype.size() });
             self.relocate(value, Place::Register(to));
@@ -102,6 +103,7 @@ impl<'k> Planner<'k> {
 
     /// Spends a use of `value` on a buffer that holds it and that the caller may overwrite.
     pub(super) fn take(&mut self, value: Value) -> Buffer {
+        self.flush();
         self.force(value);
         if let (&Place::Buffer(buffer), 1) = (&self.places[value], self.uses[value]) {
             (self.places[value], self.uses[value]) = (Place::Nowhere, 0);
@@ -120,7 +122,7 @@ impl<'k> Planner<'k> {
             self.frame.fill(buffer.address, ty, register);
         } else {
             let sink = Sink::Write(self.frame.dense(buffer.address, ty), ty.dtype);
-            self.sweep(&self.fuse(value), &sink);
+            self.sweep(&self.fuse(&[value]), &[(value, sink)]);
         }
         buffer
     }

@@ -14,8 +14,10 @@ pub enum Layout {
     Dense,
     /// With a gap after each row.
     Padded,
-    /// With a gap after each element.
+    /// With a gap of two after each element.
     Spread,
+    /// With a gap of one, as the parts of complex numbers have.
+    Paired,
     Reversed,
     ColumnMajor,
     /// With a stride of zero along the last axis, so not for writing.
@@ -23,8 +25,14 @@ pub enum Layout {
 }
 
 impl Layout {
-    pub const WRITABLE: [Layout; 5] =
-        [Layout::Dense, Layout::Padded, Layout::Spread, Layout::Reversed, Layout::ColumnMajor];
+    pub const WRITABLE: [Layout; 6] = [
+        Layout::Dense,
+        Layout::Padded,
+        Layout::Spread,
+        Layout::Paired,
+        Layout::Reversed,
+        Layout::ColumnMajor,
+    ];
 
     /// The strides, the first element, and the elements spanned.
     fn arrange(self, extents: &[usize]) -> (Vec<i64>, usize, usize) {
@@ -33,7 +41,11 @@ impl Layout {
             axes.reverse();
         }
         let mut strides = vec![0; extents.len()];
-        let mut span = if matches!(self, Layout::Spread) { 3 } else { 1 };
+        let mut span = match self {
+            Layout::Spread => 3,
+            Layout::Paired => 2,
+            _ => 1,
+        };
         for &axis in axes.iter().skip(matches!(self, Layout::Repeated).into()) {
             strides[axis] = if matches!(self, Layout::Reversed) { -1 } else { 1 } * span as i64;
             span = span * extents[axis].max(1) + usize::from(matches!(self, Layout::Padded));
@@ -96,11 +108,20 @@ pub fn small(dtype: Dtype, seed: u64) -> impl FnMut(usize) -> Scalar {
 pub struct Case {
     pub builder: Builder,
     tensors: Vec<Tensor>,
+    /// Whether strides are constants, and not arguments.
+    pub knows_strides: bool,
+    /// Whether new tensors are read-only.
+    pub read_only: bool,
 }
 
 impl Case {
     pub fn new() -> Case {
-        Case { builder: Builder::new("case"), tensors: Vec::new() }
+        Case {
+            builder: Builder::new("case"),
+            tensors: Vec::new(),
+            knows_strides: false,
+            read_only: false,
+        }
     }
 
     /// Adds a parameter. `element` is asked for each element of its memory, in order of address.
@@ -117,7 +138,8 @@ impl Case {
         let (bytes, rank) = (bytes.collect(), extents.len());
         let extents = extents.iter().map(|&extent| extent as u64).collect();
         self.tensors.push(Tensor { dtype, bytes, first: GUARD + first, extents, strides });
-        let kind = ParamKind::Tensor { rank, writable: !matches!(layout, Layout::Repeated) };
+        let writable = !self.read_only && !matches!(layout, Layout::Repeated);
+        let kind = ParamKind::Tensor { rank, writable };
         self.builder.param(Param { name: format!("t{}", self.tensors.len()), dtype, kind })
     }
 
@@ -155,8 +177,12 @@ impl Case {
     fn window(&mut self, tensor: ParamId, origins: &[Value]) -> Vec<Value> {
         let mut window = vec![self.builder.constant(Scalar::from_int(Dtype::I64, 0))];
         window.extend(origins);
-        for kind in [OpKind::Extent, OpKind::Stride] {
-            window.extend((0..origins.len()).map(|axis| self.op(kind(tensor, axis), &[])));
+        window.extend((0..origins.len()).map(|axis| self.op(OpKind::Extent(tensor, axis), &[])));
+        for (axis, stride) in self.tensors[tensor.index()].strides.clone().into_iter().enumerate() {
+            let known = OpKind::Constant(Scalar::from_int(Dtype::I64, stride.into()));
+            window.push(
+                self.op(if self.knows_strides { known } else { OpKind::Stride(tensor, axis) }, &[]),
+            );
         }
         window
     }

@@ -35,6 +35,29 @@ fn an_empty_grid_does_nothing() {
     }
 }
 
+/// Every block moves the indices far away and back, as the others test and follow them.
+#[test]
+fn blocks_that_race_on_indices_stay_in_bounds() {
+    const LANES: usize = 4096;
+    let mut case = Case::new();
+    let (indices, origins) = (case.tensor(Dtype::I64, &[LANES], Layout::Dense), case.origins(&[0]));
+    let bytes = case.tensor(Dtype::U8, &[9], Layout::Dense);
+    let offsets = case.load(indices, &origins, &[LANES]);
+    let [nine, one] =
+        [Dtype::U64, Dtype::U8].map(|dtype| case.splat(Scalar::from_int(dtype, 9), &[LANES]));
+    let index = case.op(OpKind::Cast(Dtype::U64), &[offsets]);
+    let mask = case.op(OpKind::Compare(tile_ir::CompareOp::Lt), &[index, nine]);
+    case.builder.op(OpKind::Scatter(bytes), &[mask, offsets, one], &[]);
+    let (block, by) = (case.op(OpKind::BlockId(0), &[]), case.builder.index(63));
+    let far = case.builder.binary(tile_ir::BinaryOp::Shl, block, by);
+    let far = case.op(OpKind::Cast(Dtype::I64), &[far]);
+    let far = case.builder.broadcast(far, crate::harness::shape(&[LANES]));
+    case.store(indices, &origins, far);
+    let (kernel, mut tensors) = case.finish();
+    run(&Program::new(&kernel).unwrap(), [40_000, 1, 1], &mut tensors);
+    assert_eq!(tensors[1].elements()[0].to_int(), 9);
+}
+
 #[test]
 fn blocks_that_race_leave_bools_valid() {
     let mut case = Case::new();

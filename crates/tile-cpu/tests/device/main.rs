@@ -1,8 +1,8 @@
 //! Compares the CPU device, at every SIMD level that this machine has, with the reference interpreter.
 
 mod allocation;
-mod chains;
 mod elementwise;
+mod floats;
 mod harness;
 mod idioms;
 mod lanes;
@@ -10,4 +10,5 @@ mod launch;
 mod mma;
 mod random;
 mod reuse;
+mod sweeps;
 mod windows;

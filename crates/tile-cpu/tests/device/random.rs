@@ -197,6 +197,7 @@ impl Generator {
 
 fn check(seed: u64) {
     let (mut case, mut random) = (Case::new(), Rng::with_seed(seed));
+    case.knows_strides = seed % 2 == 1;
     let side = random.choice([1, 2, 3, 3, 5, 5, 5, 8, 16, 17, 35]).unwrap();
     let mut tensor =
         || case.tensor(Dtype::I32, &[side + 2; 2], random.choice(Layout::WRITABLE).unwrap());

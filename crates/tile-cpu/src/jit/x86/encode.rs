@@ -29,7 +29,7 @@ impl Operand {
         match self {
             Operand::Register(register) => (register >> 4, register >> 3 & 1),
             Operand::Memory { base, index, .. } => {
-                (index.map_or(0, |(index, _)| index >> 3), base >> 3)
+                (index.map_or(0, |(index, _)| index >> 3 & 1), base >> 3)
             }
         }
     }

@@ -73,7 +73,7 @@ impl X86 {
         }
     }
 
-    fn constant(&mut self, bytes: &[u8]) -> Operand {
+    pub(super) fn constant(&mut self, bytes: &[u8]) -> Operand {
         Operand::at(CONSTANTS, self.assembly.constant(bytes))
     }
 

@@ -1,8 +1,9 @@
 //! The back end for AVX2 and AVX-512, and its control flow.
 //!
-//! `rax`, `rcx` and `rdx` last only within one op, and so do the last vector register and no mask.
+//! `rax`, `rcx` and `rdx` last only within one op, and so do the last vector register and `k7`.
 
 mod encode;
+mod gather;
 mod memory;
 mod vectors;
 mod words;
@@ -23,11 +24,13 @@ const VZEROUPPER: [u8; 3] = [0xC5, 0xF8, 0x77];
 pub struct X86 {
     avx512: bool,
     assembly: Assembly,
+    /// Those whose slow forms are yet to be emitted.
+    gathers: Vec<gather::Gather>,
 }
 
 impl X86 {
     pub fn new(avx512: bool) -> X86 {
-        X86 { avx512, assembly: Assembly::default() }
+        X86 { avx512, assembly: Assembly::default(), gathers: Vec::new() }
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
@@ -64,7 +67,7 @@ fn condition(test: Test) -> u8 {
 
 impl Isa for X86 {
     fn sizes(&self) -> Sizes {
-        let (lanes, vectors, masks) = if self.avx512 { (16, 31, 7) } else { (8, 15, 0) };
+        let (lanes, vectors, masks) = if self.avx512 { (16, 31, 6) } else { (8, 15, 0) };
         Sizes { lanes, vectors, masks, locals: LOCALS.len() as u8 }
     }
 
@@ -103,6 +106,7 @@ impl Isa for X86 {
         self.bytes(&VZEROUPPER);
         self.stack(0x58, KEPT_FOR_CALLER.iter().rev());
         self.bytes(&[0xC3]);
+        self.slow_gathers();
     }
 
     fn call(&mut self, callback: usize, arguments: [u64; 2]) {

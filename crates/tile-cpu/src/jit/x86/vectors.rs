@@ -35,7 +35,7 @@ impl X86 {
     }
 
     /// An instruction on whole vectors, with two operands.
-    fn binary(&mut self, opcode: Opcode, to: u8, x: u8, y: u8) {
+    pub(super) fn binary(&mut self, opcode: Opcode, to: u8, x: u8, y: u8) {
         self.encode(opcode, self.whole(), Fields::new(to, x, Register(y)));
     }
 
@@ -118,6 +118,8 @@ impl X86 {
                 self.bytes(&[0]);
                 self.unary(opcode(0x66_0F38_33, false), to, Register(to));
             }
+            Op::JoinHalves => self.insert_upper_half(to, x, y),
+            Op::Gather(tensor, size) => self.gather(tensor, size, to, [x, y, z]),
             Op::Swap(bytes) => self.swap(bytes, to, x),
             _ => self.memory_op(form, to, x, y),
         }
@@ -272,11 +274,15 @@ impl X86 {
         };
         self.unary(opcode(bytes, true), self.spare(), Register(y));
         self.unary(opcode(bytes, true), to, Register(x));
+        self.insert_upper_half(to, to, self.spare());
+    }
+
+    fn insert_upper_half(&mut self, to: u8, lower: u8, upper: u8) {
         self.binary(
             opcode(if self.avx512 { 0x66_0F3A_3A } else { 0x66_0F3A_38 }, false),
             to,
-            to,
-            self.spare(),
+            lower,
+            upper,
         );
         self.bytes(&[1]);
     }

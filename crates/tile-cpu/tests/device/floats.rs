@@ -1,4 +1,4 @@
-//! Random graphs of `f32` ops on rows long enough to stay in vector registers.
+//! Random graphs of `f32` ops on long rows.
 
 use fastrand::Rng;
 use tile_ir::math::MathFn;
@@ -8,6 +8,7 @@ use crate::harness::{Case, Layout, shape};
 
 fn check(seed: u64) {
     let (mut case, mut random) = (Case::new(), Rng::with_seed(seed));
+    case.knows_strides = seed % 2 == 1;
     let tile =
         random.choice([[1, 256], [3, 128], [2, 64], [1, 1170], [5, 333], [2, 49], [1, 7]]).unwrap();
     let layout = random.choice([Layout::Dense, Layout::Padded, Layout::Reversed]).unwrap();
@@ -55,12 +56,12 @@ fn check(seed: u64) {
 }
 
 #[test]
-fn random_chains_agree_with_the_interpreter() {
+fn random_graphs_agree_with_the_interpreter() {
     (0..300).for_each(check);
 }
 
 #[test]
-fn maths_in_a_chain_has_the_same_bits_over_the_whole_range() {
+fn maths_has_the_same_bits_over_the_whole_range() {
     for &function in MathFn::ALL {
         let mut case = Case::new();
         let spread = |at| Scalar::from_bits(Dtype::F32, (at as u64) << 20);

@@ -1,0 +1,117 @@
+//! What machine code does in its own way: patterns of strides, gathers, several outputs, and more
+//! values than there are registers.
+
+use fastrand::Rng;
+use tile_ir::math::MathFn;
+use tile_ir::{BinaryOp, CompareOp, Dtype, Lanes, OpKind, ReduceOp, Scalar, Value};
+
+use crate::harness::{Case, Layout, shape};
+
+/// A tile of this shape that is a slice, a broadcast or the whole of a new tensor.
+fn operand(case: &mut Case, random: &mut Rng, dtype: Dtype, tile: &[usize]) -> Value {
+    let (layout, axis) = (random.choice(Layout::WRITABLE).unwrap(), random.usize(..tile.len()));
+    let (mut own, layout) = (tile.to_vec(), if random.bool() { layout } else { Layout::Dense });
+    own[axis] = random.choice([1, tile[axis], 2 * tile[axis]]).unwrap();
+    let x = case.input(dtype, &own, layout);
+    if own[axis] > tile[axis] {
+        let (len, reversed) = (tile[axis], random.bool());
+        return case.op(OpKind::Slice(Lanes { axis, start: len as i32, len, reversed }), &[x]);
+    }
+    case.builder.broadcast(x, shape(tile))
+}
+
+#[test]
+fn known_strides_of_every_pattern() {
+    for seed in 0..600 {
+        let (mut case, mut random) = (Case::new(), Rng::with_seed(seed));
+        case.knows_strides = true;
+        let mut tile = vec![random.choice([1, 3, 9, 37]).unwrap()];
+        tile.extend((0..random.usize(..3)).map(|_| random.choice([1, 2, 2, 3, 4, 8, 16]).unwrap()));
+        let dtypes = [Dtype::F32, Dtype::F32, Dtype::F64, Dtype::I8, Dtype::U16, Dtype::I64];
+        let dtype = random.choice(dtypes).unwrap();
+        let [x, y] = [(); 2].map(|()| operand(&mut case, &mut random, dtype, &tile));
+        let (sum, origins) =
+            (case.builder.binary(BinaryOp::Add, x, y), case.origins(&vec![0; tile.len()]));
+        for _ in 0..random.usize(..3) {
+            let to = random.choice([dtype, dtype, Dtype::F16, Dtype::Bool, Dtype::F64]).unwrap();
+            let (value, layout) =
+                (case.op(OpKind::Cast(to), &[sum]), random.choice(Layout::WRITABLE).unwrap());
+            let tensor = case.tensor(to, &tile, layout);
+            case.store(tensor, &origins, value);
+        }
+        let reduce = random.choice([ReduceOp::Sum, ReduceOp::Min, ReduceOp::Max]).unwrap();
+        let totals = case.op(OpKind::Reduce(reduce, random.usize(..tile.len())), &[sum]);
+        case.output(totals);
+        case.check([1; 3], ("seed", seed));
+    }
+}
+
+#[test]
+fn gathers_and_scatters_of_runs_and_of_strays() {
+    const LEN: i128 = 400;
+    let dtypes = [Dtype::F32, Dtype::U64, Dtype::I16];
+    for (seed, (dtype, lanes)) in
+        dtypes.into_iter().flat_map(|it| [3, 8, 61, 128].map(|lanes| (it, lanes))).enumerate()
+    {
+        let (mut case, mut random) = (Case::new(), Rng::with_seed(seed as u64));
+        // Runs of about 20, some of which start before the tensor. No two offsets are equal.
+        let mut next = -5;
+        let offsets = case.input_of(&[lanes], Layout::Dense, |_| {
+            next += if random.u8(..20) == 0 { random.i128(2..20) } else { 1 };
+            Scalar::from_int(Dtype::I64, if random.u8(..30) == 0 { next << 40 } else { next })
+        });
+        let (index, limit) =
+            (case.op(OpKind::Cast(Dtype::U64), &[offsets]), Scalar::from_int(Dtype::U64, LEN));
+        let limit = case.splat(limit, &[lanes]);
+        let mask = case.op(OpKind::Compare(CompareOp::Lt), &[index, limit]);
+        let to = case.tensor(dtype, &[LEN as usize], Layout::Dense);
+        case.read_only = true;
+        let from = case.tensor_of(&[LEN as usize], Layout::Dense, |at| {
+            Scalar::from_int(dtype, at as i128 + 1)
+        });
+        case.read_only = false;
+        let gathered = case.op(OpKind::Gather(from), &[mask, offsets]);
+        let doubled = case.builder.binary(BinaryOp::Add, gathered, gathered);
+        case.builder.op(OpKind::Scatter(to), &[mask, offsets, doubled], &[]);
+        case.output(gathered);
+        case.check([1; 3], (dtype, lanes));
+    }
+}
+
+#[test]
+fn two_tensors_trade_places() {
+    for (layout, lanes) in Layout::WRITABLE.into_iter().flat_map(|it| [(it, 5), (it, 70)]) {
+        let mut case = Case::new();
+        case.knows_strides = true;
+        let (tensors, origins) =
+            ([(); 2].map(|()| case.tensor(Dtype::F32, &[lanes], layout)), case.origins(&[0]));
+        let [x, y] = tensors.map(|tensor| case.load(tensor, &origins, &[lanes]));
+        case.store(tensors[0], &origins, y);
+        case.store(tensors[1], &origins, x);
+        case.check([1; 3], (layout, lanes));
+    }
+}
+
+/// The sine's rare branch is a call, which all those values have to outlast.
+#[test]
+fn more_live_values_and_masks_than_registers() {
+    for dtype in [Dtype::F32, Dtype::F64] {
+        let (mut case, tile) = (Case::new(), [3, 45]);
+        let angles = case.input_of(&tile, Layout::Dense, |at| {
+            Scalar::from_f64(dtype, 1.7_f64.powi(at as i32 - 9))
+        });
+        let values: Vec<Value> = (0..40).map(|_| case.input(dtype, &tile, Layout::Dense)).collect();
+        let less = |pair: &[Value]| case.op(OpKind::Compare(CompareOp::Lt), pair);
+        let masks: Vec<Value> = values.windows(2).map(less).collect();
+        let mut result = case.op(OpKind::Math(MathFn::Sin), &[angles]);
+        for (&mask, &value) in masks.iter().zip(&values).rev() {
+            let [sum, difference] =
+                [BinaryOp::Add, BinaryOp::Sub].map(|op| case.builder.binary(op, result, value));
+            result = case.op(OpKind::Select, &[mask, sum, difference]);
+        }
+        let greatest = case.op(OpKind::Reduce(ReduceOp::Max, 1), &[result]);
+        case.output(greatest);
+        case.output(result);
+        case.check([1; 3], dtype);
+    }
+}
