@@ -263,6 +263,8 @@ pub struct Mma {
     pub a: View,
     pub b: View,
     pub c: Reg,
+    /// Whether `c` is taken to be zero, whatever it holds.
+    pub is_first: Reg,
     /// The extents of the axes before the last two.
     pub batch: Vec<usize>,
     /// `m`, `n` and `k`.

@@ -146,8 +146,8 @@ pub fn normal(y: &mut Tensor<f32, 1>, seed: u64) {
 #[tile_kernel]
 pub fn matmul_i8(a: &Tensor<i8, 2>, b: &Tensor<i8, 2>, c: &mut Tensor<i32, 2>) {
     let (i, j, mut acc) = (block_id(0), block_id(1), zeros::<i32>([256, 256]));
-    for k in 0..a.dim(1).div_ceil(512) {
-        acc = mma(a.load([i, k], [256, 512]), b.load([k, j], [512, 256]), acc);
+    for k in 0..a.dim(1).div_ceil(1024) {
+        acc = mma(a.load([i, k], [256, 1024]), b.load([k, j], [1024, 256]), acc);
     }
     c.store([i, j], acc);
 }

@@ -70,7 +70,7 @@ pub const WORKLOADS: &[Workload] = &[
     workload("matmul_transposed", Blas, PRODUCTS, |race| matmul_f32(race, true)),
     workload("matmul_f64", Best, PRODUCTS, product::<f64, 128, 128, 128>),
     workload("matmul_f16", Best, PRODUCTS, product::<f16, 256, 256, 128>),
-    workload("matmul_bf16", Best, PRODUCTS, product::<bf16, 256, 256, 256>),
+    workload("matmul_bf16", Best, PRODUCTS, product::<bf16, 256, 256, 1024>),
     workload("matmul_i8", Best, PRODUCTS, matmul_i8),
     workload(
         "matvec",
@@ -231,7 +231,7 @@ fn matmul_f32(race: &mut Race, transposed: bool) -> Result<()> {
     let rivals = Vec::from_iter(by_gemm.iter().map(|work| -> Rival<f32> { ("gemm", work) }));
     race.run_all(
         [m, n],
-        &[tiled!(128, 256, 128), tiled!(256, 256, 128), tiled!(256, 512, 128)],
+        &[tiled!(256, 256, 512), tiled!(528, 64, 1024), tiled!(528, 128, 1024)],
         &rivals,
     )
 }

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tile_ir::facts::IntFacts;
-use tile_ir::{BinaryOp, CompareOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Value, ValueMap};
+use tile_ir::{BinaryOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Value, ValueMap};
 
 use super::forms::{Forms, Test, Tests};
 
@@ -15,8 +15,6 @@ pub enum Idiom {
     Rows(Placement),
     /// A store of such a gather from this tensor, whose operands follow the window's.
     StoredRows(ParamId, Placement),
-    /// A gather from a vector. Its operands are unsigned indices, and a uniform extent and stride.
-    Lookup,
     /// Its two operands, one after the other along this axis.
     Join(usize),
     /// Half of the product of a `u32` and a uniform `u64` that would fit one.
@@ -118,11 +116,6 @@ impl Finder<'_> {
         if let Some(placement) = self.placement(op.operands[0], op.operands[1], fill) {
             return Some((op.kind, smallvec![], Idiom::Window(placement)));
         }
-        if let Some(operands) =
-            self.lookup(op.operands[0], op.operands[1]).filter(|_| fill.is_none())
-        {
-            return Some((op.kind, operands.into_iter().collect(), Idiom::Lookup));
-        }
         let (row_mask, mask) = self.by_row(BinaryOp::And, op.operands[0])?;
         let (row_offsets, offsets) = self.by_row(BinaryOp::Add, op.operands[1])?;
         let (placement, last) =
@@ -138,19 +131,6 @@ impl Finder<'_> {
         });
         (is_one_row && placement.tests.iter().all(is_along_rows))
             .then(|| (op.kind, smallvec![row_mask, row_offsets], Idiom::Rows(placement)))
-    }
-
-    fn lookup(&self, mask: Value, offsets: Value) -> Option<[Value; 3]> {
-        let [index, limit] = self.made_by(OpKind::Compare(CompareOp::Lt), mask)?;
-        let [signed, stride] = self.made_by(OpKind::Binary(BinaryOp::Mul), offsets)?;
-        let [unsigned] = self.made_by(OpKind::Cast(Dtype::I64), signed)?;
-        let narrow = self
-            .made_by(OpKind::Cast(Dtype::U64), index)
-            .filter(|&[x]| self.kernel.dtype(x) == Dtype::U32);
-        let source = narrow.map_or(index, |[narrow]| narrow);
-        let fits = self.kernel.dtype(index) == Dtype::U64 && [index, source].contains(&unsigned);
-        (fits && self.forms.is_uniform(limit) && self.forms.is_uniform(stride))
-            .then_some([source, limit, stride])
     }
 
     /// If `value` joins a repeated column with something else, that column and the other.

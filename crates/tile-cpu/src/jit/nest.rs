@@ -53,7 +53,14 @@ impl Compiler<'_> {
         let longest = sweep.shape.iter().copied().fold(1, usize::max);
         let worthy = |&axis: &usize| sweep.shape[axis] >= (lanes / 4).min(longest);
         let mut axes: Vec<usize> = (0..rank).rev().filter(worthy).collect();
-        axes.retain(|&axis| is_known(axis) || axis + 1 == rank);
+        let may_be_adjacent = |port: &Port| {
+            let known = |axis: usize| self.known(port.strides[axis]).usually();
+            known(rank - 1).is_some()
+                || (0..rank).all(|axis| known(axis).is_none_or(|bits| bits == 0))
+        };
+        axes.retain(|&axis| {
+            is_known(axis) || (axis + 1 == rank && sweep.ports.iter().all(may_be_adjacent))
+        });
         axes.sort_by_key(|&axis| (!is_known(axis), sweep.shape[axis] < lanes / 2));
         packed.chain(axes.into_iter().map(|along| Nest { along, within: rank..rank })).collect()
     }

@@ -33,6 +33,7 @@ impl<'p> Compiler<'p> {
                     .iter()
                     .filter(|&&lanes| lanes > 1)
                     .eq(axes.iter().map(|axis| &axis.lanes))
+                    && !self.nests(sweep).is_empty()
             };
             let sweeps =
                 steps.iter().enumerate().filter(|(_, step)| usual_sweep(step).is_some_and(is_like));

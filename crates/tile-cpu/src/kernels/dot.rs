@@ -16,7 +16,7 @@ use pulp::{Arch, Simd};
 use tile_ir::Dtype;
 
 use super::mma::{Ring, by_panels};
-use super::{MMA_SCRATCH_BYTES, Plane, Product, ProductFn, copy, read, write};
+use super::{Plane, Product, ProductFn, copy, read, scratch_bytes, write};
 
 /// The routine for factors of this type, if `arch` and the processor have its instruction. Its
 /// scratch memory must have [`packed_bytes`](super::packed_bytes) more than usual.
@@ -79,7 +79,7 @@ unsafe fn halves(product: &Product) {
 
 /// Products of factors from 2^-56 up, and sums from 2^-103 up, are multiples of the least normal `f32`.
 #[inline(always)]
-unsafe fn may_meet_subnormals(&Product { a, b, c, m, n, k, .. }: &Product) -> bool {
+unsafe fn may_meet_subnormals(&Product { a, b, c, start, m, n, k, .. }: &Product) -> bool {
     const LEAST_FACTOR: u16 = (127 - 56) << 7;
     const LEAST_SUM: u32 = (127 - 103) << 23;
     // SAFETY: the packed factors are dense, and the sums' rows are contiguous.
@@ -92,7 +92,7 @@ unsafe fn may_meet_subnormals(&Product { a, b, c, m, n, k, .. }: &Product) -> bo
             }
         }
         let mut least_sum = u32::MAX;
-        for row in 0..m {
+        for row in 0..if start.address == c.address { m } else { 0 } {
             for &bits in std::slice::from_raw_parts(c.at(row, 0).cast::<u32>(), n) {
                 least_sum = least_sum.min((bits << 1).wrapping_sub(1));
             }
@@ -115,7 +115,7 @@ unsafe fn bytes<const SIGNED: bool>(product: &Product) {
     const MOVED: u32 = 0x8080_8080;
     // SAFETY: as above. The packed factors are aligned, and have room for a line of sums after them.
     unsafe {
-        let packed @ Product { a, b, c, m, n, k, .. } = pack::<u8, 4>(product);
+        let mut packed @ Product { a, b, c, m, n, k, .. } = pack::<u8, 4>(product);
         let words = |plane: Plane, row, len| {
             std::slice::from_raw_parts_mut(plane.at(row, 0).cast::<u32>(), len)
         };
@@ -126,23 +126,25 @@ unsafe fn bytes<const SIGNED: bool>(product: &Product) {
             byte(0).wrapping_add(byte(8)).wrapping_add(byte(16)).wrapping_add(byte(24)) << 7
         };
         if SIGNED {
-            let excess = words(b, k, n);
-            excess.fill(0);
+            let mends = words(b, k, n);
+            mends.fill(0);
             for row in 0..k {
-                excess
-                    .iter_mut()
-                    .zip(words(b, row, n))
-                    .for_each(|(total, x)| *total = total.wrapping_add(sum(*x)));
+                let terms = mends.iter_mut().zip(words(b, row, n));
+                terms.for_each(|(total, x)| *total = total.wrapping_sub(sum(*x)));
             }
-            for row in 0..m {
-                words(a, row, k).iter_mut().for_each(|word| *word ^= MOVED);
-                words(c, row, n)
-                    .iter_mut()
-                    .zip(&*excess)
-                    .for_each(|(total, x)| *total = total.wrapping_sub(*x));
+            words(a, 0, m * k).iter_mut().for_each(|word| *word ^= MOVED);
+            if packed.start.address == c.address {
+                for row in 0..m {
+                    let terms = words(c, row, n).iter_mut().zip(&*mends);
+                    terms.for_each(|(total, x)| *total = total.wrapping_add(*x));
+                }
+            } else {
+                packed.start = Plane { row: 0, ..b.from(k, 0) };
             }
         } else {
-            (0..k).for_each(|row| words(b, row, n).iter_mut().for_each(|word| *word ^= MOVED));
+            packed.begin(4);
+            packed.start = c;
+            words(b, 0, k * n).iter_mut().for_each(|word| *word ^= MOVED);
             for row in 0..m {
                 let lack =
                     words(a, row, k).iter().fold(0_u32, |total, &x| total.wrapping_add(sum(x)));
@@ -158,7 +160,7 @@ unsafe fn bytes<const SIGNED: bool>(product: &Product) {
 unsafe fn pack<'a, T: Pod + Into<u32>, const N: usize>(product: &Product<'a>) -> Product<'a> {
     let Product { arch, a, b, m, n, k, scratch, .. } = *product;
     let (size, depth) = (size_of::<T>(), k.div_ceil(N));
-    let right = Plane::dense(scratch.wrapping_add(MMA_SCRATCH_BYTES), n, 4);
+    let right = Plane::dense(scratch.wrapping_add(scratch_bytes(k)), n, 4);
     let left = Plane::dense(right.at(depth + 1, 0), depth, 4);
     // SAFETY: the factors have these extents, and the scratch has room for both.
     unsafe {

@@ -3,7 +3,7 @@
 use pulp::Arch;
 
 use super::elementwise::{by_size, with_type};
-use super::{Kernel, LANES, Meaning, Operand, Plane, Routine, copy, read, vectorised, write};
+use super::{Kernel, LANES, Meaning, Operand, Plane, Routine, copy, read, write};
 
 /// What a lane that is masked out reads, so that no lane needs a branch.
 static ZERO: u64 = 0;
@@ -12,7 +12,7 @@ static ZERO: u64 = 0;
 pub fn gather(lanes: usize, size: usize) -> Routine {
     by_size!(size, T => Routine::new(lanes, move |_, [result, tensor, mask, offsets]| {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
-        unsafe { pick::<T, u64>(result, tensor, 1, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
+        unsafe { pick::<T>(result, tensor, offsets, lanes, move |lane, _| *mask.add(lane) != 0) };
     }))
 }
 
@@ -27,10 +27,9 @@ pub fn gathering(size: usize) -> Kernel {
                 // SAFETY: the operands cover the strip, and the offsets under the mask are in the tensor.
                 unsafe {
                     let is_wanted = move |lane, _| *mask.add(lane) != 0;
-                    pick::<T, u64>(
+                    pick::<T>(
                         result,
                         read(tensor.address),
-                        1,
                         offsets,
                         LANES.min(lanes - first),
                         is_wanted,
@@ -83,47 +82,42 @@ pub fn gather_rows(rows: usize, cols: usize, size: usize) -> Routine {
     })
 }
 
-/// `[result, limit, stride, source, positions]`. The numbers `limit` and `stride` describe the source,
-/// and positions are unsigned, of `width` 4 or 8.
-pub fn take(lanes: usize, size: usize, width: usize) -> Routine {
-    by_size!(size, T => with_type!(width, P in { 4 => u32, 8 => u64 } {
-        Routine::new(lanes, move |_, [result, limit, stride, source, positions]| {
-            // SAFETY: the tiles have these lanes.
-            unsafe { pick::<T, P>(result, source, stride as usize, positions, lanes, move |_, at| at < limit as u64) };
-        })
+/// `[result, source, positions]`, where the source has `limit` elements.
+pub fn take(lanes: usize, limit: usize, size: usize) -> Routine {
+    by_size!(size, T => Routine::new(lanes, move |_, [result, source, positions]| {
+        // SAFETY: the tiles have these lanes.
+        unsafe { pick::<T>(result, source, positions, lanes, move |_, at| at < limit) };
     }))
 }
 
-/// Plain loads are as quick as the instructions that gather, and far quicker on some processors.
 #[inline(always)]
-unsafe fn pick<T: Copy, P: Copy + Into<u64>>(
+unsafe fn pick<T: Copy>(
     result: *mut u8,
     source: *const u8,
-    stride: usize,
     offsets: *const u8,
     lanes: usize,
-    is_wanted: impl Fn(usize, u64) -> bool,
+    is_wanted: impl Fn(usize, usize) -> bool,
 ) {
-    // SAFETY: the caller's tiles have these lanes, and a wanted offset is in the source.
-    let one = |lane: usize| unsafe {
-        let offset: u64 = read::<P>(offsets.wrapping_add(lane.wrapping_mul(size_of::<P>()))).into();
-        let element = source
-            .wrapping_add((offset as usize).wrapping_mul(stride.wrapping_mul(size_of::<T>())));
-        let from = std::hint::select_unpredictable(
-            is_wanted(lane, offset),
-            element,
-            (&raw const ZERO).cast(),
-        );
-        write(result.wrapping_add(lane.wrapping_mul(size_of::<T>())), read::<T>(from));
-    };
-    (0..lanes).for_each(one);
+    for lane in 0..lanes {
+        // SAFETY: the caller's tiles have these lanes, and a wanted offset is in the source.
+        unsafe {
+            let offset = read::<usize>(offsets.wrapping_add(8 * lane));
+            let element = source.cast::<T>().wrapping_add(offset).cast();
+            let from = std::hint::select_unpredictable(
+                is_wanted(lane, offset),
+                element,
+                (&raw const ZERO).cast(),
+            );
+            write(result.wrapping_add(lane * size_of::<T>()), read::<T>(from));
+        }
+    }
 }
 
 /// `[tensor, mask, offsets, values]`
 pub fn scatter(lanes: usize, size: usize) -> Routine {
-    by_size!(size, T => Routine::new(lanes, move |context, addresses| {
+    by_size!(size, T => Routine::new(lanes, move |_, addresses| {
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
-        vectorised(context.arch, #[inline(always)] move || unsafe { place::<T>(addresses, lanes) });
+        unsafe { place::<T>(addresses, lanes) };
     }))
 }
 

@@ -1,7 +1,7 @@
 //! `c += a b`, a register-sized block of `c` at a time.
 //!
-//! A panel of `b`, a few vectors wide, is packed so that it stays in the first-level cache while
-//! every row of `a` passes it. `a` is read where it lies, one element at a time, so its strides
+//! A panel of `b`, a few vectors wide, is packed as the first rows of `a` pass it, so that it streams
+//! from a near cache for all the others. `a` is read where it lies, one element at a time, so its strides
 //! do not matter.
 
 use bytemuck::Pod;
@@ -11,18 +11,25 @@ use tile_ir::Dtype;
 use super::prefetch::prefetch;
 use super::{LINE, Plane, Prefetcher, copy, read, write};
 
-/// The most rows of a panel.
-const DEPTH: usize = 128;
+/// The most rows of a panel. With fewer, loading and storing the sums would show.
+const DEPTH: usize = 640;
 /// The most rows and vectors of a block: with a row of the panel, they nearly fill 32 registers.
 const ROWS: usize = 6;
 const VECTORS: usize = 4;
-const PANEL_BYTES: usize = DEPTH * VECTORS * LINE;
+
+/// What sums start from if they do not start from `c`.
+static ZEROS: [u8; VECTORS * LINE] = [0; _];
+
+/// How many rows ahead `b` is fetched as it is packed.
+const AHEAD: usize = 8;
 
 /// With no more rows or columns than this, packing costs more than it saves.
 const THIN: usize = 4;
 
-/// The room that a [`Product`] needs for a panel, and for a block at the ragged edge of `c`.
-pub const MMA_SCRATCH_BYTES: usize = PANEL_BYTES + ROWS * LINE;
+/// The room that a [`Product`] of this depth needs, for a block at the ragged edge of `c` and a panel.
+pub fn scratch_bytes(k: usize) -> usize {
+    ROWS * LINE + k.min(DEPTH) * VECTORS * LINE
+}
 
 /// The room for both factors with their elements of `size` bytes packed into words, and one more row.
 pub fn packed_bytes([m, n, k]: [usize; 3], size: usize) -> usize {
@@ -36,11 +43,27 @@ pub struct Product<'a> {
     pub a: Plane,
     pub b: Plane,
     pub c: Plane,
+    /// What the product is added to: `c`, a row that is repeated, or zeros, which have no strides.
+    pub start: Plane,
     pub m: usize,
     pub n: usize,
     pub k: usize,
     pub scratch: *mut u8,
     pub prefetcher: &'a Prefetcher,
+}
+
+impl Product<'_> {
+    /// The `start` that stands for zeros.
+    pub const ZEROS: Plane =
+        Plane { address: (&raw const ZEROS).cast_mut().cast(), row: 0, col: 0 };
+
+    /// Copies `start` to `c`, whose elements have `size` bytes.
+    pub unsafe fn begin(&self, size: usize) {
+        if self.start.address != self.c.address {
+            // SAFETY: the caller's product is valid.
+            unsafe { copy(self.arch, self.c, self.start, self.m, self.n, size) };
+        }
+    }
 }
 
 pub type ProductFn = unsafe fn(&Product);
@@ -111,12 +134,14 @@ unsafe fn multiply<T: Number>(product: &Product) {
             // SAFETY: only `multiply` makes a job, from its caller's valid product.
             unsafe {
                 if m.min(n) <= THIN && a.col == unit && b.row == unit {
+                    self.0.begin(size_of::<T>());
                     by_dots::<T, S>(simd, self.0);
                 } else {
                     // A column of results is also a row, which suits an `a` that runs down.
                     let (a, b, c) =
                         (b.transposed(), a.transposed(), Plane { row: unit * m as isize, ..c });
-                    let flipped = Product { a, b, c, m: 1, n: m, ..*self.0 };
+                    let start = if self.0.start.col == 0 { self.0.start } else { c };
+                    let flipped = Product { a, b, c, start, m: 1, n: m, ..*self.0 };
                     let flips = n == 1 && self.0.c.row == unit && b.col == unit;
                     by_panels::<T, S>(simd, if flips { &flipped } else { self.0 });
                 }
@@ -129,7 +154,8 @@ unsafe fn multiply<T: Number>(product: &Product) {
 #[inline(always)]
 pub(super) unsafe fn by_panels<T: Ring, S: Simd>(simd: S, whole: &Product) {
     let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-    for depth in (0..whole.k).step_by(DEPTH) {
+    let deepest = whole.k.div_ceil(whole.k.div_ceil(DEPTH));
+    for depth in (0..whole.k).step_by(deepest) {
         let mut col = 0;
         while col < whole.n {
             // Columns past `n` do not matter, so whole vectors are used wherever `c` has room.
@@ -139,8 +165,9 @@ pub(super) unsafe fn by_panels<T: Ring, S: Simd>(simd: S, whole: &Product) {
                 a: whole.a.from(0, depth),
                 b: whole.b.from(depth, col),
                 c: whole.c.from(0, col),
+                start: if depth == 0 { whole.start } else { whole.c }.from(0, col),
                 n: left.min(vectors * lanes),
-                k: DEPTH.min(whole.k - depth),
+                k: deepest.min(whole.k - depth),
                 ..*whole
             };
             // SAFETY: each part lies within the whole.
@@ -165,12 +192,20 @@ unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(
     part: Product,
     ragged: bool,
 ) -> usize {
-    let Product { a, c, m, n, k, scratch, .. } = part;
+    let Product { a, c, start, m, n, k, scratch, .. } = part;
     let (size, width) = (size_of::<T>(), size_of::<[T::Vector<S>; WIDTH]>() / size_of::<T>());
-    let edge = Plane::dense(scratch.wrapping_add(PANEL_BYTES), width, size);
-    // SAFETY: the caller's product has these rows and columns, and scratch for a panel and an edge.
+    let [edge, panel] =
+        [0, ROWS * LINE].map(|at| Plane::dense(scratch.wrapping_add(at), width, size));
+    // SAFETY: the caller's product has these rows and columns, and scratch for an edge and a panel.
     unsafe {
-        let b = packed::<T, S, WIDTH>(&part);
+        let mut b = part.b;
+        if n < width {
+            panel.address.write_bytes(0, k * width * size);
+        }
+        if n < width || b.col != panel.col {
+            copy(part.arch, panel, b, k, n, size);
+            b = panel;
+        }
         let mut row = 0;
         while row < m {
             // Blocks of under four rows cannot keep the multipliers busy, so 8 is 4 + 4.
@@ -180,17 +215,21 @@ unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(
                 4 | 5 | 8 => 4,
                 _ => ROWS,
             };
-            let (a, c) = (a.from(row, 0), c.from(row, 0));
-            let sums = if ragged { edge } else { c };
+            let (a, c, start) = (a.from(row, 0), c.from(row, 0), start.from(row, 0));
+            let sums = if ragged { [edge; 2] } else { [start, c] };
             if ragged {
-                copy(part.arch, edge, c, rows, n, size);
+                copy(part.arch, edge, start, rows, n, size);
             }
             part.prefetcher.during(rows * WIDTH * k / 2);
             match rows {
-                1 => block::<T, S, 1, WIDTH>(simd, a, b, sums, k),
-                2 => block::<T, S, 2, WIDTH>(simd, a, b, sums, k),
-                4 => block::<T, S, 4, WIDTH>(simd, a, b, sums, k),
-                _ => block::<T, S, ROWS, WIDTH>(simd, a, b, sums, k),
+                1 => block::<T, S, 1, WIDTH, false>(simd, a, [b; 2], sums, k),
+                2 => block::<T, S, 2, WIDTH, false>(simd, a, [b; 2], sums, k),
+                4 => block::<T, S, 4, WIDTH, false>(simd, a, [b; 2], sums, k),
+                _ if b.row != panel.row && m > ROWS => {
+                    block::<T, S, ROWS, WIDTH, true>(simd, a, [b, panel], sums, k);
+                    b = panel;
+                }
+                _ => block::<T, S, ROWS, WIDTH, false>(simd, a, [b; 2], sums, k),
             }
             if ragged {
                 copy(part.arch, c, edge, rows, n, size);
@@ -201,47 +240,31 @@ unsafe fn panel<T: Ring, S: Simd, const WIDTH: usize>(
     n
 }
 
-/// `b` with rows of `WIDTH` whole vectors, moved to the scratch memory if that is needed or pays.
+/// If it `PACKS`, it also copies `b` to `panel`.
 #[inline(always)]
-unsafe fn packed<T: Ring, S: Simd, const WIDTH: usize>(part: &Product) -> Plane {
-    let Product { b, m, n, k, scratch, .. } = *part;
-    let (size, row_bytes) = (size_of::<T>(), size_of::<[T::Vector<S>; WIDTH]>());
-    let panel = Plane::dense(scratch, row_bytes / size, size);
-    // SAFETY: `b` has `k` rows of `n` elements, and the panel room for as many whole rows.
-    unsafe {
-        if n * size < row_bytes {
-            scratch.write_bytes(0, k * row_bytes);
-            copy(part.arch, panel, b, k, n, size);
-        } else if b.col != panel.col {
-            copy(part.arch, panel, b, k, n, size);
-        } else if m <= ROWS || b.row == panel.row {
-            return b;
-        } else {
-            for row in 0..k {
-                write(panel.at(row, 0), read::<[T::Vector<S>; WIDTH]>(b.at(row, 0)));
-            }
-        }
-    }
-    panel
-}
-
-#[inline(always)]
-unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize, const PACKS: bool>(
     simd: S,
     mut a: Plane,
-    mut b: Plane,
-    c: Plane,
+    [mut b, mut panel]: [Plane; 2],
+    [start, c]: [Plane; 2],
     depth: usize,
 ) {
     // SAFETY: the caller's planes have `HEIGHT` rows, `WIDTH` vectors and `depth` between them.
     unsafe {
         let mut sums: [[T::Vector<S>; WIDTH]; HEIGHT] = [bytemuck::Zeroable::zeroed(); HEIGHT];
         for (row, sums) in sums.iter_mut().enumerate() {
-            *sums = read(c.at(row, 0));
+            *sums = read(start.at(row, 0));
         }
         macro_rules! step {
             () => {{
                 let ys: [T::Vector<S>; WIDTH] = read(b.address);
+                if PACKS {
+                    write(panel.address, ys);
+                    panel = panel.from(1, 0);
+                    (0..size_of_val(&ys))
+                        .step_by(LINE)
+                        .for_each(|at| prefetch::<true>(b.at(AHEAD, 0).wrapping_add(at) as usize));
+                }
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let x = read::<T>(a.at(row, 0)).splat(simd);
                     for vector in 0..WIDTH {
@@ -252,8 +275,9 @@ unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize>(
             }};
         }
         // The largest block is the one that matters, so it fetches the next one's sums on the way.
-        let fours = if const { HEIGHT * WIDTH == ROWS * VECTORS } { depth / 4 } else { 0 };
-        for line in 0..fours {
+        let fours =
+            if const { HEIGHT * WIDTH == ROWS * VECTORS && !PACKS } { depth / 4 } else { 0 };
+        for line in (0..fours).map(|four| four.min(HEIGHT * WIDTH - 1)) {
             prefetch::<true>(
                 c.at(HEIGHT + line / WIDTH, 0).wrapping_add(line % WIDTH * LINE) as usize
             );

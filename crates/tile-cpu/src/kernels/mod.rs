@@ -33,7 +33,7 @@ pub use elementwise::{binary, half_product, identity, recipe};
 pub use fold::{FoldFn, Folding, fold};
 pub use indexed::{gather, gather_rows, gathering, histogram, scatter, take};
 pub use lanewise::{Kernel, Meaning, Operand, ScalarFn, StripFn};
-pub use mma::{MMA_SCRATCH_BYTES, Product, ProductFn, packed_bytes, product};
+pub use mma::{Product, ProductFn, packed_bytes, product, scratch_bytes};
 pub use prefetch::{Prefetcher, Rows};
 pub use prefix::prefix_sums;
 pub use routine::{Context, Routine};

@@ -143,7 +143,7 @@ impl<'a> Machine<'a> {
     fn mma(&self, mma: &Mma) {
         let ([m, n, k], batch) = (mma.reach.map(|count| self.get(count) as usize), &mma.batch);
         let [rows, cols, _] = mma.extents;
-        if m == 0 || n == 0 || k == 0 {
+        if m == 0 || n == 0 {
             return;
         }
         for index in 0..batch.iter().product() {
@@ -161,6 +161,7 @@ impl<'a> Machine<'a> {
                 a,
                 b,
                 c,
+                start: if self.get(mma.is_first) != 0 { Product::ZEROS } else { c },
                 m,
                 n,
                 k,
@@ -168,7 +169,7 @@ impl<'a> Machine<'a> {
                 prefetcher: &self.prefetcher,
             };
             // SAFETY: the views have these extents, and `c` and the scratch belong to this step alone.
-            unsafe { (mma.routine)(&product) };
+            unsafe { if k == 0 { product.begin(mma.size) } else { (mma.routine)(&product) } };
         }
     }
 

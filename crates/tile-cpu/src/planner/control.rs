@@ -35,15 +35,33 @@ impl<'k> Planner<'k> {
 
     pub(super) fn counted_loop(&mut self, op: &'k Op) {
         let pinned = self.pin_outer_values(op);
-        let homes: Vec<Home> =
-            op.operands[2..].iter().map(|&first| self.home_with(first)).collect();
         let (counter, condition) = (self.frame.variable(), self.frame.variable());
         let (end, dtype) = (self.register(op.operands[1]), self.kernel.dtype(op.operands[1]));
         let less = kernels::recipe(OpKind::Compare(CompareOp::Lt), dtype).kernels[0];
         self.frame.assign(counter, self.register(op.operands[0]));
         self.frame.update(condition, less, counter, end);
 
+        let (mut homes, mut unset) = (Vec::new(), Vec::new());
+        for (&first, &variable) in op.operands[2..].iter().zip(self.kernel.carried(op).variables) {
+            // The first product overwrites its accumulator, which so needs zeroing only if there is none.
+            let (start, is_unset) = (
+                self.frame.position(),
+                self.is_zero(first) && self.only_accumulates(op.regions[0], variable),
+            );
+            homes.push(self.home_with(first));
+            if is_unset {
+                let otherwise = self.frame.steps_since(start);
+                self.frame.emit(Step::If { condition, then: Vec::new(), otherwise });
+                unset.push(variable);
+            }
+        }
+
         let start = self.frame.position();
+        for variable in unset {
+            let operands = [counter, self.register(op.operands[0])];
+            let is_first = self.frame.compute(OpKind::Compare(CompareOp::Eq), dtype, &operands);
+            self.first_trips.insert(variable, is_first);
+        }
         self.define(self.kernel[op.regions[0]].params[0], Place::Register(counter));
         self.region(op, 0, &pinned, &homes);
         let one = self.frame.constant(1);

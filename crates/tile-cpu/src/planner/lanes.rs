@@ -54,7 +54,6 @@ impl<'k> Planner<'k> {
                 let site = self.placed_site(placement);
                 self.load(op.result(), tensor, site)
             }
-            Some(Idiom::Lookup) => self.look_up(op, tensor),
             Some(Idiom::Rows(placement)) => {
                 let ty = self.kernel.type_of(op.result());
                 let (result, cols) = (self.frame.buffer_for(ty), ty.shape[ty.shape.rank() - 1]);
@@ -169,22 +168,9 @@ impl<'k> Planner<'k> {
 
     pub(super) fn take_lanes(&mut self, op: &Op) -> Place<'k> {
         let (ty, source) = (self.kernel.type_of(op.result()), self.kernel.shape(op.operands[0]));
-        let (result, limit) =
-            (self.frame.buffer_for(ty), self.frame.constant(source.elements() as u64));
-        let routine = kernels::take(ty.shape.elements(), ty.dtype.size(), Dtype::U64.size());
-        let stride = self.frame.constant(1);
-        self.routine(routine, &[result.address, limit, stride], &op.operands);
-        Place::Buffer(result)
-    }
-
-    fn look_up(&mut self, op: &Op, tensor: ParamId) -> Place<'k> {
-        let (ty, indices) = (self.kernel.type_of(op.result()), op.operands[0]);
-        let [limit, stride] = [1, 2].map(|at| self.register(op.operands[at]));
-        let routine =
-            kernels::take(ty.shape.elements(), ty.dtype.size(), self.kernel.dtype(indices).size());
-        let (result, tensor) =
-            (self.frame.buffer_for(ty), self.frame.input(Input::Address(tensor)));
-        self.routine(routine, &[result.address, limit, stride, tensor], &[indices]);
+        let result = self.frame.buffer_for(ty);
+        let routine = kernels::take(ty.shape.elements(), source.elements(), ty.dtype.size());
+        self.routine(routine, &[result.address], &op.operands);
         Place::Buffer(result)
     }
 

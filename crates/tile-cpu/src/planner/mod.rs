@@ -50,6 +50,7 @@ pub fn plan(kernel: &Lowered, arch: Arch) -> Result<Plan, Diagnostics> {
         places: kernel.value_map(Place::Nowhere),
         uses: analysis.uses.clone(),
         counts: FxHashMap::default(),
+        first_trips: FxHashMap::default(),
         tallies: FxHashMap::default(),
         loads: Vec::new(),
         outputs: Vec::new(),
@@ -79,6 +80,8 @@ struct Planner<'k> {
     uses: ValueMap<u32>,
     /// How many lanes of each class matter.
     counts: FxHashMap<Class, Reg>,
+    /// The accumulators that are not zeroed before their loops, and whether it is the first trip.
+    first_trips: FxHashMap<Value, Reg>,
     /// Where each thread keeps its own sums for a tensor.
     tallies: FxHashMap<ParamId, Reg>,
     /// The loads that may still be views of a writable tensor.

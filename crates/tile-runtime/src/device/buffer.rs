@@ -39,6 +39,19 @@ fn host_layout(bytes: usize) -> Option<Layout> {
     Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()
 }
 
+/// A large tensor on small pages misses the address cache on every few rows. Only the huge pages that
+/// lie wholly within it are asked for, so it takes no more memory.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(address: usize, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, end) =
+        (address.next_multiple_of(HUGE_PAGE), (address + bytes) / HUGE_PAGE * HUGE_PAGE);
+    if start < end {
+        // SAFETY: the range is ours, and the advice changes no contents. It may be refused.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
+    }
+}
+
 impl Buffer {
     fn new(device: &Device, address: u64, bytes: usize, origin: Origin) -> Buffer {
         Buffer { device: device.clone(), address, bytes, origin, history: History::default() }
@@ -52,6 +65,8 @@ impl Buffer {
             .filter(|&address| address != 0)
             .ok_or_else(|| Device::cpu().out_of_memory(bytes))?;
         let address = allocation.next_multiple_of(ALIGNMENT as u64);
+        #[cfg(target_os = "linux")]
+        ask_for_huge_pages(address as usize, bytes);
         Ok(Buffer::new(device, address, bytes, Origin::Heap(allocation)))
     }
 
