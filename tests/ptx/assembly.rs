@@ -1,29 +1,10 @@
-//! What `ptxas` and `nvdisasm` say. Without them these tests say that they were skipped, or fail if
-//! `TILE_REQUIRE_TOOLS` is 1.
-
-use std::io::{self, Write};
-use std::path::Path;
+//! What `ptxas` and `nvdisasm` say.
 
 use tile_kernel::prelude::*;
 
-use crate::sass;
+use crate::sass::{self, with_tools};
 use crate::text::größe_倍;
 use crate::workload::Workload::{self, *};
-
-/// Runs `test`, which may write the file that it is given and those beside it.
-fn with_tools(test: impl FnOnce(&Path) -> io::Result<()>) {
-    let folder = tempfile::tempdir().unwrap();
-    let required = std::env::var_os("TILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
-    match test(&folder.path().join("kernel.cubin")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !required => {
-            let thread = std::thread::current();
-            let notice = format!("SKIPPED {}: {error}\n", thread.name().unwrap_or("a test"));
-            // The test harness would hide `eprintln!`.
-            io::stderr().write_all(notice.as_bytes()).unwrap();
-        }
-        outcome => outcome.unwrap_or_else(|error| panic!("{error}")),
-    }
-}
 
 fn assembles_cleanly(workloads: &[Workload]) {
     with_tools(|cubin| {

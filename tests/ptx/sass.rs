@@ -6,6 +6,22 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
+/// Runs `test`, which may write the file that it is given and those beside it. Without the tools it
+/// says that it was skipped, or fails if `TILE_REQUIRE_TOOLS` is 1.
+pub fn with_tools(test: impl FnOnce(&Path) -> io::Result<()>) {
+    let folder = tempfile::tempdir().unwrap();
+    let required = std::env::var_os("TILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
+    match test(&folder.path().join("kernel.cubin")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !required => {
+            let thread = std::thread::current();
+            let notice = format!("SKIPPED {}: {error}\n", thread.name().unwrap_or("a test"));
+            // The test harness would hide `eprintln!`.
+            io::Write::write_all(&mut io::stderr(), notice.as_bytes()).unwrap();
+        }
+        outcome => outcome.unwrap_or_else(|error| panic!("{error}")),
+    }
+}
+
 /// What `ptxas` said of a module that it accepted.
 #[derive(Debug)]
 pub struct Assembly {

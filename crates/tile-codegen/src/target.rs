@@ -64,6 +64,11 @@ impl Target {
         self.capability() >= (8, 0)
     }
 
+    /// Whether it has instructions that convert 8-bit floats.
+    pub(crate) fn converts_fp8(self) -> bool {
+        self.capability() >= (8, 9)
+    }
+
     /// The target with this name.
     pub fn from_name(name: &str) -> Option<Target> {
         Target::ALL.iter().copied().chain([Target::SpirV]).find(|target| target.name() == name)

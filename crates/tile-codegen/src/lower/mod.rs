@@ -11,6 +11,7 @@ mod global;
 mod grid;
 mod indexed;
 mod math;
+mod pairs;
 mod pipeline;
 mod product;
 mod rearrange;
@@ -268,6 +269,11 @@ impl Lowering<'_> {
                 ) =>
             {
                 Tile::new(layout, regs)
+            }
+            OpKind::Cast(to)
+                if let Some(tile) = pairs::cast_tile(&mut self.b, &operands[0], dtype, to) =>
+            {
+                Tile::new(layout, tile.regs)
             }
             kind if kind.is_elementwise() => {
                 let lane = |index: usize| {

@@ -12,6 +12,7 @@ use super::control::Counter;
 use super::shared::SharedTile;
 use super::tile::is_first_copy;
 use super::window::Bounds;
+use crate::Feature;
 use crate::layout::{Panels, RegisterMap, SMALLEST_COPY};
 use crate::plan::Prefetch;
 use crate::thread::{Hopper, Kind, Reg, Use};
@@ -127,7 +128,8 @@ impl<'a> Lowering<'a> {
 
     fn wait_for(&mut self, tiles: &[SharedTile], unfinished: usize) {
         self.for_copies(Kind::Wait(unfinished));
-        if tiles.iter().any(|tile| tile.layout.alignment == Panels::ALIGNMENT) {
+        let in_panels = tiles.iter().any(|tile| tile.layout.alignment == Panels::ALIGNMENT);
+        if in_panels && self.plan.settings.allows(Feature::Wgmma) {
             self.b.act(Kind::Hopper(Hopper::ProxyFence), &[]);
         }
         tiles.iter().for_each(|tile| tile.touch(&mut self.b, Use::Landed));
@@ -152,7 +154,7 @@ impl<'a> Lowering<'a> {
         self.set_counter(counter, iteration);
         for op in &pipeline.prefetch.windows {
             self.b.span = op.span;
-            self.pure_op(op);
+            if op.kind.is_indexed_access() { self.indexed_access(op) } else { self.pure_op(op) }
         }
         for (load, ring) in pipeline.prefetch.loads.iter().zip(&pipeline.rings) {
             self.b.span = load.span;

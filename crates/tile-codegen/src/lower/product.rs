@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use tile_ir::{BinaryOp, Dtype, Precision, Scalar};
 
 use super::cast::cast;
+use super::pairs;
 use super::tile::Tile;
 use super::window::Bounds;
 use super::words::{self, Elements};
@@ -116,11 +117,16 @@ impl Product<'_> {
             let exists = bounds.contain_along(b, depth, offset[depth]);
             let element = b.select(exists, tile.get(&offset).unwrap_or(zero), zero);
             match self.precision {
-                Precision::Full => cast(b, element, self.dtype, multiplied),
+                Precision::Full => element,
                 Precision::Tf32 => b.pure(Kind::RoundToTf32, &[element]),
             }
         };
-        let elements: Elements = spread(start, &bits).map(element).collect();
+        let mut elements: Elements = spread(start, &bits).map(element).collect();
+        if self.dtype != multiplied {
+            for pair in elements.as_chunks_mut().0 {
+                *pair = pairs::cast_both(b, *pair, self.dtype, multiplied);
+            }
+        }
         let (packed, instructions) =
             (words::pack(b, multiplied, &elements), multiplied.size() / self.dtype.size());
         let each = (0..instructions)

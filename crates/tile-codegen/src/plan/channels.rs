@@ -11,7 +11,6 @@ use rustc_hash::FxHashMap;
 use tile_ir::{Effect, Kernel, Op, OpId, OpKind, ParamId, RegionId, Value};
 
 use super::Plan;
-use super::homes::Strength;
 use super::lockstep::Following;
 use super::resident::{Feed, only_multiplied};
 use super::scalars::{Reach, control_reach, is_alike_in_full_blocks};
@@ -237,15 +236,13 @@ impl<'a> Plan<'a> {
             let (OpKind::Store(tensor), Some(&tile)) = (op.kind, op.operands.last()) else {
                 continue;
             };
-            let from_product =
-                self.claims[tile].is_some_and(|claim| claim.strength == Strength::Accumulator);
             let suits = |Transfer { matrix, .. }: &Transfer| {
                 // How TMA clips within 16 bytes is not documented.
                 let extent = self.facts[tile_ir::Window::of(&op.operands).extents[matrix.along]];
                 extent.is_multiple_of((VECTOR_BYTES / matrix.panels.element_bytes) as u64)
                     && matrix.panels.bytes() <= STORE_BYTES
             };
-            let transfer = (from_product && accesses[tensor.index()] == 1)
+            let transfer = (self.is_from_product(tile) && accesses[tensor.index()] == 1)
                 .then(|| self.transfer(op, 1))
                 .flatten()
                 .filter(suits);

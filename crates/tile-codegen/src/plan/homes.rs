@@ -136,6 +136,10 @@ impl Plan<'_> {
                 strength: first()
                     .map_or(Strength::Held, |claim| claim.strength.max(Strength::Held)),
             }),
+            // Fields that are unpacked from an element stay in its thread.
+            OpKind::Broadcast(_) if self.unpacks(op) => first()
+                .filter(|claim| claim.strength == Strength::Hint)
+                .map(|claim| Claim { layout: Layout::new(shape, claim.layout.threads), ..claim }),
             OpKind::Permute(order) => {
                 first().map(|claim| Claim { layout: claim.layout.permuted(order), ..claim })
             }
@@ -144,6 +148,20 @@ impl Plan<'_> {
             kind if kind.is_elementwise() => self.strongest(op.operands.iter().copied()),
             _ => None,
         }
+    }
+
+    /// Whether the broadcast `op` makes a few neighbours of each element, and every thread has some.
+    fn unpacks(&self, op: &Op) -> bool {
+        let [from, to] = [op.operands[0], op.result()].map(|value| self.kernel.shape(value));
+        let copies = to.elements() / from.elements();
+        from.elements() >= self.threads()
+            && from.last() == Some(&1)
+            && to.last() == Some(&copies)
+            && copies <= 8
+    }
+
+    pub(super) fn is_from_product(&self, value: Value) -> bool {
+        self.claims[value].is_some_and(|claim| claim.strength == Strength::Accumulator)
     }
 
     /// The strongest claim of any of `values`; the first of equals.

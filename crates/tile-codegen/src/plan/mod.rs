@@ -41,6 +41,8 @@ pub(crate) struct Plan<'a> {
     pub channels: Channels<'a>,
     pub reaches: ValueMap<Reach>,
     residents: FxHashSet<Value>,
+    /// The loads that a loop converts into operands of its products.
+    converted: FxHashSet<Value>,
     tilings: FxHashMap<Value, Tiling>,
     facts: ValueMap<IntFacts>,
     lanes: ValueMap<SmallVec<[AxisFacts; 2]>>,
@@ -62,6 +64,7 @@ impl<'a> Plan<'a> {
             channels: Channels::default(),
             reaches: scalars::find_reaches(kernel),
             residents: FxHashSet::default(),
+            converted: FxHashSet::default(),
             tilings: FxHashMap::default(),
             lanes: analyse_lanes(kernel, &facts),
             facts,
@@ -75,6 +78,8 @@ impl<'a> Plan<'a> {
         plan.find_matrices(Kernel::BODY);
         plan.settle_homes();
         plan.plan_channels();
+        plan.unload_crowded_loops();
+        plan.find_converted_operands();
         plan.gather_demands(Kernel::BODY);
         plan.check_register_use().map(|()| plan)
     }
@@ -159,10 +164,11 @@ impl<'a> Plan<'a> {
                 self.matrix(op).filter(|_| !self.channels.places.contains_key(&op.result()))?;
             return Some(matrix.panels.layout(self.kernel.shape(op.result()), matrix.along));
         }
-        let reader = self
-            .demands(op.result())
-            .iter()
-            .find(|layout| layout.operand.is_some() && layout.shape.elements() > 1)?;
+        let demands = self.demands(op.result());
+        let operand =
+            demands.iter().find(|layout| layout.operand.is_some() && layout.shape.elements() > 1);
+        let reader =
+            operand.or(demands.first().filter(|_| self.converted.contains(&op.result())))?;
         Some(SharedLayout::staging(&self.access(op).order, reader))
     }
 

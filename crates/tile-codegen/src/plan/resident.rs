@@ -1,13 +1,14 @@
 //! Finds the loads that stay in shared memory for as long as products use them.
 //!
-//! Such a *resident* load lies in panels, because TMA writes it or `wgmma` reads it. It never has a
-//! layout in registers of its own: each product reads it where it lies.
+//! Such a *resident* load lies in panels, because TMA writes it, `wgmma` reads it, or a loop has no
+//! registers for it. It never has a layout in registers of its own: each product reads it where it lies.
 
 use tile_ir::{Kernel, Op, OpKind, Value, ValueMap};
 
 use super::Plan;
 use super::transfer::Matrix;
 use crate::Feature;
+use crate::layout::RegisterMap;
 
 /// An operand of a product that is a load, perhaps transposed.
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +76,38 @@ impl<'a> Plan<'a> {
             matrix,
             along: usize::from((matrix.along > matrix.across) != transposed),
         })
+    }
+
+    /// Makes the operands that a loop reuses resident, where they and its sums would crowd the registers.
+    pub(super) fn unload_crowded_loops(&mut self) {
+        /// What leaves enough of a thread's 255 for addresses and the fragments on their way.
+        const MOST_REGISTERS: usize = 176;
+        let (kernel, mut found) = (self.kernel, Vec::new());
+        let words =
+            |layout, value| RegisterMap::new(&layout).len() * kernel.dtype(value).size() / 4;
+        kernel.walk(Kernel::BODY, &mut |op| {
+            let Some(&body) = op.regions.first().filter(|_| op.kind == OpKind::For) else { return };
+            let (mut registers, mut reused) = (0, Vec::new());
+            for product in kernel.ops(body).filter(|op| matches!(op.kind, OpKind::Mma(_))) {
+                let layouts = self.product(product);
+                registers += words(layouts.accumulator, product.result());
+                for (&operand, layout) in product.operands.iter().zip([layouts.left, layouts.right])
+                {
+                    let load = self.trace_feed(operand).map(|feed| feed.load.result());
+                    if let Some(load) =
+                        load.filter(|load| !kernel.ops(body).any(|op| op.results.contains(load)))
+                    {
+                        registers += words(layout, operand);
+                        reused.push(load);
+                    }
+                }
+            }
+            found.extend(reused.into_iter().filter(|_| registers > MOST_REGISTERS));
+        });
+        if !found.is_empty() && self.settings.target.is_since_ampere() {
+            let multiplied = only_multiplied(kernel);
+            self.residents.extend(found.into_iter().filter(|&load| multiplied[load]));
+        }
     }
 
     /// The resident load behind operand `index` of `op`, if that is a product and has one.

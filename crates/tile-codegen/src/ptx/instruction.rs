@@ -71,6 +71,28 @@ impl Printer<'_> {
             Kind::Convert(_) | Kind::Bitcast(_) | Kind::Unset => {}
             Kind::RoundToTf32 => self.plain(format_args!("cvt.rna.tf32.f32"), inst),
             Kind::Pack(element) => self.pack(element, inst),
+            Kind::PackConverted(to) if to.size() == 1 => {
+                let (bytes, singles) =
+                    (self.names.temporary(Dtype::U16), self.registers(&[x[1], x[0]]));
+                statement!(self, "cvt.rn.satfinite.{to}x2.f32 {bytes}, {singles}");
+                let word = self.names.of(inst.results[0]);
+                statement!(self, "cvt.u32.u16 {word}, {bytes}");
+            }
+            Kind::WidenPair(from) => {
+                let (bytes, word) = (self.names.temporary(Dtype::U16), self.register(x[0]));
+                statement!(self, "cvt.u16.u32 {bytes}, {word}");
+                let halves = self.names.of(inst.results[0]);
+                statement!(self, "cvt.rn.f16x2.{from}x2 {halves}, {bytes}");
+            }
+            Kind::PairMulAdd(element) => {
+                let operands = self.registers(&[inst.results[0], x[0], x[1], x[2]]);
+                statement!(self, "fma.rn.{element}x2 {operands}");
+            }
+            Kind::Bytes(picks) => {
+                let selector = picks.iter().rfold(0, |upper, &pick| upper << 4 | u32::from(pick));
+                let operands = self.list(&[inst.results[0], x[0], x[1]]);
+                statement!(self, "prmt.b32 {operands}, {selector:#x}");
+            }
             Kind::PackConverted(to) => {
                 let operands = self.list(&[inst.results[0], x[1], x[0]]);
                 statement!(self, "cvt.rn.{to}x2.f32 {operands}");

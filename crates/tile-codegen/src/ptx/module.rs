@@ -17,6 +17,11 @@ pub(crate) fn print(
     program.body.walk(&mut |inst| match inst.kind {
         Kind::TableAddress(table) => tables.push(table),
         Kind::Mma(Dtype::E4M3 | Dtype::E5M2) => version = version.max((8, 4)),
+        Kind::WidenPair(_) | Kind::PackConverted(Dtype::E4M3 | Dtype::E5M2)
+            if target == Target::Sm89 =>
+        {
+            version = version.max((8, 1))
+        }
         _ => {}
     });
 

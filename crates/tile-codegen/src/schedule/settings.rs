@@ -77,7 +77,7 @@ impl Settings {
 
     /// The warps that hold the accumulators of the products directly in `region`.
     fn warps_for_products(&self, kernel: &Kernel, region: RegionId) -> usize {
-        let (mut registers, mut least) = (0, 0);
+        let (mut registers, mut least, mut room) = (0, 0, 128);
         for op in kernel.ops(region) {
             let Some((core, shape)) = matches!(op.kind, OpKind::Mma(_))
                 .then(|| (TensorCore::of(kernel, op, self.target), kernel.shape(op.result())))
@@ -96,6 +96,8 @@ impl Settings {
                 && core.is_some_and(|core| core.suits_warpgroups(kernel, op));
             let warpgroups =
                 if has_warpgroups { (shape[0] / TensorCore::WARPGROUP_ROWS).min(2) } else { 0 };
+            // `wgmma` holds no fragments of what it reads from shared memory.
+            room = if has_warpgroups { 160 } else { room };
             // A tensor core does as much work for one row as for a whole fragment.
             let rows = shape[shape.rank() - 2];
             let worked =
@@ -104,7 +106,9 @@ impl Settings {
                 .max(warps_for(worked, 4, usize::MAX / WARP))
                 .max(warpgroups << (WARPGROUP_BITS - LANE_BITS));
         }
-        least.max(registers.div_ceil(WARP * 128))
+        // Eight warps can already have all of a CUDA multiprocessor's registers.
+        let most = if self.target == Target::SpirV { usize::MAX } else { 8 };
+        least.max(registers.div_ceil(WARP * room).min(most))
     }
 
     /// A tile that is reduced would be read once for each pass if it were looped over.

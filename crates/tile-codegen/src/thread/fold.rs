@@ -112,6 +112,8 @@ impl Builder {
                 let loses_nothing = dtype.size() <= middle.size() || self.facts(inner).fits(middle);
                 (self.dtype(inner).is_int() && loses_nothing).then(|| self.convert(inner, dtype))
             }
+            (Kind::Convert(Dtype::F32), &[x]) => self.widen_in_word(x),
+            (Kind::Bytes(picks), &[x, y]) => self.simplify_bytes(picks, [x, y]),
             (Kind::Pack(element), _) => self.simplify_pack(element, operands),
             _ => None,
         }
@@ -164,28 +166,8 @@ impl Builder {
                 let (first, second) = (self.and(condition, x), self.and(fails, y));
                 Some(self.binary(BinaryOp::Or, first, second))
             }
-            None => None,
+            None => self.select_before_narrowing(condition, x, y),
         }
-    }
-
-    fn simplify_pack(&mut self, element: Dtype, parts: &[Reg]) -> Option<Reg> {
-        let source = |index: usize, kind| {
-            self.definition(parts[index])
-                .filter(|&(found, _)| found == kind)
-                .map(|(_, operands)| operands[0])
-        };
-        let word = source(0, Kind::Unpack(element, 0));
-        if word.is_some()
-            && (1..parts.len()).all(|index| source(index, Kind::Unpack(element, index)) == word)
-        {
-            return word;
-        }
-        if parts.len() == 2 && element.is_float() && self.target.is_since_ampere() {
-            let (low, high) =
-                (source(0, Kind::Convert(element))?, source(1, Kind::Convert(element))?);
-            return Some(self.pure(Kind::PackConverted(element), &[low, high]));
-        }
-        None
     }
 
     /// Does a 64-bit op in 32 bits if its operands allow, given the facts of its `result`.

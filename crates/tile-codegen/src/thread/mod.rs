@@ -12,6 +12,7 @@ mod fold;
 mod hopper;
 mod legalise;
 mod matrix;
+mod packed;
 mod portable;
 mod tidy;
 
@@ -193,6 +194,12 @@ pub(crate) enum Kind {
     Pack(Dtype),
     /// `[low, high]`: a [`Kind::Pack`] of two `f32` converted to this type.
     PackConverted(Dtype),
+    /// `[word]`: the word of two `f16` that equal its two lowest 8-bit floats of this type.
+    WidenPair(Dtype),
+    /// `[x, y, z]`: [`Kind::MulAdd`] on words that each hold two 16-bit floats of this type.
+    PairMulAdd(Dtype),
+    /// `[x, y]`: the word of these four of their eight bytes.
+    Bytes([u8; 4]),
     /// `[word]`: the element at this index, extended to 32 bits if it is an integer.
     Unpack(Dtype, usize),
 
@@ -322,6 +329,7 @@ impl Program {
         barriers::place_barriers(self);
         barriers::settle_turns(self);
         tidy::remove_dead_code(self);
+        tidy::sink_epilogues(&mut self.body);
         tidy::sink_shared_loads(self);
     }
 

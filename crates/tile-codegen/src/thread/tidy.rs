@@ -1,8 +1,8 @@
-//! The last changes to thread IR: unused instructions go, and reads of shared memory move down.
+//! The last changes to thread IR: unused instructions go, and others move down to free registers.
 
 use rustc_hash::FxHashMap;
 
-use super::{Block, Inst, Kind, Program, Reg, Space};
+use super::{Block, Hopper, Inst, Kind, Program, Reg, Regs, Space};
 
 pub(super) fn remove_dead_code(program: &mut Program) {
     fn sweep(block: &mut Block, used: &mut [bool]) {
@@ -27,6 +27,39 @@ pub(super) fn remove_dead_code(program: &mut Program) {
 /// there are. This leaves one step of `k` in registers at a time.
 pub(super) fn sink_shared_loads(program: &mut Program) {
     sink(&mut program.body);
+}
+
+/// Moves the arithmetic and the read-only loads that follow a block's last product down to their
+/// first use.
+///
+/// Lowering does each op for a whole tile, and an accumulator leaves no room for a second one. This
+/// finishes and stores a few elements at a time. It returns whether there is a product.
+pub(super) fn sink_epilogues(block: &mut Block) -> bool {
+    let mut start = None;
+    for (index, inst) in block.insts.iter_mut().enumerate() {
+        let holds_product =
+            inst.blocks.iter_mut().fold(false, |any, inner| any | sink_epilogues(inner));
+        if holds_product
+            || matches!(
+                inst.kind,
+                Kind::Mma(_) | Kind::Hopper(Hopper::Product(_) | Hopper::AwaitProducts(_))
+            )
+        {
+            start = Some(index + 1);
+        }
+    }
+    let Some(start) = start else { return false };
+    let mut sinker = Sinker::default();
+    for inst in block.insts.split_off(start) {
+        let stays = match inst.kind {
+            Kind::Load { space, .. } => space != Space::ReadOnly,
+            kind => kind.has_effect() || matches!(kind, Kind::Copy | Kind::LoadMatrices { .. }),
+        };
+        if stays { sinker.place(inst) } else { sinker.hold(inst) }
+    }
+    sinker.release_all();
+    block.insts.append(&mut sinker.placed);
+    true
 }
 
 #[derive(Default)]
@@ -68,19 +101,28 @@ impl Sinker {
         self.waiting.push(Some(inst));
     }
 
+    /// Places `inst`, after all that it needs. A chain can be too long for recursion.
     fn place(&mut self, inst: Inst) {
-        for operand in &inst.operands {
-            if let Some(source) =
-                self.waits_in.get(operand).and_then(|&index| self.waiting[index].take())
-            {
-                self.place(source);
+        let mut pending = vec![(needs(&inst).into_iter(), inst)];
+        while let Some((needed, _)) = pending.last_mut() {
+            match needed.find_map(|reg| self.waiting[*self.waits_in.get(&reg)?].take()) {
+                Some(source) => pending.push((needs(&source).into_iter(), source)),
+                None => self.placed.extend(pending.pop().map(|(_, inst)| inst)),
             }
         }
-        self.placed.push(inst);
     }
 
     fn release_all(&mut self) {
         self.placed.extend(self.waiting.drain(..).flatten());
         self.waits_in.clear();
     }
+}
+
+/// The registers that `inst` and its blocks read.
+fn needs(inst: &Inst) -> Regs {
+    let mut regs = inst.operands.clone();
+    for block in &inst.blocks {
+        regs.extend(block.insts.iter().flat_map(needs).chain(block.yields.iter().copied()));
+    }
+    regs
 }

@@ -11,7 +11,7 @@ use crate::{Kernel, OpKind, ParamId, Value, Window, passes};
 pub type TensorAxis = (ParamId, usize);
 
 /// How many ops may stand between a view's extent and its tensor's.
-const LOOK_BACK: usize = 4;
+const LOOK_BACK: usize = 8;
 
 /// The pairs of axes, the earlier first, along which a traced kernel loads or stores tiles of one
 /// extent at one position. They are the ones worth noting in

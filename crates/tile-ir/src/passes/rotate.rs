@@ -117,8 +117,14 @@ impl<'k> Parts<'k> {
             }
         }
         let inside = body.params[1..].iter().copied().chain(ops.iter().map(|op| op.result()));
-        let handed =
+        let handed: Vec<_> =
             inside.filter(|value| for_tail.contains(value) && !in_tail.contains(value)).collect();
+        // With nothing to hand over there is nothing to overlap, and a load would have to go through registers.
+        let is_load =
+            |&value| kernel.producer(value).is_some_and(|op| matches!(op.kind, OpKind::Load(..)));
+        if handed.is_empty() || handed.iter().any(is_load) {
+            return None;
+        }
         Some(Parts { split: head.iter().rposition(is_product)? + 1, head, tail, slot, handed })
     }
 }

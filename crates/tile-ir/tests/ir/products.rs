@@ -20,7 +20,8 @@ fn chained(mask: &str) -> Kernel {
             %scores = mma %q, %x, %zeros
             %columns = add %lanes, %at
             {mask}
-            %acc = mma %scores, %x, %acc
+            %v: f32[4, 4] = load x[%at, 1]\n %v = fill %v, 0.0
+            %acc = mma %scores, %v, %acc
             yield %acc
           }}
           store y[0, 0], %sum

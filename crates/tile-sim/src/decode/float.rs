@@ -88,6 +88,11 @@ impl Decoder<'_, '_> {
         if self.modifiers.iter().any(|modifier| ["approx", "full"].contains(modifier)) {
             return self.approximation();
         }
+        if self.name == "fma"
+            && let Some(pair) = self.any_of(&["f16x2", "bf16x2"])
+        {
+            return self.multiply_add_pairs(pair == "f16x2");
+        }
         let (ty, precision) = self.precision()?;
         let roundings = ["rn", "rz", "rm", "rp"];
         let rounding = match self.name {
@@ -115,6 +120,27 @@ impl Decoder<'_, '_> {
             _ => return self.extremum(ty, precision),
         };
         self.lanewise(ty, &[ty; 3][..arity], function)
+    }
+
+    fn multiply_add_pairs(&mut self, is_f16: bool) -> Decoded<Op> {
+        fn both(ty: Type, words: [u64; 3]) -> u64 {
+            let half = |shift: u32| {
+                directed::multiply_add(
+                    ty,
+                    Rounding::Nearest,
+                    words.map(|word| ty.float(word >> shift & 0xffff)),
+                ) << shift
+            };
+            half(0) | half(16)
+        }
+        self.one_of(&["rn"])?;
+        let function = if is_f16 {
+            lanes!(|a: u64, b: u64, c: u64| both(Type::F16, [a, b, c]))
+        } else {
+            self.since(80, Version(7, 0))?;
+            lanes!(|a: u64, b: u64, c: u64| both(Type::BF16, [a, b, c]))
+        };
+        self.lanewise(Type::B32, &[Type::B32; 3], function)
     }
 
     /// The precision and the rounding go to the lane function as its fourth operand.

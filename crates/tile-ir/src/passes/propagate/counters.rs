@@ -63,7 +63,7 @@ impl Propagation<'_> {
         self.operands(BinaryOp::Min, value).into_iter().flatten().chain([value]).collect()
     }
 
-    fn operands(&self, op: BinaryOp, value: Value) -> Option<[Value; 2]> {
+    pub(super) fn operands(&self, op: BinaryOp, value: Value) -> Option<[Value; 2]> {
         let made =
             self.rewriter.old.producer(value).filter(|made| made.kind == OpKind::Binary(op))?;
         made.operands.as_array().copied()

@@ -4,6 +4,7 @@
 //! sharpens them for everything after it.
 
 mod counters;
+mod differences;
 
 use smallvec::SmallVec;
 
@@ -64,7 +65,7 @@ impl<'k> Pass<'k> for Propagation<'k> {
             _ => {
                 self.learn(op);
                 self.learn_from_counter(op);
-                match self.fold(op) {
+                match self.fold(op).or_else(|| self.saturate_difference(op)) {
                     Some(folded) => self.rewriter.bind(&op.results, &[folded]),
                     None => self.keep(op),
                 }
