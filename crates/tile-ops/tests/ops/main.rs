@@ -4,6 +4,7 @@
 mod attention;
 mod cases;
 mod dropout;
+mod fitting;
 #[allow(dead_code, unused_imports, reason = "the language's own suite uses the rest")]
 #[path = "../../../../tests/device/harness/mod.rs"]
 mod harness;
