@@ -58,7 +58,8 @@ impl Request<'_> {
             // SAFETY: a traced kernel reaches memory only through a `KernelTensor`, whose windows
             // have the parameter's own extents and strides. The caller promises the rest.
             Request::Launch(options) => unsafe { call.launch(options) }.map(|()| None),
-            Request::WarmUp(options) => call.warm_up(options),
+            // SAFETY: the caller's promise.
+            Request::WarmUp(options) => unsafe { call.warm_up(options) },
             Request::Compile(options) => call.compile(options).map(Some),
             // SAFETY: as for a launch.
             Request::Tune(visit) => unsafe { visit.accept(cache, call) }.map(|()| None),

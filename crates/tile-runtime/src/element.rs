@@ -15,6 +15,17 @@ use crate::{e4m3, e5m2};
 /// [`Element::TYPE`] gives the type's true size, and fields that lie apart within it, each at a
 /// multiple of its own size, as the whole's size and alignment are. Every other byte is padding,
 /// and any values of the fields make a valid `Self`.
+///
+/// No tensor can hold a type that is aligned to more than 64 bytes:
+///
+/// ```compile_fail,E0080
+/// # use tile_runtime::{Device, Element, ElementType, Tensor};
+/// #[derive(Clone, Copy)]
+/// #[repr(align(128))]
+/// struct Line([f32; 32]);
+/// # unsafe impl Element for Line { const TYPE: &'static ElementType = <[f32; 32]>::TYPE; }
+/// let lines = Tensor::<Line, 1>::zeros(&Device::cpu(), [4]);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
     note = "it holds `bool`, integers of up to 64 bits, floats, `Complex` numbers, tuples and arrays of elements, and structs with `#[derive(Element)]`"

@@ -80,7 +80,8 @@ impl Case {
         let options = LaunchOptions::new(self.grid).schedule(self.schedule).device(device);
         let (mut tensors, cache) = (Tensors::new(device, self, memory)?, KernelCache::new());
         let code = tensors.with_arguments(|arguments| {
-            let code = self.call(&cache, arguments).warm_up(&options)?;
+            // SAFETY: the cache is this case's own.
+            let code = unsafe { self.call(&cache, arguments).warm_up(&options)? };
             // SAFETY: a case's accesses stay within its tensors, and the cache is this launch's alone.
             unsafe { self.call(&cache, arguments).launch(&options) }.map(|()| code)
         })?;

@@ -53,6 +53,11 @@ fn ask_for_huge_pages(address: usize, bytes: usize) {
 }
 
 impl Buffer {
+    /// Fails the build unless every buffer is aligned for `T`.
+    pub const fn suits<T>() {
+        const { assert!(align_of::<T>() <= ALIGNMENT, "an element is aligned to at most 64 bytes") }
+    }
+
     fn new(device: &Device, address: u64, bytes: usize, origin: Origin) -> Buffer {
         Buffer { device: device.clone(), address, bytes, origin, history: History::default() }
     }

@@ -73,7 +73,10 @@ impl<'a, C: Constant, F: FnOnce() -> Result<Kernel, Diagnostics>> Call<'a, C, F>
 
     /// Does all that [`Call::launch`] would, but run: it compiles the variant, and has a GPU load it.
     /// The CPU has no code to give.
-    pub fn warm_up(self, options: &LaunchOptions) -> Result<Option<Compiled>, Error> {
+    ///
+    /// # Safety
+    /// All calls with this cache and `instance` have arguments of the same types: scalars are read.
+    pub unsafe fn warm_up(self, options: &LaunchOptions) -> Result<Option<Compiled>, Error> {
         let arguments = self.arguments;
         Launch::new(self.traced()?, arguments, options)?.compile()
     }
@@ -144,7 +147,7 @@ impl<'a> Launch<'a> {
         self.traced.for_gpu(key, gpu.profile, self.arguments, class, disk)
     }
 
-    /// Compiles the variant, and has a GPU load it. It reads no argument's memory.
+    /// Compiles the variant, and has a GPU load it. It reads no tensor's memory.
     fn compile(&self) -> Result<Option<Compiled>, Error> {
         let Some(gpu) = self.device.gpu() else {
             return self.traced.for_cpu(self.arguments).map(|_| None);

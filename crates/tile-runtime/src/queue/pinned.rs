@@ -21,6 +21,7 @@ pub struct Pinned<T> {
 impl<T: Element> Pinned<T> {
     /// `len` zeros, for copies to and from `device`. Pinning is slow, so keep it and use it again.
     pub fn zeros(device: &Device, len: usize) -> Result<Pinned<T>, Error> {
+        Buffer::suits::<T>();
         // A copy would read the padding that a write through a slice leaves undefined.
         if !T::TYPE.is_dense() {
             return Err(Error::Copy { needs: "elements with no padding" });

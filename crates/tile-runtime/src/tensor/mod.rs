@@ -150,6 +150,7 @@ impl<T: Element> Tensor<T, 2> {
 
 impl<T, const N: usize> Tensor<T, N> {
     fn new(buffer: Arc<Buffer>, layout: Layout<N>) -> Self {
+        Buffer::suits::<T>();
         Tensor { buffer, layout, element: PhantomData }
     }
 
