@@ -5,6 +5,8 @@
 
 mod bench;
 mod bisect;
+mod build_time;
+mod chart;
 mod cpu;
 mod figure;
 mod job;
@@ -39,6 +41,10 @@ enum Command {
     },
     /// Races the CPU device against its peers at every family of op.
     Cpu(cpu::Options),
+    /// Times a user's first build, and their `cargo check` after editing a kernel.
+    Build,
+    /// Draws the results of a run as SVG.
+    Chart(chart::Options),
     /// Writes a folder whose run.sh tests and measures a GPU, and needs only its driver.
     Kit {
         /// A new or empty folder, or an earlier kit.
@@ -98,6 +104,8 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Bench { options } => run_benchmarks(options),
         Command::Cpu(options) => cpu::run(options),
+        Command::Build => build_time::run().map(|()| ExitCode::SUCCESS),
+        Command::Chart(options) => chart::run(options).map(|()| ExitCode::SUCCESS),
         Command::Kit { folder, witnesses } => {
             kit::write(&folder, witnesses).map(|()| ExitCode::SUCCESS)
         }
