@@ -73,25 +73,32 @@ pub use tile_runtime::{
 pub use tiles::Tiles;
 pub use trace::flatten::{RunTime, Traced};
 
+/// The pages of the manual that have code. `tile-ops` tests its own.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+mod manual {
+    macro_rules! pages {
+        ($($name:ident $path:literal,)*) => {$(
+            #[doc = include_str!($path)]
+            struct $name;
+        )*};
+    }
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/language.md")]
-struct Reference;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/library.md")]
-struct Library;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/expressions.md")]
-struct Expressions;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/tuning.md")]
-struct Tuning;
+    pages! {
+        Readme "../README.md",
+        Compilation "../docs/compilation.md",
+        Debugging "../docs/debugging.md",
+        Devices "../docs/devices.md",
+        Export "../docs/export.md",
+        Expressions "../docs/expressions.md",
+        FirstKernel "../docs/first-kernel.md",
+        Language "../docs/language.md",
+        Library "../docs/library.md",
+        Queues "../docs/queues.md",
+        Schedules "../docs/schedules.md",
+        Simulator "../docs/simulator.md",
+        Tuning "../docs/tuning.md",
+    }
+}
 
 /// What kernels and the code that launches them need.
 pub mod prelude {

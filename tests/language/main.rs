@@ -62,3 +62,16 @@ fn drawn(error: &tile_kernel::Error) -> String {
 fn get<T: Element>(x: &Tensor<T, 1>, index: usize) -> T {
     x.gather([index])
 }
+
+#[test]
+fn every_page_of_the_manual_with_code_is_a_doctest() {
+    let roots =
+        concat!(include_str!("../../src/lib.rs"), include_str!("../../crates/tile-ops/src/lib.rs"));
+    // The kit runs this with no checkout.
+    for page in std::fs::read_dir("docs").into_iter().flatten().map(|page| page.unwrap()) {
+        let has_code =
+            std::fs::read_to_string(page.path()).is_ok_and(|text| text.contains("```rust"));
+        let name = format!("docs/{}", page.file_name().display());
+        assert!(!has_code || roots.contains(&name), "add {name} to the list in src/lib.rs");
+    }
+}
