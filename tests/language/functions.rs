@@ -171,7 +171,7 @@ fn optional_tensors_may_be_left_out() -> Result<(), Error> {
         launch!(add_twice(Some(&bias), &mut y, None, 2), grid = [1])?;
         launch!(add_twice(None, &mut y, Some(&mut before), 1), grid = [1])?;
         assert_eq!(before.to_vec()?, [21.0, 42.0, 0.0, 0.0]);
-        let (bias, mut tail) = (bias.flip(0)?, before.slice_mut([2..4])?);
+        let (bias, mut tail) = (bias.flip(0)?, before.slice_mut([2..=3])?);
         launch!(add_twice(Some(&bias), &mut y, Some(&mut tail), 2), grid = [1])?;
         assert_eq!((y.to_vec()?, before.to_vec()?), (vec![61.0, 62.0], [21.0, 42.0].repeat(2)));
     }
