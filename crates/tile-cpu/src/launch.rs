@@ -1,29 +1,49 @@
 //! Spreads a grid's blocks over threads.
 //!
-//! The calling thread works too, and all take runs of blocks from one counter. So a launch needs
-//! no other thread in order to finish, and a helper that cannot get memory simply takes nothing.
+//! Each thread starts on its own part of the grid, which its cache may hold from the launch before, and
+//! then takes runs of blocks from the others' parts. So a launch needs no other thread in order to
+//! finish, and a helper that cannot get memory simply takes nothing.
 
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::machine::{Machine, Scratch};
-use crate::{Argument, OutOfMemory, Program};
+use smallvec::SmallVec;
 
-/// About how many cycles it takes to wake a thread and wait for it.
-const WORTH_A_THREAD: u64 = 100_000;
+use crate::machine::{Machine, Scratch};
+use crate::{Argument, OutOfMemory, Program, crew};
+
+/// The cycles of work for each thread that pay for one that is asleep, and for one that is not.
+const WORTH_WAKING: u64 = 40_000;
+const WORTH_SHARING: u64 = 12_000;
 
 struct Launch<'a> {
     program: &'a Program,
     grid: [u64; 3],
     arguments: &'a [Argument<'a>],
-    blocks: u64,
-    threads: u64,
-    next: AtomicU64,
 }
 
 // SAFETY: the only fields that are not `Sync` are the tensors' addresses, which whoever calls
-// `Program::run` lends to every block.
+// `Program::run` lends to every block. Blocks that race on a tensor touch it through machine code or
+// raw pointers, and any bits are an element. What decides an address is first copied, and so read once.
 unsafe impl Sync for Launch<'_> {}
+
+/// The blocks that one thread has first claim on. It has a cache line to itself.
+#[repr(align(64))]
+struct Part {
+    next: AtomicU64,
+    end: u64,
+}
+
+impl Part {
+    /// The next run of blocks. Runs start long, and shrink so that threads end together.
+    fn take(&self) -> Option<Range<u64>> {
+        let end = |start: u64| start + (self.end - start).div_ceil(4);
+        let advance = |start| (start < self.end).then(|| end(start));
+        let start = self.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()?;
+        Some(start..end(start))
+    }
+}
 
 /// See [`Program::run`].
 pub unsafe fn run(
@@ -37,41 +57,42 @@ pub unsafe fn run(
         return Ok(());
     }
     let cycles = blocks.saturating_mul(program.estimate.cycles_with_memory());
-    let threads = match blocks.min(cycles / WORTH_A_THREAD) {
+    let worth = if crew::is_awake() { WORTH_SHARING } else { WORTH_WAKING };
+    let threads = match blocks.min(cycles / worth) {
         0 | 1 => 1,
         useful => useful.min(rayon::current_num_threads() as u64),
     };
-    let scratch = Scratch::new(program)?;
-    let launch = &Launch { program, grid, arguments, blocks, threads, next: AtomicU64::new(0) };
+    let (scratch, launch) = (Scratch::new(program)?, &Launch { program, grid, arguments });
     if threads == 1 {
-        launch.work(scratch, std::iter::once(0..blocks));
+        launch.work(scratch, true, std::iter::once(0..blocks));
         return Ok(());
     }
-    let share = |scratch| launch.work(scratch, std::iter::from_fn(|| launch.take()));
-    rayon::in_place_scope(|scope| {
-        for _ in 1..threads {
-            scope.spawn(move |_| Scratch::new(program).into_iter().for_each(share));
+    let start =
+        |thread: u64| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
+    let part = |thread| Part { next: AtomicU64::new(start(thread)), end: start(thread + 1) };
+    let (parts, own): (SmallVec<[Part; 16]>, _) =
+        ((0..threads).map(part).collect(), Mutex::new(Some(scratch)));
+    crew::share(parts.len() - 1, &|thread| {
+        let scratch = if thread == 0 {
+            own.lock().ok().and_then(|mut own| own.take())
+        } else {
+            Scratch::new(program).ok()
+        };
+        let order = parts[thread..].iter().chain(&parts[..thread]);
+        let mut runs = order.flat_map(|part| std::iter::from_fn(|| part.take())).peekable();
+        if let Some(scratch) = scratch.filter(|_| runs.peek().is_some()) {
+            launch.work(scratch, false, runs);
         }
-        share(scratch);
     });
     Ok(())
 }
 
 impl Launch<'_> {
-    /// The next run of blocks. Runs start long, for locality, and shrink so that threads end together.
-    fn take(&self) -> Option<Range<u64>> {
-        let end = |start: u64| start + (self.blocks - start).div_ceil(4 * self.threads);
-        let advance = |start| (start < self.blocks).then(|| end(start));
-        let start = self.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()?;
-        Some(start..end(start))
-    }
-
     /// Runs blocks with the grid's last axis changing fastest, as a tensor's addresses do.
-    fn work(&self, mut scratch: Scratch, runs: impl Iterator<Item = Range<u64>>) {
-        let Launch { program, grid, arguments, .. } = *self;
+    fn work(&self, mut scratch: Scratch, alone: bool, runs: impl Iterator<Item = Range<u64>>) {
+        let Launch { program, grid, arguments } = *self;
         // SAFETY: the scratch is for this plan, and only `run` makes a launch, on its caller's promise.
-        let machine =
-            unsafe { Machine::new(program, &mut scratch, grid, arguments, self.threads == 1) };
+        let machine = unsafe { Machine::new(program, &mut scratch, grid, arguments, alone) };
         for run in runs {
             let row = run.start / grid[2];
             let mut id = [row / grid[1], row % grid[1], run.start % grid[2]];

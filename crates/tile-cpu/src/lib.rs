@@ -8,6 +8,7 @@
 compile_error!("tile-cpu needs a 64-bit, little-endian target");
 
 mod analysis;
+mod crew;
 mod estimate;
 mod jit;
 mod kernels;

@@ -1,5 +1,5 @@
 //! Broadcasts, permutations, slices and reshapes. All are just other strides, but for a reshape
-//! that merges or splits axes and a slice that reaches outside its tile.
+//! that merges the axes of a view and a slice that reaches outside its tile.
 
 use tile_ir::{BinaryOp, Lanes, Op, OpKind, Type, Value};
 
@@ -16,10 +16,49 @@ impl<'k> Planner<'k> {
             return Place::Register(register);
         }
         self.force(operand);
+        let is_dense = matches!(self.places[operand], Place::Buffer(_) | Place::Table(_));
+        let is_spent = matches!(self.places[operand], Place::Buffer(_)) && self.uses[operand] == 1;
         match op.kind {
-            OpKind::Reshape(_) if !keeps_axes(self.kernel, op) => Place::Buffer(self.take(operand)),
+            OpKind::Reshape(_) if keeps_axes(self.kernel, op) => Place::Rearranged(op),
+            OpKind::Reshape(_) if is_spent || !(is_dense || self.splits(op).is_some()) => {
+                Place::Buffer(self.take(operand))
+            }
+            OpKind::Broadcast(_) if !is_dense && self.is_worth_packing(op) => {
+                self.flush();
+                let (copy, ty) = (self.duplicate(operand), self.kernel.type_of(operand));
+                let packed = self.frame.dense(copy.address, ty);
+                self.release(operand);
+                Place::Loaded(self.seen_through(op, &packed), Some(copy))
+            }
             _ => Place::Rearranged(op),
         }
+    }
+
+    /// Whether a broadcast repeats rows whose lanes lie apart, which are slow to read.
+    fn is_worth_packing(&mut self, op: &Op) -> bool {
+        let (from, to) = (self.kernel.type_of(op.operands[0]), self.kernel.shape(op.result()));
+        let last = long_axes(to).next_back().and_then(|axis| source_axis(self.kernel, op, axis));
+        let stride = last.map(|axis| self.view(op.operands[0]).strides[axis]);
+        let stride = stride.and_then(|stride| self.frame.known(stride).usually());
+        to.elements() >= 4 * from.shape.elements()
+            && stride.is_some_and(|stride| stride > from.dtype.size() as u64)
+    }
+
+    /// If a reshape only splits axes: for each of its result's, the operand's and how many lanes of that it steps.
+    fn splits(&self, op: &Op) -> Option<Vec<Option<(usize, usize)>>> {
+        let (from, to) = (self.kernel.shape(op.operands[0]), self.kernel.shape(op.result()));
+        let (mut sources, mut source, mut left) = (long_axes(from), 0, 1);
+        let part = |&lanes: &usize| {
+            if lanes == 1 {
+                return Some(None);
+            } else if left == 1 {
+                source = sources.next()?;
+                left = from[source];
+            }
+            left = Some(left / lanes).filter(|_| left % lanes == 0)?;
+            Some(Some((source, left)))
+        };
+        to.iter().map(part).collect()
     }
 
     pub(super) fn slice(&mut self, op: &'k Op, lanes: Lanes) -> Place<'k> {
@@ -77,18 +116,36 @@ impl<'k> Planner<'k> {
         if let OpKind::Slice(lanes) = op.kind {
             return self.sliced_view(op.operands[0], lanes, 0);
         }
-        let View { address, strides } = self.view(op.operands[0]);
-        let zero = self.frame.constant(0);
-        let axes = 0..self.kernel.shape(op.result()).rank();
+        let view = self.view(op.operands[0]);
+        if !matches!(op.kind, OpKind::Reshape(_)) {
+            return self.seen_through(op, &view);
+        }
+        let Some(splits) = self.splits(op) else {
+            return self.frame.dense(view.address, self.kernel.type_of(op.result()));
+        };
+        let stride = |split: Option<(usize, usize)>| {
+            let (source, lanes) = split.unwrap_or_default();
+            let lanes = self.frame.constant(lanes as u64);
+            self.frame.integer(BinaryOp::Mul, view.strides[source], lanes)
+        };
+        View { address: view.address, strides: splits.into_iter().map(stride).collect() }
+    }
+
+    /// What a broadcast or a permutation makes of a view of its operand.
+    fn seen_through(&mut self, op: &Op, view: &View) -> View {
+        let (zero, axes) = (self.frame.constant(0), 0..self.kernel.shape(op.result()).rank());
         let stride =
-            |axis| source_axis(self.kernel, op, axis).map_or(zero, |source| strides[source]);
-        View { address, strides: axes.map(stride).collect() }
+            |axis| source_axis(self.kernel, op, axis).map_or(zero, |source| view.strides[source]);
+        View { address: view.address, strides: axes.map(stride).collect() }
     }
 
     /// The axis along which the lanes of `value` are most likely to be adjacent in memory.
     pub(super) fn inner_axis(&self, value: Value) -> Option<usize> {
         let mut axes = long_axes(self.kernel.shape(value));
         let Place::Rearranged(op) = self.places[value] else { return axes.next_back() };
+        if matches!(op.kind, OpKind::Reshape(_)) && !keeps_axes(self.kernel, op) {
+            return axes.next_back();
+        }
         let inner = self.inner_axis(op.operands[0])?;
         axes.find(|&axis| source_axis(self.kernel, op, axis) == Some(inner))
     }

@@ -21,7 +21,7 @@ pub enum Place<'k> {
     Buffer(Buffer),
     /// Row-major, in read-only memory at this address.
     Table(Reg),
-    /// In a tensor, or at an edge in a buffer, which is this one unless the prologue fills it.
+    /// In a tensor or in a buffer, which is this one unless the prologue fills it.
     Loaded(View, Option<Buffer>),
 }
 
