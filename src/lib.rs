@@ -64,7 +64,9 @@ pub use rearrange::{concatenate, stack};
 pub use shape::{IntoShape, TileShape};
 pub use tile::{CompileTime, IntoTile, Tile};
 pub use tile_ir::{Diagnostic, Diagnostics, Mistake};
-pub use tile_macros::{Element, RunTime, compile, launch, tile_fn, tile_kernel, tune, warm_up};
+pub use tile_macros::{
+    Constant, Element, RunTime, compile, launch, tile_fn, tile_kernel, tune, warm_up,
+};
 pub use tile_runtime::{
     Buffers, Compiled, Completion, Constant, Device, DeviceFeature, DiskCache, Error, Event,
     Failure, Feature, Features, Graph, Loans, Pinned, Queue, Schedule, Target, Tensor, TensorMut,
@@ -104,11 +106,11 @@ mod manual {
 pub mod prelude {
     pub use crate::expression::{Assign as _, Expression as _, Reduce as _};
     pub use crate::{
-        Bitwise, Complex, Device, Element, Float, Graph, Integer, MapTiles as _, Number, Primitive,
-        Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles, Traced, Unsigned,
-        arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16, full, launch, mma,
-        mma_tf32, num_blocks, philox, rand, rand_bits, randn, scalar, select, stack, table,
-        tile_fn, tile_kernel, tune, warm_up, zeros,
+        Bitwise, Complex, Constant, Device, Element, Float, Graph, Integer, MapTiles as _, Number,
+        Primitive, Queue, RunTime, Schedule, Signed, Target, Tensor, TensorMut, Tile, Tiles,
+        Traced, Unsigned, arange, bf16, block_id, compile, complex, concatenate, e4m3, e5m2, f16,
+        full, launch, mma, mma_tf32, num_blocks, philox, rand, rand_bits, randn, scalar, select,
+        stack, table, tile_fn, tile_kernel, tune, warm_up, zeros,
     };
 }
 

@@ -77,6 +77,24 @@ pub fn compile(input: TokenStream) -> TokenStream {
     launch::expand(&launch::COMPILE, input.into()).into()
 }
 
+/// Lets a kernel take a `#[constant]` of a type that is `Clone`, `Eq` and `Hash`. Equal values
+/// share compiled code.
+#[proc_macro_derive(Constant)]
+pub fn constant(item: TokenStream) -> TokenStream {
+    let syn::DeriveInput { ident, generics, .. } = syn::parse_macro_input!(item);
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let derived = quote::quote! {
+        impl #parameters ::tile_kernel::Constant for #ident #arguments #bounds {
+            type Key = Self;
+
+            fn key(&self) -> Self {
+                ::core::clone::Clone::clone(self)
+            }
+        }
+    };
+    derived.into()
+}
+
 /// Lets tensors hold a struct whose fields are all elements, and kernels take it as a scalar.
 ///
 /// The struct must be `Copy`. For a struct `Name` this also declares `NameTiles`, which is what it

@@ -2,7 +2,6 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use tile_kernel::Constant;
 use tile_kernel::prelude::*;
 
 /// The `tanh` form of GELU is `x * sigmoid(x * (GELU_LINEAR + GELU_CUBIC * x²))`.
@@ -10,7 +9,7 @@ pub(crate) const GELU_LINEAR: f64 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 pub(crate) const GELU_CUBIC: f64 = 0.044715 * GELU_LINEAR;
 
 /// A function of each element.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Constant)]
 pub enum Activation {
     /// `x`.
     #[default]
@@ -23,14 +22,6 @@ pub enum Activation {
     GeluTanh,
     /// `x * sigmoid(x)`.
     Silu,
-}
-
-impl Constant for Activation {
-    type Key = Self;
-
-    fn key(&self) -> Self {
-        *self
-    }
 }
 
 /// `activation` of each lane, in a kernel, as accurately as a result of type `T` needs.

@@ -5,12 +5,12 @@
 use std::cmp::Reverse;
 
 use tile_kernel::prelude::*;
-use tile_kernel::{Constant, Error, ViewMut};
+use tile_kernel::{Error, ViewMut};
 
 use crate::machine::{Family, Machine};
 
 /// What [`reduce`] finds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Constant)]
 pub enum Reduction {
     /// Zero for no elements. Integers wrap.
     Sum,
@@ -20,14 +20,6 @@ pub enum Reduction {
     Min,
     /// The greatest, skipping NaN.
     Max,
-}
-
-impl Constant for Reduction {
-    type Key = Reduction;
-
-    fn key(&self) -> Reduction {
-        *self
-    }
 }
 
 /// Reduces all of `x` to one number. It works in `U::Acc`, so an `f16` tensor is summed in `f32`,

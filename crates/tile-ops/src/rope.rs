@@ -2,27 +2,19 @@
 //! multiplied by the entry for its token's position in a table of turns.
 
 use tile_kernel::prelude::*;
-use tile_kernel::{Buffers, Constant, Error, Loans};
+use tile_kernel::{Buffers, Error, Loans};
 
 use crate::check::Op;
 use crate::machine::Machine;
 use crate::strips::block_elements;
 
 /// Which of a head's `depth` features turn together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Constant)]
 pub enum Pairing {
     /// Features `k` and `k + depth / 2`, as in GPT-NeoX and Hugging Face's Llama.
     Halves,
     /// Features `2 * k` and `2 * k + 1`, as in GPT-J.
     Neighbours,
-}
-
-impl Constant for Pairing {
-    type Key = Pairing;
-
-    fn key(&self) -> Pairing {
-        *self
-    }
 }
 
 /// A table of turns, which all of a model's layers share. A position past its end gives NaN.

@@ -5,25 +5,17 @@
 //! loads and arithmetic: the row is read once and stays in registers.
 
 use tile_kernel::prelude::*;
-use tile_kernel::{Constant, Error, View, ViewMut};
+use tile_kernel::{Error, View, ViewMut};
 
 use crate::machine::{Family, Machine};
 
 /// A tile of a matrix. Widths are rounded, so an op compiles at most about 30 of these for a type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Constant)]
 pub(crate) struct Strips {
     pub rows: usize,
     pub cols: usize,
     /// Whether one strip covers a row.
     pub whole: bool,
-}
-
-impl Constant for Strips {
-    type Key = Strips;
-
-    fn key(&self) -> Strips {
-        *self
-    }
 }
 
 impl Strips {

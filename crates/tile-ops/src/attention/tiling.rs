@@ -10,20 +10,12 @@ use crate::machine::{Family, Machine};
 pub(super) const MOST_SPLITS: usize = 64;
 
 /// How many queries and keys a block holds at once, and their extents.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Constant)]
 pub(super) struct Tiling {
     pub queries: usize,
     pub keys: usize,
     pub depth: usize,
     pub value_depth: usize,
-}
-
-impl Constant for Tiling {
-    type Key = Self;
-
-    fn key(&self) -> Self {
-        *self
-    }
 }
 
 /// What a kernel keeps for the whole block, and what it streams past that.

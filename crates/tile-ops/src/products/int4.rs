@@ -52,11 +52,11 @@ pub(super) fn add_int4_product<A: Number, B: Number>(
     scales: &Tensor<A, 2>,
     zeros: Option<&Tensor<A, 2>>,
     [k, j]: [usize; 2],
-    sum: Tile<A::Acc>,
+    mut sum: Tile<A::Acc>,
     #[constant] steps: Steps,
     #[constant] group: usize,
 ) -> Tile<A::Acc> {
-    let Steps { columns, depth, .. } = steps;
+    let Steps { rows, columns, depth, .. } = steps;
     let (groups, pairs) = (depth.div_ceil(group), depth.min(group) / 2);
     let bytes = packed.permute([1, 0]).load_or([j, k], [columns, depth / 2], 0).cast::<u8>();
     let bytes = bytes.reshape([columns, groups, pairs]);
@@ -65,15 +65,22 @@ pub(super) fn add_int4_product<A: Number, B: Number>(
         tile.insert_axis(2)
     };
     let (scale, zero) = (of_group(scales), zeros.map_or(scalar(8).cast(), of_group));
-    if steps.method == Method::Dots {
-        // It is cheaper to take the one row apart than to put every row's fields in order.
-        let (scale, zero) = (scale.cast::<A::Acc>(), zero.cast::<A::Acc>());
-        let row = a.fill(A::ZERO).cast::<A::Acc>().reshape([groups, pairs, 2]);
-        let (even, odd) = (row.index_axis(2, 0), row.index_axis(2, 1));
-        let dots = (bytes & 15).cast::<A::Acc>() * even + (bytes >> 4).cast::<A::Acc>() * odd;
-        sum + ((dots - zero * (even + odd)) * scale).reshape([columns, depth / 2]).sum_axis(1)
-    } else {
+    if steps.method != Method::Dots {
         let weights = (bytes.unpack_u4(2).cast::<A>() - zero) * scale;
-        add_product(a, weights.reshape([columns, depth]), sum, steps)
+        return add_product(a, weights.reshape([columns, depth]), sum, steps);
     }
+    // It is cheaper to take a few rows of `a` apart than to put every weight's fields in order.
+    let (scale, zero) = (scale.cast::<A::Acc>(), zero.cast::<A::Acc>());
+    let (low, high) = ((bytes & 15).cast::<A::Acc>(), (bytes >> 4).cast::<A::Acc>());
+    let a = a.fill(A::ZERO).cast::<A::Acc>().reshape([rows, groups, pairs, 2]);
+    let (even, odd) = (a.index_axis(3, 0), a.index_axis(3, 1));
+    if rows == 1 {
+        let products = (low * even + high * odd - zero * (even + odd)) * scale;
+        return sum + products.reshape([columns, depth / 2]).sum_axis(1);
+    }
+    for (fields, a) in [(low, even), (high, odd)] {
+        let weights = ((fields - zero) * scale).reshape([columns, depth / 2]);
+        sum = mma(weights, a.reshape([rows, depth / 2]).transpose(), sum);
+    }
+    sum
 }

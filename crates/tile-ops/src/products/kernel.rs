@@ -1,6 +1,5 @@
 //! The product's kernel, the one that adds its parts, and what both do before they store.
 
-use tile_kernel::Constant;
 use tile_kernel::prelude::*;
 
 use super::int4::add_int4_product;
@@ -8,7 +7,7 @@ use super::steps::{Steps, add_product, no_products, total, weights};
 use crate::{Activation, activate};
 
 /// What a launch of [`product`] is compiled for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Constant)]
 pub(super) struct Form {
     pub steps: Steps,
     pub is_split: bool,
@@ -16,14 +15,6 @@ pub(super) struct Form {
     pub is_shared: [bool; 2],
     /// How many 4-bit weights share a scale.
     pub group: usize,
-}
-
-impl Constant for Form {
-    type Key = Self;
-
-    fn key(&self) -> Self {
-        *self
-    }
 }
 
 /// Each layer of `c` is one product of the batch, or one of its `splits` parts of `span` steps.

@@ -1,6 +1,5 @@
 //! The steps along `k` that every product's kernel takes.
 
-use tile_kernel::Constant;
 use tile_kernel::prelude::*;
 
 /// How a step multiplies. Weights are loaded, and converted, the way round that they are stored.
@@ -13,25 +12,18 @@ pub(super) enum Method {
     /// The same for the transposed result. A warpgroup takes its left operand from registers, which
     /// is where converted weights are.
     Transposed,
-    /// One row, which leaves `mma` nothing to reuse: a dot product with each row of `[n, k]`.
+    /// One row, which leaves `mma` nothing to reuse: a dot product with each row of `[n, k]`. With
+    /// 4-bit weights there may be a few rows.
     Dots,
 }
 
 /// A block's tile of the result, and how much of `k` it takes at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Constant)]
 pub(super) struct Steps {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
     pub method: Method,
-}
-
-impl Constant for Steps {
-    type Key = Self;
-
-    fn key(&self) -> Self {
-        *self
-    }
 }
 
 impl Steps {

@@ -70,7 +70,8 @@ impl Problem {
         let is_cuda = matches!(self.machine.family, Family::Hopper | Family::Cuda);
         // Tensor cores take converted weights in fewer instructions, even for one row.
         let wants_mma = is_cuda && self.bytes == [2, 1];
-        let steps = if self.m == 1 && is_along_k && !wants_mma {
+        let is_few = self.is_packed && self.machine.family == Family::Cpu && self.m <= THIN;
+        let steps = if is_few || self.m == 1 && is_along_k && !wants_mma {
             self.dots()
         } else {
             self.products(is_along_k)
@@ -109,16 +110,18 @@ impl Problem {
     }
 
     fn dots(&self) -> Steps {
-        let (line, area) = match self.machine.family {
-            Family::Cpu => (4096, 1 << 18),
-            _ => (2048, 8192 * (1 + usize::from(self.is_packed))),
+        let (most_depth, most_columns, area) = match self.machine.family {
+            Family::Cpu if self.m > 1 => (1024, 256, usize::MAX),
+            Family::Cpu => (4096, 64, usize::MAX),
+            _ => (2048, 64, 8192 * (1 + usize::from(self.is_packed))),
         };
-        let depth = self.k.next_power_of_two().clamp(32, line);
+        let depth = self.k.next_power_of_two().clamp(32, most_depth);
+        let share = (self.batch * self.n / (2 * self.machine.processors)).max(2);
+        let columns = (area / depth).min(most_columns).min(1 << share.ilog2());
         // The CPU's own thin `mma` is quicker, if it can read the weights where they lie.
         let is_direct = self.machine.family == Family::Cpu && self.bytes[0] == self.bytes[1];
         let method = if is_direct { Method::AlongK } else { Method::Dots };
-        let share = (self.batch * self.n / (2 * self.machine.processors)).max(2);
-        Steps { rows: 1, columns: (area / depth).min(64).min(1 << share.ilog2()), depth, method }
+        Steps { rows: self.m.next_power_of_two(), columns, depth, method }
     }
 
     fn products(&self, is_along_k: bool) -> Steps {

@@ -23,7 +23,7 @@ use crate::{e4m3, e5m2};
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a `#[constant]` argument",
-    note = "implement `Constant` for it, so that launches can tell its values apart"
+    note = "derive or implement `Constant` for it, so that launches can tell its values apart"
 )]
 pub trait Constant {
     /// Everything about a value that a kernel could see.
