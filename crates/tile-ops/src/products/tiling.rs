@@ -148,9 +148,12 @@ impl Problem {
         let fills = |&tile: &[usize; 2]| 4 * self.blocks(tile) >= 3 * processors;
         let smallest = cut(choices.last().expect("each family has tiles"));
         let [rows, columns] = choices.iter().map(cut).find(fills).unwrap_or(smallest);
-        let is_thin = rows <= THIN;
-        let (columns, depth) =
-            if is_thin { (columns.min(64), 2 * depth) } else { (columns, depth) };
+        let (columns, depth) = match family {
+            _ if rows > THIN => (columns, depth),
+            // The CPU's prefetcher wants long runs.
+            Family::Cpu if !is_along_k => (within(self.n / processors, 512), 256),
+            _ => (columns.min(64), 2 * depth),
+        };
         let mut depth = self.k.next_power_of_two().clamp(32, depth);
         while 2 * (rows + columns) * depth * bytes > shared_bytes && depth > 8 {
             depth /= 2;
