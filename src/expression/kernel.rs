@@ -76,12 +76,8 @@ impl<'a> Block<'a> {
     /// The number of tiles along `axis`.
     fn tiles(&self, axis: usize) -> Tile<usize> {
         let extent = |(layout, axes): (&Layout, AxisSet)| {
-            layout
-                .extents
-                .iter()
-                .rev()
-                .zip(outwards(axes))
-                .find_map(|(&extent, own)| (own == axis).then_some(extent))
+            let mut own = outwards(axes).zip(layout.extents.iter().rev());
+            own.find_map(|(own, &extent)| (own == axis).then_some(extent))
         };
         let extent = self.tensors().find_map(extent).expect("each axis is some tensor's");
         extent.div_ceil(self.form.tiling.extent(axis))
@@ -95,7 +91,7 @@ impl<'a> Block<'a> {
         whole.keeping(|axis| axes >> axis & 1 == 1)
     }
 
-    /// Where the tile at `index` is in a tensor of `axes`, which has one share of each of `shares`.
+    /// Where the tile at `index` is in a tensor of `axes`, after an axis of `shares` if it has one.
     fn window(&self, index: &Index, axes: AxisSet, shares: bool) -> (Vec<Tile<usize>>, Shape) {
         let own = (0..MAX_RANK)
             .filter(|axis| axes >> axis & 1 == 1)

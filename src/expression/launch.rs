@@ -69,7 +69,7 @@ pub(super) fn reduce<R: Reducer<E::Element>, E: Node>(
     let start =
         |loaded: Loaded| R::start(tree.trace(&mut loaded.leaves.into_iter()), loaded.position);
     let (tree, count) = (TypeId::of::<(R, E::Key)>(), job.space.count(job.space.reduced));
-    match job.form.tiling.shares(&job.space) {
+    match job.form.tiling.shares(&job.space, job.device()) {
         1 => job.reduce::<R, _>(tree, 1, count, &start),
         shares => job.reduce_in_shares::<R, _>(tree, shares, count, &start),
     }

@@ -31,6 +31,13 @@ const CPU: Appetite =
 const GPU: Appetite =
     Appetite { bytes: 13, lanes: (8, 12), run: 5, depth: 5, blocks: 1024, has_threads: true };
 
+impl Appetite {
+    #[inline]
+    fn of(device: &Device) -> &'static Appetite {
+        if device.target().is_some() { &GPU } else { &CPU }
+    }
+}
+
 /// A reduction of fewer tiles than this takes less time than a second launch.
 const STEPS_WORTH_SHARING: usize = 16;
 /// A block that shares a reduction takes at least this many tiles, and elements for each result.
@@ -51,7 +58,7 @@ impl Tiling {
     /// `widest` is the size of the largest element.
     #[inline]
     pub fn choose(space: &Space, device: &Device, widest: usize) -> Tiling {
-        let appetite = if device.target().is_some() { &GPU } else { &CPU };
+        let appetite = Appetite::of(device);
         let (rank, reduced, defers) = (space.rank as u8, space.reduced, appetite.has_threads);
         let mut tiling = Tiling { rank, log2: [0; MAX_RANK], reduced, cut: 0, defers };
         let Some(last) = space.rank.checked_sub(1) else { return tiling };
@@ -103,12 +110,12 @@ impl Tiling {
 
     /// How many blocks should share the reduction of each tile of results.
     #[inline]
-    pub fn shares(&self, space: &Space) -> usize {
+    pub fn shares(&self, space: &Space, device: &Device) -> usize {
         let (steps, blocks) = (self.count(space, space.reduced), self.count(space, space.kept()));
         if steps < STEPS_WORTH_SHARING || blocks == 0 {
             return 1;
         }
-        let wanted = if self.defers { GPU.blocks } else { CPU.blocks } / blocks;
+        let wanted = Appetite::of(device).blocks / blocks;
         wanted.min(steps / LEAST_SHARE.0).min(space.count(space.reduced) / LEAST_SHARE.1).max(1)
     }
 }
