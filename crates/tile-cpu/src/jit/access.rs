@@ -1,7 +1,8 @@
 //! Loads and stores of lanes whose places are known, relative to one another.
 //!
 //! Adjacent lanes are one instruction, and so is a repeated one. Any other pattern, such as the real
-//! parts of complex numbers, is covered by a few masked *windows* of adjacent elements, and permuted.
+//! parts of complex numbers, is covered by a few masked *windows* of adjacent elements, and permuted;
+//! or where vectors are short and have no masks, it goes a lane at a time.
 
 use smallvec::SmallVec;
 
@@ -61,6 +62,13 @@ impl Window {
         self.members.iter().fold(0, |all, &(_, element)| all | 1 << element)
     }
 
+    /// The lanes, each with the offset of its element.
+    fn lanes(&self, size: usize) -> impl Iterator<Item = (u8, i32)> {
+        self.members
+            .iter()
+            .map(move |&(lane, element)| (lane as u8, self.offset + (element * size) as i32))
+    }
+
     fn is_in_order(&self) -> bool {
         self.members.iter().all(|(lane, element)| lane == element)
     }
@@ -102,6 +110,16 @@ impl Builder<'_> {
                     let lanes = self.wrapped(track.size, lanes);
                     if half { self.op(Op::FromHalf, &[lanes]) } else { lanes }
                 }
+                all if self.goes_by_lanes(all, wide) => {
+                    let insert = |x, (lane, offset)| {
+                        self.op(Op::LoadLane(track.place(offset), track.size as u8, lane), &[x])
+                    };
+                    let lanes = all
+                        .iter()
+                        .flat_map(|window| window.lanes(track.size))
+                        .fold(self.constant(0, wide), insert);
+                    if half { self.op(Op::FromHalf, &[lanes]) } else { lanes }
+                }
                 [window] if window.is_in_order() => load(window),
                 _ => self.assemble(&windows, wide, load),
             }
@@ -127,7 +145,15 @@ impl Builder<'_> {
     pub fn store(&self, track: &Track, span: Span, half: bool, streams: bool, x: Bundle) {
         let format = if half { Format::Half } else { Format::Bytes(track.size as u8) };
         for part in 0..self.parts(x.wide) {
-            for window in self.windows(track, span, part) {
+            let windows = self.windows(track, span, part);
+            if self.goes_by_lanes(&windows, x.wide) {
+                let x = if half { self.op(Op::ToHalf, &[x]) } else { x }.part(part);
+                for (lane, offset) in windows.iter().flat_map(|window| window.lanes(track.size)) {
+                    self.op(Op::StoreLane(track.place(offset), track.size as u8, lane), &[x]);
+                }
+                continue;
+            }
+            for window in windows {
                 let (place, mut x) = (track.place(window.offset), x.part(part));
                 if !window.is_in_order() {
                     let moves = window.members.iter().map(|&(lane, element)| (element, lane));
@@ -136,7 +162,7 @@ impl Builder<'_> {
                 let (op, mask) = match self.mode(&window, span, part, x.wide) {
                     _ if window.elements() == 1 => {
                         x = if half { self.op(Op::ToHalf, &[x]) } else { x };
-                        (Op::StoreFirst(place, track.size as u8), None)
+                        (Op::StoreLane(place, track.size as u8, 0), None)
                     }
                     (Mode::Whole, _) if streams => (Op::Store(place, format, Mode::Streamed), None),
                     (mode, mask) => (Op::Store(place, format, mode), mask),
@@ -169,6 +195,13 @@ impl Builder<'_> {
 
     pub fn is_whole(&self, span: Span) -> bool {
         span == Span::First(self.copies * self.sizes().lanes)
+    }
+
+    fn goes_by_lanes(&self, windows: &[Window], wide: bool) -> bool {
+        let is_whole = |window: &Window| {
+            window.is_in_order() && window.members.len() == self.sizes().lanes >> usize::from(wide)
+        };
+        !self.has(Op::Permute, wide) && !windows.iter().all(is_whole)
     }
 
     /// Cover the lanes of one vector of a bundle.

@@ -118,7 +118,12 @@ impl Code {
         memory[start..].copy_from_slice(&assembly.code);
         let (entries, spill_bytes) =
             (entries.map(|entry| start + entry), spills.most.next_multiple_of(LINE));
-        Some(Code { memory: memory.make_exec().ok()?, entries, spill_bytes })
+        let memory = memory.make_exec().ok()?;
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: the range is mapped.
+        unsafe { clear_cache::clear_cache(memory.as_ptr_range().start, memory.as_ptr_range().end) }
+            .then_some(())?;
+        Some(Code { memory, entries, spill_bytes })
     }
 
     /// The memory that it needs on each thread.

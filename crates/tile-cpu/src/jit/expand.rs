@@ -17,6 +17,9 @@ impl Builder<'_> {
             (Op::Greatest, &[x, y]) => self.both_ways(Op::Greater, Op::And, x, y),
             (Op::Min { signed }, &[x, y]) => self.select(less(signed, x, y), x, y),
             (Op::Max { signed }, &[x, y]) => self.select(less(signed, y, x), x, y),
+            (Op::CompareFloats(FloatTest::Unequal), &[x, y]) => {
+                self.not(self.test(Op::CompareFloats(FloatTest::Equal), x, y))
+            }
             (Op::Compare(Test::Unequal), &[x, y]) => self.not(compare(Test::Equal, x, y)),
             (Op::Compare(Test::NotGreater), &[x, y]) => self.not(less(true, y, x)),
             (Op::Compare(Test::NotAbove), &[x, y]) => self.not(less(false, y, x)),

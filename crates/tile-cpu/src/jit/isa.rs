@@ -132,8 +132,10 @@ pub enum Op {
     Repeat(Place, u8),
     Load(Place, Format, Mode),
     Store(Place, Format, Mode),
-    /// Stores the first lane, as an element of this size.
-    StoreFirst(Place, u8),
+    /// Its operand, with an element of this size over the start of this lane.
+    LoadLane(Place, u8, u8),
+    /// Stores an element of this size from this lane. Every instruction set can do the first.
+    StoreLane(Place, u8, u8),
     /// Sets a register to the first lane.
     SetRegister(Reg),
     Prefetch(Place),
@@ -235,8 +237,8 @@ impl Op {
 
     /// Whether it is done for its effect, and has no result.
     pub fn is_effect(self) -> bool {
-        use Op::{Prefetch, SetRegister, SetTotal, Store, StoreFirst};
-        matches!(self, Store(..) | StoreFirst(..) | SetRegister(_) | Prefetch(_) | SetTotal(_))
+        use Op::{Prefetch, SetRegister, SetTotal, Store, StoreLane};
+        matches!(self, Store(..) | StoreLane(..) | SetRegister(_) | Prefetch(_) | SetTotal(_))
     }
 }
 
@@ -257,6 +259,8 @@ pub struct Sizes {
     /// With none, masks are vectors whose lanes are all ones or all zeros.
     pub masks: u8,
     pub locals: u8,
+    /// Whether it has [`Op::Tail`].
+    pub has_tails: bool,
 }
 
 /// A jump whose target is yet to be given.

@@ -14,6 +14,8 @@ mod expand;
 mod isa;
 mod loops;
 mod maths;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod nest;
 mod prefetch;
 mod row;
@@ -38,6 +40,8 @@ pub fn compile(plan: &Plan, level: SimdLevel) -> Option<Code> {
         Arch::V4(_) => Box::new(x86::X86::new(true)),
         #[cfg(target_arch = "x86_64")]
         Arch::V3(_) => Box::new(x86::X86::new(false)),
+        #[cfg(target_arch = "aarch64")]
+        Arch::Neon(_) => Box::<neon::Neon>::default(),
         _ => None?,
     };
     let (spills, detours, ahead) = (Spills::new(), Vec::new(), Vec::new());

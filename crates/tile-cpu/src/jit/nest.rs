@@ -51,7 +51,7 @@ impl Compiler<'_> {
             });
         // Short rows waste most of each vector, unless there is no other kind.
         let longest = sweep.shape.iter().copied().fold(1, usize::max);
-        let worthy = |&axis: &usize| sweep.shape[axis] >= (lanes / 4).min(longest);
+        let worthy = |&axis: &usize| sweep.shape[axis] >= (lanes / 4).max(2).min(longest);
         let mut axes: Vec<usize> = (0..rank).rev().filter(worthy).collect();
         let may_be_adjacent = |port: &Port| {
             let known = |axis: usize| self.known(port.strides[axis]).usually();

@@ -63,10 +63,7 @@ impl Compiler<'_> {
         let (least, is_plain) = (unit.div_ceil(sizes.lanes), |track: &Track| {
             track.is_adjacent() || track.is_repeated()
         });
-        let masked = tracks
-            .ports
-            .iter()
-            .all(is_plain)
+        let masked = (sizes.has_tails && tracks.ports.iter().all(is_plain))
             .then(|| self.block(tracks, 1, Span::Tail, false))
             .flatten();
         let (masked, rest) = match masked {

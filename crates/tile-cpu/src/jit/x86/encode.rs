@@ -35,7 +35,7 @@ impl Operand {
     }
 }
 
-/// A vector instruction, written as the manuals do: `0x66_0F38_40` is `66 0F38 40`. No prefix is `00`.
+/// A vector instruction, written as the manuals do: `0x66_0F_38_40` is `66 0F 38 40`, and `00` stands for no byte.
 #[derive(Clone, Copy)]
 pub struct Opcode {
     pub bytes: u32,

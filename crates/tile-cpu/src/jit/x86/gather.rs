@@ -29,26 +29,26 @@ impl X86 {
         let (spare, w) = (self.spare(), self.avx512);
         let rising = self.constant(bytemuck::cast_slice(&[0_u64, 1, 2, 3, 4, 5, 6, 7]));
         self.fetch(true, RCX, Word::Register(tensor));
-        self.unary(opcode(0x66_0F38_59, w), spare, Operand::Register(offsets));
-        self.encode(opcode(0x66_0F00_D4, w), self.whole(), Fields::new(spare, spare, rising));
+        self.unary(opcode(0x66_0F_38_59, w), spare, Operand::Register(offsets));
+        self.encode(opcode(0x66_0F_00_D4, w), self.whole(), Fields::new(spare, spare, rising));
         let broken = if self.avx512 {
             let fields = Fields {
                 mask: wanted + 1,
                 ..Fields::new(SPARE_MASK, spare, Operand::Register(offsets))
             };
-            self.encode(opcode(0x66_0F3A_1F, true), Length::Zmm, fields);
+            self.encode(opcode(0x66_0F_3A_1F, true), Length::Zmm, fields);
             self.bytes(&[4]);
             self.test_mask(SPARE_MASK - 1);
             Test::Unequal
         } else {
             // The carry flag is set if every wanted lane is equal.
-            self.binary(opcode(0x66_0F38_29, false), spare, spare, offsets);
-            self.unary(opcode(0x66_0F38_0E, false), spare, Operand::Register(wanted));
+            self.binary(opcode(0x66_0F_38_29, false), spare, spare, offsets);
+            self.unary(opcode(0x66_0F_38_0E, false), spare, Operand::Register(wanted));
             Test::NotBelow
         };
         let jump = self.jump_with(&[0x0F, 0x80 | super::condition(broken)]);
         self.encode(
-            opcode(0x66_0F00_7E, true),
+            opcode(0x66_0F_00_7E, true),
             Length::Xmm,
             Fields::new(offsets, 0, Operand::Register(RAX)),
         );
@@ -60,7 +60,7 @@ impl X86 {
                 length,
                 Fields { mask: mask + 1, zeroes: true, ..Fields::new(to, 0, run) },
             ),
-            false => self.encode(opcode(0x66_0F38_2C, false), length, Fields::new(to, mask, run)),
+            false => self.encode(opcode(0x66_0F_38_2C, false), length, Fields::new(to, mask, run)),
         }
         self.gathers.push(Gather {
             jump,
@@ -75,7 +75,7 @@ impl X86 {
     pub(super) fn slow_gathers(&mut self) {
         for Gather { jump, resume, size, to, offsets, mask } in std::mem::take(&mut self.gathers) {
             self.aim(jump, self.assembly.code.len());
-            self.binary(opcode(0x66_0F00_EF, false), to, to, to);
+            self.binary(opcode(0x66_0F_00_EF, false), to, to, to);
             let places = Operand::Memory {
                 base: RCX,
                 index: Some((offsets, size.ilog2() as u8)),
@@ -84,7 +84,7 @@ impl X86 {
             // The instruction clears its mask. The top bit of a vector index is where an operand's would be.
             let fields = if self.avx512 {
                 self.on_masks(
-                    opcode(0x00_0F00_90, false),
+                    opcode(0x00_0F_00_90, false),
                     SPARE_MASK,
                     None,
                     Operand::Register(mask + 1),
@@ -94,7 +94,7 @@ impl X86 {
                 self.unary(float(0x28, false), self.spare(), Operand::Register(mask));
                 Fields::new(to, self.spare(), places)
             };
-            self.encode(opcode(0x66_0F38_93, size == 8), self.whole(), fields);
+            self.encode(opcode(0x66_0F_38_93, size == 8), self.whole(), fields);
             let back = self.jump();
             self.aim(back, resume);
         }

@@ -39,7 +39,7 @@ impl X86 {
             Op::Restore(offset) => self.restore(form, to, Operand::at(SPILLS, offset as i32)),
             Op::Save(offset) if form.mask && self.avx512 => {
                 self.on_masks(
-                    opcode(0x00_0F00_91, false),
+                    opcode(0x00_0F_00_91, false),
                     x + 1,
                     None,
                     Operand::at(SPILLS, offset as i32),
@@ -50,7 +50,7 @@ impl X86 {
             }
             Op::Load(place, format, mode) => self.load(place, format, mode, to, x),
             Op::Store(place, format, mode) => self.store(place, format, mode, x, y),
-            Op::StoreFirst(place, size) => {
+            Op::StoreLane(place, size, 0) => {
                 let address = self.address(place);
                 self.store_first(size, x, address);
             }
@@ -58,7 +58,7 @@ impl X86 {
             Op::SetRegister(to) => {
                 // One store of the whole word, so that a load of it need not wait for two.
                 self.encode(
-                    opcode(0x66_0F3A_21, false),
+                    opcode(0x66_0F_3A_21, false),
                     Length::Xmm,
                     Fields::new(self.spare(), x, Operand::Register(x)),
                 );
@@ -92,13 +92,14 @@ impl X86 {
     }
 
     fn broadcast(&mut self, size: u8, to: u8, from: Operand) {
-        let bytes = [0x66_0F38_78, 0x66_0F38_79, 0x66_0F38_58, 0x66_0F38_59][size.ilog2() as usize];
+        let bytes =
+            [0x66_0F_38_78, 0x66_0F_38_79, 0x66_0F_38_58, 0x66_0F_38_59][size.ilog2() as usize];
         self.unary(opcode(bytes, size == 8 && self.avx512), to, from);
     }
 
     fn restore(&mut self, form: Form, to: u8, from: Operand) {
         match form.mask && self.avx512 {
-            true => self.on_masks(opcode(0x00_0F00_90, false), to + 1, None, from),
+            true => self.on_masks(opcode(0x00_0F_00_90, false), to + 1, None, from),
             false => self.unary(float(0x10, false), to, from),
         }
     }
@@ -108,9 +109,9 @@ impl X86 {
         if self.avx512 {
             self.fetch(false, RAX, Word::Constant(u64::MAX));
             let bzhi = Fields::new(RAX, part, Operand::Register(RAX));
-            encode::vex(&mut self.assembly.code, opcode(0x00_0F38_F5, false), Length::Xmm, bzhi);
+            encode::vex(&mut self.assembly.code, opcode(0x00_0F_38_F5, false), Length::Xmm, bzhi);
             return self.on_masks(
-                opcode(0x00_0F00_92, false),
+                opcode(0x00_0F_00_92, false),
                 to + 1,
                 None,
                 Operand::Register(RAX),
@@ -127,14 +128,14 @@ impl X86 {
     fn load(&mut self, place: Place, format: Format, mode: Mode, to: u8, mask: u8) {
         let mut fields = Fields::new(to, 0, self.address(place));
         let mut instruction = match format {
-            Format::Bytes(1) => opcode(0x66_0F38_31, false),
-            Format::Bytes(2) => opcode(0x66_0F38_33, false),
+            Format::Bytes(1) => opcode(0x66_0F_38_31, false),
+            Format::Bytes(2) => opcode(0x66_0F_38_33, false),
             Format::Bytes(size) => float(0x10, size == 8),
-            Format::Half => opcode(0x66_0F38_13, false),
+            Format::Half => opcode(0x66_0F_38_13, false),
         };
         match mode {
             Mode::Masked if self.avx512 => (fields.mask, fields.zeroes) = (mask + 1, true),
-            Mode::Masked => (instruction, fields.second) = (opcode(0x66_0F38_2C, false), mask),
+            Mode::Masked => (instruction, fields.second) = (opcode(0x66_0F_38_2C, false), mask),
             _ => {}
         }
         self.encode(instruction, self.whole(), fields);
@@ -148,7 +149,7 @@ impl X86 {
             Format::Half => 2,
             Format::Bytes(_) if mode == Mode::Masked && !self.avx512 => {
                 return self.encode(
-                    opcode(0x66_0F38_2E, false),
+                    opcode(0x66_0F_38_2E, false),
                     Length::Ymm,
                     Fields { second: mask, ..fields },
                 );
@@ -162,23 +163,24 @@ impl X86 {
             }
         };
         if format == Format::Half {
-            self.unary(opcode(0x66_0F3A_1D, false), x, Operand::Register(spare));
+            self.unary(opcode(0x66_0F_3A_1D, false), x, Operand::Register(spare));
             self.bytes(&[0]);
         } else {
             self.pack(narrow, spare, x);
         }
         let length = if narrow == 1 { Length::Xmm } else { self.half() };
         let instruction = match mode {
-            Mode::Masked => opcode(0xF2_0F00_7F, narrow == 2),
+            Mode::Masked => opcode(0xF2_0F_00_7F, narrow == 2),
             Mode::Streamed => float(0x2B, false),
-            Mode::Whole if narrow * self.sizes().lanes as u8 == 8 => opcode(0x66_0F00_D6, false),
+            Mode::Whole if narrow * self.sizes().lanes as u8 == 8 => opcode(0x66_0F_00_D6, false),
             Mode::Whole => float(0x11, false),
         };
         self.encode(instruction, length, Fields { register: spare, ..fields });
     }
 
     fn store_first(&mut self, size: u8, x: u8, to: Operand) {
-        let bytes = [0x66_0F3A_14, 0x66_0F3A_15, 0x66_0F00_7E, 0x66_0F00_D6][size.ilog2() as usize];
+        let bytes =
+            [0x66_0F_3A_14, 0x66_0F_3A_15, 0x66_0F_00_7E, 0x66_0F_00_D6][size.ilog2() as usize];
         self.encode(opcode(bytes, size == 8 && self.avx512), Length::Xmm, Fields::new(x, 0, to));
         self.bytes(&[0][..usize::from(size < 4)]);
     }

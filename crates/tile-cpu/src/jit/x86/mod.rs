@@ -68,7 +68,7 @@ fn condition(test: Test) -> u8 {
 impl Isa for X86 {
     fn sizes(&self) -> Sizes {
         let (lanes, vectors, masks) = if self.avx512 { (16, 31, 6) } else { (8, 15, 0) };
-        Sizes { lanes, vectors, masks, locals: LOCALS.len() as u8 }
+        Sizes { lanes, vectors, masks, locals: LOCALS.len() as u8, has_tails: true }
     }
 
     fn has(&self, Form { op, wide, .. }: Form) -> bool {
