@@ -22,7 +22,8 @@ pub const PAGE: usize = 4096;
 impl<'p> Compiler<'p> {
     /// The windows of these steps that a sweep is to prefetch, each after the place of that sweep.
     pub(super) fn hosts(&self, steps: &'p [Step]) -> Vec<(usize, &'p Expected)> {
-        if steps.iter().any(|step| matches!(step, Step::Mma(_) | Step::Routine(_))) {
+        // A product paces the machine's own prefetching.
+        if steps.iter().any(|step| matches!(step, Step::Mma(_))) {
             return Vec::new();
         }
         let host = |window: &'p Expected| {
@@ -40,6 +41,7 @@ impl<'p> Compiler<'p> {
             let (last, access) = (axes.last()?, &window.access);
             let step = self.known(last.stride).usually()?;
             let is_steady = sweeps.clone().count() == 1
+                && !steps.iter().any(|step| matches!(step, Step::Routine(_)))
                 && (axes.len() == 1 || last.lanes * access.size >= PAGE);
             let (longest, _) =
                 sweeps.max_by_key(|(_, step)| Estimate::of(std::slice::from_ref(step)).cycles)?;

@@ -3,6 +3,7 @@
 use pulp::Arch;
 
 use super::elementwise::{by_size, with_type};
+use super::prefetch::prefetch;
 use super::{Kernel, LANES, Meaning, Operand, Plane, Routine, copy, read, write};
 
 /// What a lane that is masked out reads, so that no lane needs a branch.
@@ -146,6 +147,8 @@ unsafe fn place<T: Copy + Default>([tensor, mask, offsets, values]: [*mut u8; 4]
                 && (1..RUN).fold(0, |all, lane| all | distance(lane)) == 0
                 && read::<[u8; RUN]>(mask.add(first)) == [1; RUN]
             {
+                // The next block is likely to carry on from this one.
+                prefetch::<false>(element(first).wrapping_add(lanes) as usize);
                 write(element(first).cast(), read::<[T; RUN]>(value(first)));
             } else {
                 (0..RUN).for_each(|lane| one(first + lane));

@@ -1,4 +1,4 @@
-//! Gathers. Indices often come in runs, and the instruction that gathers is ten times as slow as a
+//! Gathers. Indices often come in runs, and the instruction that gathers is several times as slow as a
 //! load, so it is kept for the vectors whose wanted offsets do not rise by one.
 
 use super::X86;
@@ -8,6 +8,9 @@ use crate::jit::isa::{Isa, Jump, Test, Word};
 use crate::plan::Reg;
 
 const SPARE_MASK: u8 = 7;
+
+/// How many bytes further a run is fetched. A sweep may follow more runs than the processor can.
+const AHEAD: i32 = 640;
 
 pub struct Gather {
     jump: Jump,
@@ -52,7 +55,12 @@ impl X86 {
             Length::Xmm,
             Fields::new(offsets, 0, Operand::Register(RAX)),
         );
-        let run = Operand::Memory { base: RCX, index: Some((RAX, size.ilog2() as u8)), offset: 0 };
+        let [run, ahead] = [0, AHEAD].map(|offset| Operand::Memory {
+            base: RCX,
+            index: Some((RAX, size.ilog2() as u8)),
+            offset,
+        });
+        self.legacy(false, &[0x0F, 0x18], 1, ahead);
         let length = if size == 8 { self.whole() } else { self.half() };
         match self.avx512 {
             true => self.encode(
