@@ -1,12 +1,17 @@
 //! Groups of ops that have a quicker way than one at a time. The last of each is replaced by an op
 //! with fewer operands, which leaves the rest unused.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tile_ir::facts::IntFacts;
-use tile_ir::{BinaryOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Value, ValueMap};
+use tile_ir::{BinaryOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Scalar, Value, ValueMap};
 
-use super::forms::{Forms, Test, Tests};
+use super::forms::{Forms, Test, Tests, keeps_axes, source_axis};
+
+/// How many ops deep a constant tile is worked out.
+const DEEPEST: usize = 8;
 
 pub enum Idiom {
     /// A gather or a scatter that moves a box, as a load or a store does.
@@ -145,32 +150,70 @@ impl Finder<'_> {
     }
 
     fn join(&self, mask: Value, first: Value, second: Value) -> Option<Found> {
-        let [(head, left), (tail, right)] = [self.sliced(first)?, self.sliced(second)?];
-        let (axis, split) = (head.axis, self.kernel.shape(left)[head.axis]);
-        let is_split = |count: Value| self.bounds[count].value() == Some(split as i128);
-        let chooses = match self.forms.tests(mask)?[..] {
-            [Test::Below { axis: own, count }] => own == axis && is_split(count),
-            [Test::Inside { axis: own, index, limit }] => {
-                let counts = (self.bounds[index].min(), self.bounds[index].max())
-                    == (0, head.len as i128 - 1);
-                own == axis && counts && is_split(limit)
+        let (axis, limit) = match self.forms.tests(mask)?[..] {
+            [Test::Below { axis, count }] => (axis, count),
+            [Test::Inside { axis, index, limit }]
+                if self.at_lane(index, Some(axis), 0, DEEPEST)?.bits() == 0 =>
+            {
+                (axis, limit)
             }
-            _ => false,
+            _ => return None,
         };
-        let from = |start: usize| Lanes {
-            axis,
-            start: -(start as i32),
-            len: split + self.kernel.shape(right)[axis],
-            reversed: false,
-        };
-        (chooses && [head, tail] == [from(0), from(split)])
-            .then(|| (OpKind::Slice(head), smallvec![left, right], Idiom::Join(axis)))
+        let len = self.kernel.shape(mask)[axis];
+        let split =
+            usize::try_from(self.bounds[limit].value()?).ok().filter(|&split| split < len)?;
+        let parts =
+            smallvec![self.part(first, axis, 0..split)?, self.part(second, axis, split..len)?];
+        Some((
+            OpKind::Slice(Lanes { axis, start: 0, len, reversed: false }),
+            parts,
+            Idiom::Join(axis),
+        ))
     }
 
-    fn sliced(&self, value: Value) -> Option<(Lanes, Value)> {
-        let op = self.kernel.producer(value)?;
-        let OpKind::Slice(lanes) = op.kind else { return None };
-        Some((lanes, op.operands[0]))
+    /// The tile that `value` has in these lanes. One of a single lane is repeated, and not moved.
+    fn part(&self, value: Value, axis: usize, lanes: Range<usize>) -> Option<Value> {
+        let (op, shape) = (self.kernel.producer(value)?, self.kernel.shape(value));
+        let placed =
+            Lanes { axis, start: -(lanes.start as i32), len: shape[axis], reversed: false };
+        let part = match (op.kind, &op.operands[..]) {
+            (OpKind::Slice(own), &[part]) if own == placed => part,
+            (OpKind::Broadcast(_), &[part]) => part,
+            (OpKind::Select, &[mask, chosen, _]) if lanes.len() == 1 => {
+                let chooses = self.at_lane(mask, Some(axis), lanes.start, DEEPEST)?.bits() != 0;
+                self.made_by(OpKind::Broadcast(shape), chosen)
+                    .filter(|_| chooses)
+                    .map(|[part]| part)?
+            }
+            _ => return None,
+        };
+        (self.kernel.shape(part) == shape.with_extent(axis, lanes.len())).then_some(part)
+    }
+
+    /// The value of a constant tile at a lane of `axis`, if it depends on no other axis.
+    fn at_lane(
+        &self,
+        value: Value,
+        axis: Option<usize>,
+        lane: usize,
+        depth: usize,
+    ) -> Option<Scalar> {
+        let (op, depth) = (self.kernel.producer(value)?, depth.checked_sub(1)?);
+        match op.kind {
+            OpKind::Constant(scalar) => Some(scalar),
+            OpKind::Iota(_) => axis.map(|_| Scalar::from_bits(Dtype::U64, lane as u64)),
+            _ if keeps_axes(self.kernel, op) => self.at_lane(
+                op.operands[0],
+                axis.and_then(|axis| source_axis(self.kernel, op, axis)),
+                lane,
+                depth,
+            ),
+            kind if kind.is_elementwise() => {
+                let operands = op.operands.iter().map(|&x| self.at_lane(x, axis, lane, depth));
+                Scalar::evaluate(kind, &operands.collect::<Option<Vec<_>>>()?)
+            }
+            _ => None,
+        }
     }
 
     fn product(&self, op: &Op, wide: Value) -> Option<Found> {

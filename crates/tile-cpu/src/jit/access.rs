@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::builder::{Builder, Bundle};
 use super::isa::{Form, Format, Mode, Op, Place, Word};
+use crate::kernels::LINE;
 use crate::plan::Reg;
 
 /// With more windows for a vector, the precompiled loops are quicker.
@@ -191,6 +192,29 @@ impl Builder<'_> {
         let form = Form { op: Op::Gather(tensor, size as u8), wide: true, mask: false };
         let elements = self.make(form, &[mask, offsets, own]);
         if size == 8 { elements } else { self.join(Op::JoinHalves, elements) }
+    }
+
+    /// Adjacent elements under a mask, unless there is no instruction for that.
+    pub fn load_where(&self, track: &Track, mask: Bundle) -> Option<Bundle> {
+        let (wide, bytes) = (track.size == 8, 4 * self.sizes().lanes);
+        let op = |part: usize| {
+            Op::Load(
+                track.place((part * bytes) as i32),
+                Format::Bytes(track.size as u8),
+                Mode::Masked,
+            )
+        };
+        let mask = self.mask_for(self.mask(mask), wide);
+        let load = |part| self.make(Form { op: op(part), wide, mask: false }, &[mask.part(part)]);
+        self.has(op(0), wide).then(|| self.bundle(wide, load))
+    }
+
+    /// Asks for the lines that a whole bundle of `track` would touch, so many bytes further on.
+    pub fn prefetch(&self, track: &Track, ahead: usize) {
+        let bytes = self.copies * self.sizes().lanes * track.step as usize;
+        for at in (0..bytes).step_by(LINE) {
+            self.leaf(Op::Prefetch(track.place((ahead + at) as i32)), false);
+        }
     }
 
     pub fn is_whole(&self, span: Span) -> bool {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::builder::{Id, Instruction};
 use super::code::{self, Spills};
-use super::isa::{Form, Isa, Op};
+use super::isa::{Form, Isa, Jump, Op};
 use crate::kernels::LINE;
 
 /// For each instruction, those that read its result, the last first. One that leads to no effect reads nothing.
@@ -34,14 +34,20 @@ pub fn pressure(block: &[Instruction]) -> usize {
     most
 }
 
-/// Emits `block`, whose [`Op::Total`]s are in the first `totals` registers.
-pub fn emit(isa: &mut dyn Isa, spills: &mut Spills, block: &[Instruction], totals: u8) {
+/// Emits `block`, whose [`Op::Total`]s are in the first `totals` registers. Returns its jump.
+pub fn emit(
+    isa: &mut dyn Isa,
+    spills: &mut Spills,
+    block: &[Instruction],
+    totals: u8,
+) -> Option<Jump> {
     let (sizes, mark) = (isa.sizes(), spills.mark());
     let mut allocator = Allocator {
         isa,
         spills,
         block,
         totals,
+        jump: None,
         readers: readers(block),
         registers: vec![None; block.len()],
         saved: vec![None; block.len()],
@@ -55,7 +61,8 @@ pub fn emit(isa: &mut dyn Isa, spills: &mut Spills, block: &[Instruction], total
             _ => {}
         }
     }
-    spills.release(mark);
+    allocator.spills.release(mark);
+    allocator.jump
 }
 
 struct Allocator<'a, 'isa> {
@@ -63,6 +70,7 @@ struct Allocator<'a, 'isa> {
     spills: &'a mut Spills,
     block: &'a [Instruction],
     totals: u8,
+    jump: Option<Jump>,
     /// Those that are yet to come.
     readers: Vec<SmallVec<[Id; 4]>>,
     registers: Vec<Option<u8>>,
@@ -94,6 +102,7 @@ impl Allocator<'_, '_> {
         }
         match form.op {
             Op::SetTotal(to) => self.isa.vector(Form { op: Op::Move, ..form }, to, &from),
+            Op::JumpIfNone => self.jump = Some(self.isa.jump_if_no_lane(from[0])),
             op if op.is_effect() => self.isa.vector(form, 0, &from),
             _ => {
                 let to = self.claim(id, operands, freed);

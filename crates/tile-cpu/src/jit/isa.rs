@@ -126,8 +126,8 @@ pub enum Op {
     Numbers([u8; 16]),
     /// The mask of the first [`PART`] lanes.
     Tail,
-    /// A register in every lane.
-    Splat(Reg),
+    /// A word that is in memory, in every lane.
+    Splat(Word),
     /// An element of this size in every lane. A narrow one may have rubbish above it.
     Repeat(Place, u8),
     Load(Place, Format, Mode),
@@ -148,6 +148,8 @@ pub enum Op {
     SetTotal(u8),
     /// `[results, mask, x]`: the results, with the function of `x` for the NaNs if the mask has any lane.
     Mend(MathFn),
+    /// Jumps if its mask has no lane. It is the last of its block.
+    JumpIfNone,
     Move,
     /// At this offset in the code's own memory.
     Save(u32),
@@ -237,8 +239,11 @@ impl Op {
 
     /// Whether it is done for its effect, and has no result.
     pub fn is_effect(self) -> bool {
-        use Op::{Prefetch, SetRegister, SetTotal, Store, StoreLane};
-        matches!(self, Store(..) | StoreLane(..) | SetRegister(_) | Prefetch(_) | SetTotal(_))
+        use Op::{JumpIfNone, Prefetch, SetRegister, SetTotal, Store, StoreLane};
+        matches!(
+            self,
+            Store(..) | StoreLane(..) | SetRegister(_) | Prefetch(_) | SetTotal(_) | JumpIfNone
+        )
     }
 }
 

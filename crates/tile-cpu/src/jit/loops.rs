@@ -5,6 +5,7 @@ use tile_ir::MAX_RANK;
 use super::isa::{COLUMN, Jump, LEFT, PART, Test, Word, WordOp};
 use super::nest::Nest;
 use super::row::{Block, Row, Tracks};
+use super::runs::{Runs, Source};
 use super::{Compiler, ZERO, allocate};
 use crate::plan::{Reg, Sweep};
 
@@ -53,7 +54,9 @@ impl Compiler<'_> {
             unit: nest.unit(sweep),
             units: sweep.shape[nest.along],
         };
-        let row = self.row(&tracks)?;
+        let room = self.spill();
+        let runs = self.runs(&tracks, room);
+        let row = self.row(&tracks, runs.as_ref())?;
 
         let mut assumed: Vec<_> =
             sweep.ports.iter().flat_map(|port| self.assumed(nest, port)).collect();
@@ -75,12 +78,12 @@ impl Compiler<'_> {
         }
         let starts: Vec<Word> = cursors.iter().map(|cursor| self.word(cursor.address)).collect();
         self.loops(&outer, &cursors, &starts, &mut |compiler| {
-            compiler.along_row(&tracks, &row, units)
+            compiler.along_row(&tracks, &row, units, runs.as_ref().map(|runs| (runs, room)))
         });
         Some(guards)
     }
 
-    fn spill(&mut self) -> Word {
+    pub(super) fn spill(&mut self) -> Word {
         Word::Spill(self.spills.take(8))
     }
 
@@ -146,7 +149,7 @@ impl Compiler<'_> {
         self.isa.land(skip);
     }
 
-    fn along_row(&mut self, tracks: &Tracks, row: &Row, units: Word) {
+    fn along_row(&mut self, tracks: &Tracks, row: &Row, units: Word, runs: Option<(&Runs, Word)>) {
         self.emit(&row.begin, row);
         self.isa.set(COLUMN, ZERO);
         self.isa.set(LEFT, units);
@@ -156,7 +159,10 @@ impl Compiler<'_> {
             self.whole_vectors(block, row);
             self.isa.land(skip);
         }
-        self.whole_vectors(&row.whole, row);
+        match runs.zip(row.in_runs.as_ref()) {
+            Some(((runs, room), blocks)) => self.in_runs(runs, room, blocks, row),
+            None => self.whole_vectors(&row.whole, row),
+        }
         let is_whole =
             matches!(units, Word::Constant(units) if units.is_multiple_of(row.units as u64));
         if !is_whole || row.streaming.is_some() {
@@ -197,6 +203,52 @@ impl Compiler<'_> {
         self.isa.land(skip);
     }
 
+    /// Like `whole_vectors`, but by the quick block for as long as each run lasts.
+    fn in_runs(&mut self, runs: &Runs, room: Word, [check, quick]: &[Block; 2], row: &Row) {
+        let units = Word::Constant(row.units as u64);
+        let (skip, top) = (self.isa.jump_if(Test::Below, LEFT, units), self.isa.here());
+        for Source { track, is_signed, line } in &runs.sources {
+            self.isa.compute(WordOp::Mul, PART, COLUMN, Word::Constant(track.step as u64));
+            self.isa.compute(WordOp::Add, PART, PART, track.base);
+            self.isa.read(line.first, PART, track.size);
+            self.isa.word(
+                if *is_signed { WordOp::SignExtend } else { WordOp::Copy },
+                true,
+                line.first,
+                &[line.first],
+            );
+        }
+        let mut broken = vec![self.jump_unless(check, row)];
+        runs.steps.iter().for_each(|(op, to, operands)| self.isa.word(*op, true, *to, operands));
+        broken.push(self.isa.jump_if(Test::Below, room, units));
+
+        let again = self.isa.here();
+        self.emit(quick, row);
+        self.advance(units);
+        for source in runs.sources.iter().filter(|source| source.line.rises) {
+            self.isa.compute(WordOp::Add, source.line.first, source.line.first, units);
+        }
+        self.isa.compute(WordOp::Sub, room, room, units);
+        let ended = self.isa.jump_if(Test::Below, room, units);
+        let holds = self.emit(check, row).expect("a check jumps");
+        self.isa.aim(holds, again);
+        self.isa.land(ended);
+        let next = self.isa.jump();
+
+        broken.into_iter().for_each(|jump| self.isa.land(jump));
+        self.emit(&row.whole, row);
+        self.advance(units);
+        self.isa.land(next);
+        self.isa.jump_back_if(Test::NotBelow, LEFT, units, top);
+        self.isa.land(skip);
+    }
+
+    fn jump_unless(&mut self, check: &Block, row: &Row) -> Jump {
+        let (holds, fails) = (self.emit(check, row).expect("a check jumps"), self.isa.jump());
+        self.isa.land(holds);
+        fails
+    }
+
     /// Does at least one unit, and at `most` so many.
     fn rest(&mut self, row: &Row, most: Word) {
         if row.masked {
@@ -212,7 +264,7 @@ impl Compiler<'_> {
         self.isa.compute(WordOp::Sub, LEFT, LEFT, units);
     }
 
-    fn emit(&mut self, block: &Block, row: &Row) {
-        allocate::emit(&mut *self.isa, &mut self.spills, block, row.totals);
+    fn emit(&mut self, block: &Block, row: &Row) -> Option<Jump> {
+        allocate::emit(&mut *self.isa, &mut self.spills, block, row.totals)
     }
 }

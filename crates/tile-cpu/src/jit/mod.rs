@@ -19,6 +19,7 @@ mod neon;
 mod nest;
 mod prefetch;
 mod row;
+mod runs;
 mod scalars;
 #[cfg(target_arch = "x86_64")]
 mod x86;

@@ -7,15 +7,19 @@ use super::Compiler;
 use super::access::{Span, Track};
 use super::allocate::pressure;
 use super::builder::{Builder, Bundle, Instruction, MOST_COPIES};
-use super::isa::Op;
-use crate::kernels::{LINE, Meaning};
-use crate::plan::{Reduction, Reg, Role, Sweep};
+use super::isa::{Kind, Op, Test};
+use super::runs::{Guess, Runs};
+use crate::kernels::Meaning;
+use crate::plan::{Call, Reduction, Reg, Role, Splat, Sweep};
 
 /// Longer code gains nothing from more vectors in step, and would crowd the instruction cache.
 const LONGEST_BLOCK: usize = 1024;
 
 /// Shorter rows have too many parts of lines to pass the caches by.
 pub const STREAMED_ROW: usize = 256;
+
+/// How many bytes further a run is fetched. A sweep may follow more runs than the processor can.
+pub const RUN_AHEAD: usize = 640;
 
 pub type Block = Vec<Instruction>;
 
@@ -36,7 +40,7 @@ impl Tracks<'_> {
         self.sweep.reduction.as_ref().filter(|_| self.ports[self.ports.len() - 1].is_repeated())
     }
 
-    fn port(&self, operand: Reg) -> Option<(&Track, Role)> {
+    pub fn port(&self, operand: Reg) -> Option<(&Track, Role)> {
         let index = self.sweep.ports.iter().position(|port| port.cursor == operand)?;
         Some((&self.ports[index], self.sweep.ports[index].role))
     }
@@ -51,24 +55,33 @@ pub struct Row {
     pub units: usize,
     /// The same, with its last port's stores passing the caches by.
     pub streaming: Option<Block>,
+    /// A check that jumps if the indices are as guessed, and then the same as `whole`.
+    pub in_runs: Option<[Block; 2]>,
     /// Does as many lanes as [`Op::Tail`] has if it is `masked`, and else one unit.
     pub rest: Block,
     pub masked: bool,
     pub end: Block,
 }
 
+#[derive(Clone, Copy)]
+enum Way<'a> {
+    Plain,
+    Streaming,
+    InRuns(&'a Runs),
+}
+
 impl Compiler<'_> {
-    pub(super) fn row(&self, tracks: &Tracks) -> Option<Row> {
+    pub(super) fn row(&self, tracks: &Tracks, runs: Option<&Runs>) -> Option<Row> {
         let (sizes, unit) = (self.isa.sizes(), tracks.unit);
         let (least, is_plain) = (unit.div_ceil(sizes.lanes), |track: &Track| {
             track.is_adjacent() || track.is_repeated()
         });
         let masked = (sizes.has_tails && tracks.ports.iter().all(is_plain))
-            .then(|| self.block(tracks, 1, Span::Tail, false))
+            .then(|| self.block(tracks, 1, Span::Tail, Way::Plain))
             .flatten();
         let (masked, rest) = match masked {
             Some(block) => (true, block),
-            None => (false, self.block(tracks, least, Span::First(unit), false)?),
+            None => (false, self.block(tracks, least, Span::First(unit), Way::Plain)?),
         };
 
         let parts = tracks.fold().map_or(0, |fold| 1 + usize::from(fold.dtype.size() == 8));
@@ -91,69 +104,148 @@ impl Compiler<'_> {
         Some(Row {
             totals: (copies * parts) as u8,
             begin: begin?,
-            whole: self.block(tracks, copies, span, false)?,
+            whole: self.block(tracks, copies, span, Way::Plain)?,
             units,
-            streaming: can_stream.then(|| self.block(tracks, copies, span, true)).flatten(),
+            streaming: can_stream
+                .then(|| self.block(tracks, copies, span, Way::Streaming))
+                .flatten(),
+            in_runs: runs.and_then(|runs| {
+                Some([
+                    self.check(runs, copies)?,
+                    self.block(tracks, copies, span, Way::InRuns(runs))?,
+                ])
+            }),
             rest,
             masked,
             end: end?,
         })
     }
 
-    fn block(&self, tracks: &Tracks, copies: usize, span: Span, streams: bool) -> Option<Block> {
-        let (builder, sweep) = (Builder::new(&*self.isa, copies), tracks.sweep);
-        let mut values: FxHashMap<Reg, Bundle> = FxHashMap::default();
-        for splat in &sweep.splats {
-            values.insert(splat.operand, self.splat(&builder, splat.value, splat.size == 8));
-        }
-        let read = |values: &FxHashMap<Reg, Bundle>, operand: Reg| {
-            values.get(&operand).copied().unwrap_or_else(|| {
-                builder.load(tracks.port(operand).expect("it is a port").0, span, false)
-            })
+    fn check(&self, runs: &Runs, copies: usize) -> Option<Block> {
+        let (builder, lanes) = (Builder::new(&*self.isa, copies), self.isa.sizes().lanes);
+        let numbers = |part| {
+            Op::Numbers(std::array::from_fn(|at| {
+                if at % 2 == 0 { ((part * lanes + at) / 2) as u8 } else { 0 }
+            }))
         };
-        for call in &sweep.calls {
-            let ([result, operands @ ..], meaning) = (call.operands, call.kernel.meaning);
-            let value = match (meaning, tracks.port(operands[0])) {
-                (Meaning::Op(OpKind::Cast(_), Dtype::F16), Some((track, Role::Read))) => {
-                    builder.load(track, span, true)
-                }
-                (Meaning::Gather(size), _) => {
-                    let tensor =
-                        sweep.splats.iter().find(|splat| splat.operand == operands[2])?.value;
-                    builder.gather(
-                        tensor,
-                        size,
-                        span,
-                        read(&values, operands[0]),
-                        read(&values, operands[1]),
-                    )
-                }
-                _ => builder.apply(meaning, |index| read(&values, operands[index])),
+        let rising = builder.bundle(true, |part| builder.leaf(numbers(part), true));
+        let differences = runs.sources.iter().map(|source| {
+            let (x, first) = (
+                builder.load(&source.track, Span::First(copies * lanes), false),
+                builder.leaf(Op::Splat(source.line.first), true),
+            );
+            let x = if x.wide {
+                x
+            } else {
+                builder.widen(if source.is_signed { Kind::Signed } else { Kind::Unsigned }, x)
             };
-            if let Some((track, _)) = tracks.port(result) {
-                let streams = streams && result == sweep.ports[sweep.ports.len() - 1].cursor;
-                let half = matches!(meaning, Meaning::Op(OpKind::Cast(Dtype::F16), _));
-                let lanes = if half { read(&values, operands[0]) } else { builder.number(value) };
-                builder.store(track, span, half, streams, lanes);
-            }
-            values.insert(result, value);
-        }
+            builder.op(
+                Op::Xor,
+                &[x, if source.line.rises { builder.op(Op::Add, &[first, rising]) } else { first }],
+            )
+        });
+        let parts =
+            differences.flat_map(|x| (0..builder.parts(true)).map(move |part| x.part(part)));
+        let any = parts.reduce(|x, y| builder.op(Op::Or, &[x, y]))?;
+        builder.op(
+            Op::JumpIfNone,
+            &[builder.test(Op::Compare(Test::Unequal), any, builder.constant(0, true))],
+        );
+        builder.finish()
+    }
+
+    fn block(&self, tracks: &Tracks, copies: usize, span: Span, way: Way) -> Option<Block> {
+        let (builder, sweep) = (Builder::new(&*self.isa, copies), tracks.sweep);
+        let splat = |it: &Splat| (it.operand, self.splat(&builder, it.value, it.size == 8));
+        let values = sweep.splats.iter().map(splat).collect();
+        let mut body = Body { builder: &builder, tracks, span, way, values };
+        sweep.calls.iter().enumerate().for_each(|(index, call)| body.call(index, call));
         if let Some(reduction) = &sweep.reduction {
             accumulate(
                 &builder,
                 tracks,
                 reduction,
                 span,
-                builder.number(read(&values, reduction.source)),
+                builder.number(body.read(reduction.source)),
             );
         }
-        for track in &tracks.prefetched {
-            let bytes = copies * builder.sizes().lanes * track.step as usize;
-            (0..bytes)
-                .step_by(LINE)
-                .for_each(|at| _ = builder.leaf(Op::Prefetch(track.place(at as i32)), false));
-        }
+        tracks.prefetched.iter().for_each(|track| builder.prefetch(track, 0));
         builder.finish()
+    }
+}
+
+/// The calls of a sweep, being made into a block.
+struct Body<'a> {
+    builder: &'a Builder<'a>,
+    tracks: &'a Tracks<'a>,
+    span: Span,
+    way: Way<'a>,
+    values: FxHashMap<Reg, Bundle>,
+}
+
+impl Body<'_> {
+    fn read(&self, operand: Reg) -> Bundle {
+        let load = || {
+            self.builder.load(self.tracks.port(operand).expect("it is a port").0, self.span, false)
+        };
+        self.values.get(&operand).copied().unwrap_or_else(load)
+    }
+
+    fn call(&mut self, index: usize, call: &Call) {
+        let (builder, [result, x, ..]) = (self.builder, call.operands);
+        let value = self.guess(index, x).unwrap_or_else(|| self.compute(call));
+        if let Some((track, _)) = self.tracks.port(result) {
+            let is_last = self.tracks.sweep.ports.last().is_some_and(|port| port.cursor == result);
+            let half = matches!(call.kernel.meaning, Meaning::Op(OpKind::Cast(Dtype::F16), _));
+            let lanes = if half { self.read(x) } else { builder.number(value) };
+            builder.store(
+                track,
+                self.span,
+                half,
+                is_last && matches!(self.way, Way::Streaming),
+                lanes,
+            );
+        }
+        self.values.insert(result, value);
+    }
+
+    fn compute(&self, call: &Call) -> Bundle {
+        let (builder, [_, operands @ ..]) = (self.builder, call.operands);
+        match (call.kernel.meaning, self.tracks.port(operands[0])) {
+            (Meaning::Op(OpKind::Cast(_), Dtype::F16), Some((track, Role::Read))) => {
+                builder.load(track, self.span, true)
+            }
+            (Meaning::Gather(size), _) => {
+                let tensor =
+                    self.tracks.sweep.splats.iter().find(|splat| splat.operand == operands[2]);
+                let tensor = tensor.expect("a tensor's address is a scalar").value;
+                builder.gather(
+                    tensor,
+                    size,
+                    self.span,
+                    self.read(operands[0]),
+                    self.read(operands[1]),
+                )
+            }
+            (meaning, _) => builder.apply(meaning, |index| self.read(operands[index])),
+        }
+    }
+
+    /// What a call is in a run, if that is simpler. A gather's first operand is its `mask`.
+    fn guess(&self, index: usize, mask: Reg) -> Option<Bundle> {
+        let (Way::InRuns(runs), builder) = (self.way, self.builder) else { return None };
+        match runs.guesses.get(&index)? {
+            &Guess::Mask(holds) => Some(builder.lanes(if holds { u16::MAX } else { 0 }, true)),
+            Guess::Load(track) => {
+                builder.prefetch(track, RUN_AHEAD);
+                match self.read(mask) {
+                    mask if mask == builder.lanes(u16::MAX, true) => {
+                        Some(builder.load(track, self.span, false))
+                    }
+                    mask => builder.load_where(track, mask),
+                }
+            }
+        }
     }
 }
 

@@ -97,7 +97,7 @@ impl Compiler<'_> {
     pub(super) fn splat(&self, builder: &Builder, register: Reg, wide: bool) -> Bundle {
         match self.known(register).always() {
             Some(bits) => builder.constant(bits, wide),
-            None => builder.leaf(Op::Splat(register), wide),
+            None => builder.leaf(Op::Splat(Word::Register(register)), wide),
         }
     }
 

@@ -5,8 +5,10 @@ use tile_ir::{BinaryOp, Dtype, Op, Shape, Type, Value};
 
 use super::Planner;
 use super::draft::{Draft, Node};
+use super::frame::Buffer;
 use super::fusion::Sink;
 use super::values::Place;
+use crate::analysis::long_axes;
 use crate::kernels;
 use crate::plan::{Reg, View};
 
@@ -14,6 +16,17 @@ impl Planner<'_> {
     pub(super) fn sort(&mut self, op: &Op, axis: usize) {
         let width = |&key: &Value| u128::BITS - self.analysis.bounds[key].max().leading_zeros();
         let widths: Vec<u32> = op.operands.iter().map(|key| width(key).max(1)).collect();
+        let ty = self.kernel.type_of(op.operands[0]);
+        if op.operands.len() == 1
+            && ty.dtype.size() >= 4
+            && widths[0] > 4 * ty.dtype.size() as u32
+            && long_axes(ty.shape).all(|it| it <= axis)
+        {
+            // It is packed already.
+            let words = self.take(op.operands[0]);
+            self.sort_words(op, axis, words, ty.dtype);
+            return self.define(op.results[0], Place::Buffer(words));
+        }
         match widths.iter().sum() {
             ..=32_u32 => self.sort_packed(op, axis, &widths, Dtype::U32),
             33..=64 => self.sort_packed(op, axis, &widths, Dtype::U64),
@@ -42,11 +55,7 @@ impl Planner<'_> {
         draft.emit(&mut self.frame);
         op.operands.iter().for_each(|&key| self.release(key));
 
-        let scratch = self.frame.buffer(kernels::network_lanes(shape[axis]) * word.size());
-        let routine = kernels::sort_words(rows(shape, axis), shape[axis], word.size());
-        let wanted = self.reach(op.results[0])[axis];
-        self.routine(routine, &[words.address, scratch.address, wanted], &[]);
-        self.frame.free(scratch);
+        self.sort_words(op, axis, words, word);
 
         for (index, &result) in op.results.iter().enumerate() {
             if self.uses[result] == 0 {
@@ -76,6 +85,15 @@ impl Planner<'_> {
             self.define(result, Place::Buffer(buffer));
         }
         self.frame.free(words);
+    }
+
+    fn sort_words(&mut self, op: &Op, axis: usize, words: Buffer, word: Dtype) {
+        let shape = self.kernel.shape(op.operands[0]);
+        let scratch = self.frame.buffer(kernels::network_lanes(shape[axis]) * word.size());
+        let routine = kernels::sort_words(rows(shape, axis), shape[axis], word.size());
+        let wanted = self.reach(op.results[0])[axis];
+        self.routine(routine, &[words.address, scratch.address, wanted], &[]);
+        self.frame.free(scratch);
     }
 
     fn with_constant(

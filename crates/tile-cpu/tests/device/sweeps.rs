@@ -78,6 +78,64 @@ fn gathers_and_scatters_of_runs_and_of_strays() {
     }
 }
 
+/// A stencil on a list of cells, whose runs meet every edge, a wrap, a clamp and a mask of data.
+#[test]
+fn gathers_around_a_list_of_cells() {
+    const WIDTH: i128 = 300;
+    for (seed, (dtype, index)) in
+        [(Dtype::F64, Dtype::U16), (Dtype::F32, Dtype::I32), (Dtype::I64, Dtype::U64)]
+            .into_iter()
+            .enumerate()
+    {
+        let (mut case, mut random) = (Case::new(), Rng::with_seed(seed as u64));
+        let cells: Vec<i128> = (0..5 * (WIDTH + 20)).filter(|_| random.u8(..150) != 0).collect();
+        let tile = [cells.len()];
+        let [j, i] = [|cell| cell / (WIDTH + 20), |cell| cell % (WIDTH + 20)].map(
+            |part: fn(i128) -> i128| {
+                let narrow = case
+                    .input_of(&tile, Layout::Dense, |at| Scalar::from_int(index, part(cells[at])));
+                case.op(OpKind::Cast(Dtype::U64), &[narrow])
+            },
+        );
+        case.read_only = true;
+        let field = case.tensor_of(&[4 * WIDTH as usize], Layout::Dense, |at| {
+            Scalar::from_int(dtype, at as i128 % 97)
+        });
+        case.read_only = false;
+        let [zero, one, rows, width, middle] =
+            [0, 1, 4, WIDTH, 200].map(|x| case.splat(Scalar::from_int(Dtype::U64, x), &tile));
+        let next = case.builder.binary(BinaryOp::Add, i, one);
+        let wraps = case.op(OpKind::Compare(CompareOp::Eq), &[next, width]);
+        let places = [
+            (j, case.op(OpKind::Select, &[wraps, zero, next])),
+            (j, case.builder.binary(BinaryOp::Sub, i, one)),
+            (
+                case.builder.binary(BinaryOp::Sub, j, one),
+                case.builder.binary(BinaryOp::Rem, i, middle),
+            ),
+            (j, case.builder.binary(BinaryOp::Min, i, middle)),
+        ];
+        let (mut sum, mut wanted) = (case.splat(Scalar::from_int(dtype, 0), &tile), None);
+        for (j, i) in places {
+            let inside =
+                [[j, rows], [i, width]].map(|pair| case.op(OpKind::Compare(CompareOp::Lt), &pair));
+            let mask = inside
+                .into_iter()
+                .chain(wanted)
+                .reduce(|x, y| case.builder.binary(BinaryOp::And, x, y))
+                .unwrap();
+            let row = case.builder.binary(BinaryOp::Mul, j, width);
+            let offsets = case.builder.binary(BinaryOp::Add, row, i);
+            let offsets = case.op(OpKind::Cast(Dtype::I64), &[offsets]);
+            let value = case.op(OpKind::Gather(field), &[mask, offsets]);
+            wanted = Some(case.op(OpKind::Compare(CompareOp::Ne), &[value, sum]));
+            sum = case.builder.binary(BinaryOp::Add, sum, value);
+        }
+        case.output(sum);
+        case.check([1; 3], dtype);
+    }
+}
+
 #[test]
 fn two_tensors_trade_places() {
     for (layout, lanes) in Layout::WRITABLE.into_iter().flat_map(|it| [(it, 5), (it, 70)]) {

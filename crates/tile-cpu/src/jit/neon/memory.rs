@@ -11,7 +11,8 @@ const SECOND_LEVEL: u8 = 2;
 
 impl Neon {
     pub(super) fn memory_op(&mut self, form: Form, to: u8, x: u8, y: u8) {
-        let register = |register| home(Word::Register(register)).expect("a register has a home");
+        let in_memory = |word| home(word).expect("the word is in memory");
+        let register = |register| in_memory(Word::Register(register));
         match form.op {
             Op::Constant(0) => self.emit(0x6F00_E400, to, 0, 0),
             Op::Constant(bits) => {
@@ -22,7 +23,11 @@ impl Neon {
                 let lane = |at: usize| -i32::from(bits >> (at >> u8::from(form.wide)) & 1);
                 self.constant(to, bytemuck::cast::<[i32; 4], _>(std::array::from_fn(lane)));
             }
-            Op::Splat(from) => self.repeat(if form.wide { 8 } else { 4 }, to, register(from)),
+            Op::Numbers(numbers) => self.constant(
+                to,
+                bytemuck::cast::<[u32; 4], _>(std::array::from_fn(|at| numbers[at].into())),
+            ),
+            Op::Splat(from) => self.repeat(if form.wide { 8 } else { 4 }, to, in_memory(from)),
             Op::Repeat(place, size) => {
                 let address = self.address(place);
                 self.repeat(size, to, address);

@@ -5,12 +5,10 @@ use super::X86;
 use super::encode::{Fields, Length, Operand, RAX, RCX};
 use super::vectors::{float, opcode};
 use crate::jit::isa::{Isa, Jump, Test, Word};
+use crate::jit::row::RUN_AHEAD;
 use crate::plan::Reg;
 
 const SPARE_MASK: u8 = 7;
-
-/// How many bytes further a run is fetched. A sweep may follow more runs than the processor can.
-const AHEAD: i32 = 640;
 
 pub struct Gather {
     jump: Jump,
@@ -55,7 +53,7 @@ impl X86 {
             Length::Xmm,
             Fields::new(offsets, 0, Operand::Register(RAX)),
         );
-        let [run, ahead] = [0, AHEAD].map(|offset| Operand::Memory {
+        let [run, ahead] = [0, RUN_AHEAD as i32].map(|offset| Operand::Memory {
             base: RCX,
             index: Some((RAX, size.ilog2() as u8)),
             offset,

@@ -9,14 +9,15 @@ use crate::jit::isa::{COLUMN, Form, Format, Isa, Mode, Op, PART, Place, Word};
 impl X86 {
     pub(super) fn memory_op(&mut self, form: Form, to: u8, x: u8, y: u8) {
         let size = if form.wide { 8 } else { 4 };
-        let register = |register| home(Word::Register(register)).expect("a register has a home");
+        let in_memory = |word| home(word).expect("the word is in memory");
+        let register = |register| in_memory(Word::Register(register));
         match form.op {
             Op::Constant(0) => self.vector_op(Form { op: Op::Xor, ..form }, to, &[to, to]),
             Op::Constant(bits) => {
                 let constant = self.constant(&bits.to_le_bytes());
                 self.broadcast(size, to, constant);
             }
-            Op::Splat(from) => self.broadcast(size, to, register(from)),
+            Op::Splat(from) => self.broadcast(size, to, in_memory(from)),
             Op::Repeat(place, size) => {
                 let address = self.address(place);
                 self.broadcast(size, to, address);
