@@ -160,8 +160,9 @@ impl Finder<'_> {
             _ => return None,
         };
         let len = self.kernel.shape(mask)[axis];
-        let split =
-            usize::try_from(self.bounds[limit].value()?).ok().filter(|&split| split < len)?;
+        let split = usize::try_from(self.bounds[limit].value()?)
+            .ok()
+            .filter(|split| (1..len).contains(split))?;
         let parts =
             smallvec![self.part(first, axis, 0..split)?, self.part(second, axis, split..len)?];
         Some((

@@ -23,8 +23,10 @@ static ZEROS: [u8; VECTORS * LINE] = [0; _];
 /// How many rows ahead `b` is fetched as it is packed.
 const AHEAD: usize = 8;
 
-/// With no more rows or columns than this, packing costs more than it saves.
+/// With no more rows or columns than this, packing costs more than it saves; or with twice as many
+/// columns, if the product is deep enough to hide the sum across each vector.
 const THIN: usize = 4;
+const DEEP: usize = 256;
 
 /// The room that a [`Product`] of this depth needs, for a block at the ragged edge of `c` and a panel.
 pub fn scratch_bytes(k: usize) -> usize {
@@ -133,7 +135,10 @@ unsafe fn multiply<T: Number>(product: &Product) {
             let unit = size_of::<T>() as isize;
             // SAFETY: only `multiply` makes a job, from its caller's valid product.
             unsafe {
-                if m.min(n) <= THIN && a.col == unit && b.row == unit {
+                if (m.min(n) <= THIN || (n <= 2 * THIN && self.0.k >= DEEP))
+                    && a.col == unit
+                    && b.row == unit
+                {
                     self.0.begin(size_of::<T>());
                     by_dots::<T, S>(simd, self.0);
                 } else {

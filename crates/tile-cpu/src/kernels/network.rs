@@ -95,13 +95,13 @@ vectors! {
     U32x8: __m256i, [u32; 8], _mm256_min_epu32, _mm256_max_epu32, |x, from| _mm256_permutevar8x32_epi32(x, from);
 }
 
-/// Four vectors in step, since each step of a network waits for the last.
-impl<V: Vector> Vector for [V; 4] {
+/// Several vectors in step, since each step of a network waits for the last.
+impl<V: Vector, const N: usize> Vector for [V; N] {
     const LANES: usize = V::LANES;
 
     #[inline(always)]
     unsafe fn order(mut self, mut other: Self) -> [Self; 2] {
-        for at in 0..4 {
+        for at in 0..N {
             // SAFETY: the caller's promise.
             [self[at], other[at]] = unsafe { self[at].order(other[at]) };
         }
@@ -119,7 +119,7 @@ impl<V: Vector> Vector for [V; 4] {
 
     #[inline(always)]
     unsafe fn blend(mut self, upper: Self, bit: usize) -> Self {
-        for at in 0..4 {
+        for at in 0..N {
             // SAFETY: the caller's promise.
             self[at] = unsafe { self[at].blend(upper[at], bit) };
         }
@@ -129,7 +129,7 @@ impl<V: Vector> Vector for [V; 4] {
     #[inline(always)]
     unsafe fn any_below(self, other: Self) -> bool {
         // SAFETY: the caller's promise.
-        (0..4).any(|at| unsafe { self[at].any_below(other[at]) })
+        (0..N).any(|at| unsafe { self[at].any_below(other[at]) })
     }
 }
 
@@ -222,45 +222,76 @@ unsafe fn greatest<V: Vector>(mut vector: V) -> V {
 unsafe fn sort_all<V: Vector>(vectors: &mut [V]) {
     // SAFETY: the caller has the instructions.
     unsafe {
-        each::<V, false>(vectors);
-        let mut run = 1;
+        in_fours::<V, true>(vectors);
+        let mut run = 4;
         while run < vectors.len() {
             for pair in vectors.chunks_mut(2 * run) {
                 merge(pair, run);
             }
-            each::<V, true>(vectors);
+            in_fours::<V, false>(vectors);
             run *= 2;
         }
     }
 }
 
-/// Sorts each vector, which is quicker if it is known to be `BITONIC`.
+/// Sorts each four vectors in registers, two such groups at a time. Unless this is the `FIRST`
+/// pass, each rises and then falls.
 #[inline(always)]
-unsafe fn each<V: Vector, const BITONIC: bool>(vectors: &mut [V]) {
-    let (fours, rest) = vectors.as_chunks_mut::<4>();
+unsafe fn in_fours<V: Vector, const FIRST: bool>(vectors: &mut [V]) {
+    let (eights, rest) = vectors.as_chunks_mut::<8>();
     // SAFETY: the caller has the instructions.
     unsafe {
-        for four in fours {
-            *four = if BITONIC { merged(*four, V::LANES) } else { sorted(*four) };
+        for eight in eights {
+            let [a, b, c, d, e, f, g, h] = *eight;
+            let [[a, e], [b, f], [c, g], [d, h]] =
+                four::<_, FIRST>([[a, e], [b, f], [c, g], [d, h]]);
+            *eight = [a, b, c, d, e, f, g, h];
         }
-        for one in rest {
-            *one = if BITONIC { merged(*one, V::LANES) } else { sorted(*one) };
+        for few in rest.chunks_mut(4) {
+            let mut padded = [V::zeroed(); 4];
+            cast_slice_mut::<V, u8>(&mut padded).fill(u8::MAX);
+            padded[..few.len()].copy_from_slice(few);
+            few.copy_from_slice(&four::<V, FIRST>(padded)[..few.len()]);
         }
     }
 }
 
-/// Merges the first `run` vectors with the rest, both being in order, all but within each vector.
+#[inline(always)]
+unsafe fn four<V: Vector, const FIRST: bool>([mut a, mut b, mut c, mut d]: [V; 4]) -> [V; 4] {
+    // SAFETY: the caller has the instructions.
+    unsafe {
+        if FIRST {
+            [a, b, c, d] = sorted([a, b, c, d]);
+            ([a, b], [c, d]) = (crossed(a, b), crossed(c, d));
+            [a, b, c, d] = merged([a, b, c, d], V::LANES);
+            ([a, d], [b, c]) = (crossed(a, d), crossed(b, c));
+        } else {
+            ([a, c], [b, d]) = (a.order(c), b.order(d));
+        }
+        ([a, b], [c, d]) = (a.order(b), c.order(d));
+        merged([a, b, c, d], V::LANES)
+    }
+}
+
+/// Orders each lane of `low` with its mirror image in `high`. The greater are left mirrored, which
+/// the steps that follow do not mind.
+#[inline(always)]
+unsafe fn crossed<V: Vector>(low: V, high: V) -> [V; 2] {
+    // SAFETY: the caller has the instructions.
+    unsafe { low.order(high.partners(V::LANES - 1)) }
+}
+
+/// Merges the first `run` vectors with the rest, both being in order, all but within each four.
 #[inline(always)]
 unsafe fn merge<V: Vector>(vectors: &mut [V], run: usize) {
     let Some((low, high)) = vectors.split_at_mut_checked(run) else { return };
     // SAFETY: the caller has the instructions.
     unsafe {
         for (low, high) in low.iter_mut().rev().zip(high) {
-            let [least, greatest] = low.order(high.partners(V::LANES - 1));
-            (*low, *high) = (least, greatest.partners(V::LANES - 1));
+            [*low, *high] = crossed(*low, *high);
         }
         let mut gap = run / 2;
-        while gap != 0 {
+        while gap >= 4 {
             let mut low = 0;
             while low + gap < vectors.len() {
                 [vectors[low], vectors[low + gap]] = vectors[low].order(vectors[low + gap]);
