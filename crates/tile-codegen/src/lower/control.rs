@@ -92,7 +92,9 @@ impl Lowering<'_> {
         initial.extend(rings.iter().map(|_| self.b.int(Dtype::U32, 0)));
         initial.extend(pipeline.iter().flat_map(|(_, places)| places));
 
-        let params = self.b.open_loop(&initial);
+        let is_outer = self.role == Role::Consumer && self.plan.holds_loops_of_products(op);
+        let params =
+            if is_outer { self.b.open_outer_loop(&initial) } else { self.b.open_loop(&initial) };
         let (iteration, (slots, places)) =
             (params[carried.len()], params[carried.len() + 1..].split_at(rings.len()));
         self.b.assume(

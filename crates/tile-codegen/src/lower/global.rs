@@ -148,7 +148,12 @@ impl Lowering<'_> {
     fn vectors(&mut self, op: &Op, access: &Access, layout: &Layout, usage: Use) -> Vectors {
         self.touch_tensor(op, access, layout, usage);
         let cursor = self.global_cursor(op, access, layout);
-        let bits = layout.vector(access.order.vector());
+        let mut bits = layout.vector(access.order.vector());
+        // The cache serves pairs that many threads read, so they are not worth a branch.
+        let is_reread = usage == Use::Read && bits.len() == 1 && layout.lanes().contains(&None);
+        if is_reread && cursor.bounds.cut_vectors(&mut self.b, access.order.fastest, 2).is_some() {
+            bits.clear();
+        }
         let starts = RegisterMap::new(layout).groups(&bits);
         let last = |&start: &Coord| spread(start, &bits).last().expect("a vector has an element");
         let whole =

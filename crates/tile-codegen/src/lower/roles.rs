@@ -117,8 +117,7 @@ impl Lowering<'_> {
         let (blocks, always) = (b.binary(BinaryOp::Mul, plane, layers), b.truth(true));
         let stride =
             b.input(Kind::BlockCount, Dtype::U32, IntFacts::between(1, GpuCode::MAX_BLOCKS.into()));
-        // What is hoisted out of this loop would hold registers throughout the ones inside it.
-        let number = b.open_loop_without_hoisting(&[first])[0];
+        let number = b.open_loop_of_blocks(&[first])[0];
         b.assume(number, b.facts(first));
         self.block_number = number;
         self.region(Kernel::BODY)?;

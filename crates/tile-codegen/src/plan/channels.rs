@@ -153,6 +153,12 @@ impl<'a> Plan<'a> {
         self.holds(op, |inner| matches!(inner.kind, OpKind::Mma(_)))
     }
 
+    /// Whether the loop `op` leaves all its products to loops inside it.
+    pub fn holds_loops_of_products(&self, op: &Op) -> bool {
+        self.holds_product(op)
+            && !self.kernel.ops(op.regions[0]).any(|inner| matches!(inner.kind, OpKind::Mma(_)))
+    }
+
     pub fn holds_delivery(&self, op: &Op) -> bool {
         self.holds(op, |inner| {
             inner.results.iter().any(|result| self.channels.places.contains_key(result))

@@ -4,7 +4,7 @@
 //! whole launch, all 16-byte aligned, and an offset that is a sum of indices times such strides.
 //! Each of those terms becomes a further axis of the map.
 
-use tile_ir::{BinaryOp, Dtype, Op, OpKind, ParamId, Value, Window};
+use tile_ir::{BinaryOp, CompareOp, Dtype, Op, OpKind, ParamId, Value, Window};
 
 use super::Plan;
 use crate::SlotSource;
@@ -87,7 +87,15 @@ impl Plan<'_> {
             short.map(|axis| (window.origins[axis], window.strides[axis])).collect();
         terms.retain(|&(index, _)| self.facts[index].value() != Some(0));
         let mut offset = Formula::Constant(0);
+        let known = terms.len();
         self.split_offset(window.offset, &mut offset, &mut terms)?;
+        let is_coordinate = |&(index, _): &(Value, Value)| {
+            self.facts[index].min() >= 0 && self.facts[index].fits(Dtype::I32)
+                || self.is_empty_unless_small(window.extents[matrix.across], index)
+        };
+        if !terms[known..].iter().all(is_coordinate) {
+            return None;
+        }
         for &(_, stride) in &terms {
             let stride = self.map_stride(stride, element_bytes)?;
             let steps = self.last_offset(access.tensor).binary(BinaryOp::Div, stride.clone());
@@ -103,6 +111,27 @@ impl Plan<'_> {
             indices,
             parts,
         })
+    }
+
+    /// Whether `extent` is zero wherever `index` would not be a coordinate, as in a view of `index_axis`.
+    fn is_empty_unless_small(&self, extent: Value, index: Value) -> bool {
+        let made = |value| self.kernel.producer(value).map(|op| (op.kind, &op.operands[..]));
+        match made(extent) {
+            Some((OpKind::Select, &[test, chosen, other]))
+                if self.facts[other].value() == Some(0) =>
+            {
+                let bounds = matches!(
+                    (made(test), made(index)),
+                    (Some((OpKind::Compare(CompareOp::Lt), &[x, end])), Some((OpKind::Cast(_), &[y])))
+                        if x == y && self.kernel.dtype(x) == Dtype::U64 && self.facts[end].fits(Dtype::I32)
+                );
+                bounds || self.is_empty_unless_small(chosen, index)
+            }
+            Some((OpKind::Binary(BinaryOp::Min), sides)) => {
+                sides.iter().any(|&side| self.is_empty_unless_small(side, index))
+            }
+            _ => false,
+        }
     }
 
     fn map_stride(&self, stride: Value, element_bytes: usize) -> Option<Formula> {
@@ -132,7 +161,7 @@ impl Plan<'_> {
             (OpKind::Binary(BinaryOp::Mul), &[x, y]) => {
                 let (index, stride) = if self.formula(y).is_some() { (x, y) } else { (y, x) };
                 terms.push((index, stride));
-                (self.facts[index].min() >= 0 && self.facts[index].fits(Dtype::I32)).then_some(())
+                Some(())
             }
             _ => None,
         }

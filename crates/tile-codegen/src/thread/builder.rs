@@ -31,7 +31,8 @@ struct Scope {
     block: Block,
     /// Whether what does not change in it is moved out.
     hoists: bool,
-
+    /// Whether it is the body of one of the kernel's own loops.
+    repeats: bool,
     /// The results of its pure instructions, to forget when it closes.
     shared: Vec<Reg>,
 }
@@ -101,7 +102,7 @@ impl Builder {
 
     /// Whether `reg` is defined outside every loop of the kernel, and so has one value throughout.
     pub fn is_invariant(&self, reg: Reg) -> bool {
-        !self.scopes[..=self.regs[reg.index()].depth].iter().any(|scope| scope.hoists)
+        !self.scopes[..=self.regs[reg.index()].depth].iter().any(|scope| scope.repeats)
     }
 
     /// Records what the caller knows of `reg`, and that could not be worked out.
@@ -245,12 +246,20 @@ impl Builder {
 
     /// Starts the body of a loop that carries values like `initial`, and returns them.
     pub fn open_loop(&mut self, initial: &[Reg]) -> Vec<Reg> {
-        let params = self.open_loop_without_hoisting(initial);
+        let params = self.open_outer_loop(initial);
         self.innermost().hoists = true;
         params
     }
 
-    pub fn open_loop_without_hoisting(&mut self, initial: &[Reg]) -> Vec<Reg> {
+    /// Likewise, but nothing leaves it, as that would hold registers throughout the loops inside it.
+    pub fn open_outer_loop(&mut self, initial: &[Reg]) -> Vec<Reg> {
+        let params = self.open_loop_of_blocks(initial);
+        self.innermost().repeats = true;
+        params
+    }
+
+    /// Likewise, for a loop that runs the whole kernel.
+    pub fn open_loop_of_blocks(&mut self, initial: &[Reg]) -> Vec<Reg> {
         self.open_arm();
         let params = self.fresh_like(initial);
         self.innermost().block.params = params.clone();

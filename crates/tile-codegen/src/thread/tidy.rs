@@ -83,8 +83,7 @@ fn sink(block: &mut Block) {
             {
                 sinker.hold(inst)
             }
-            // Whatever could overwrite what a read is waiting for comes after a barrier or an arrival.
-            Kind::Barrier(_) | Kind::Hopper(_) | Kind::If | Kind::Loop => {
+            _ if synchronises(&inst) => {
                 sinker.release_all();
                 sinker.placed.push(inst);
             }
@@ -125,4 +124,10 @@ fn needs(inst: &Inst) -> Regs {
         regs.extend(block.insts.iter().flat_map(needs).chain(block.yields.iter().copied()));
     }
     regs
+}
+
+/// Whatever could overwrite what a read is waiting for comes after a barrier or an arrival.
+fn synchronises(inst: &Inst) -> bool {
+    matches!(inst.kind, Kind::Barrier(_) | Kind::Hopper(_))
+        || inst.blocks.iter().any(|block| block.insts.iter().any(synchronises))
 }
