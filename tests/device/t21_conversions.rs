@@ -151,3 +151,87 @@ fn the_padding_of_an_fp8_row_does_not_count() -> Outcome {
         Ok(())
     })
 }
+
+#[tile_kernel]
+fn rounded_at_each_step<T: Float>(x: &Tensor<T, 1>, y: &Tensor<T, 1>, out: &mut Tensor<T, 2>) {
+    let (i, zero) = (block_id(0), scalar(0_usize));
+    let (x, y) = (x.load([i], [1024]).insert_axis(0), y.load([i], [1024]).insert_axis(0));
+    out.store([zero, i], x + y);
+    out.store([zero + 1, i], x - y);
+    out.store([zero + 2, i], x * y);
+    out.store([zero + 3, i], (x - 3.0) * y);
+}
+
+/// A GPU does these two at a time, in the narrow type itself.
+fn check_pairs<T: Value + Float>(from_bits: fn(u16) -> T) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(1);
+    let edges = [0, 0x8000, 1, 0x7bff, 0x7c00, 0xfc00, 0x7f7f, 0x7f80, 0xff80, 0x7fff];
+    let of_edges = edges.into_iter().flat_map(|x| edges.map(|y| (x, y)));
+    // The second often has an exponent near the first's, so that sums round and cancel.
+    let near = (0..4000).map(|_| random.u16(..)).map(|x| (x, x ^ x.rotate_left(7) & 0x8fff));
+    let (x, y): (Vec<T>, Vec<T>) =
+        of_edges.chain(near).map(|(x, y)| (from_bits(x), from_bits(y))).unzip();
+    let steps: [fn(f64, f64) -> f64; 4] =
+        [|x, y| x + y, |x, y| x - y, |x, y| x * y, |x, y| T::of(x - 3.0).as_f64() * y];
+    on_each_device(|device| {
+        let [left, right] = [&x, &y].map(|side| Tensor::from_slice(device, side, [side.len()]));
+        let mut out = Tensor::zeros(device, [4, x.len()])?;
+        launch!(rounded_at_each_step(&left?, &right?, &mut out), grid = [x.len().div_ceil(1024)])?;
+        for (at, found) in out.to_vec()?.into_iter().enumerate() {
+            let (step, [x, y]) = (at / x.len(), [&x, &y].map(|side| side[at % x.len()]));
+            let expected = T::of(steps[step](x.as_f64(), y.as_f64()));
+            if ![x, y, expected].iter().any(|&value| may_flush(device, value)) {
+                assert_eq!(
+                    found.exact(),
+                    expected.exact(),
+                    "step {step} of {x:?} and {y:?} on {device}"
+                );
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn narrow_arithmetic_rounds_once_at_each_step() -> Outcome {
+    check_pairs(f16::from_bits)?;
+    check_pairs(bf16::from_bits)
+}
+
+#[tile_kernel]
+fn fields_of_words<T: Float>(
+    words: &Tensor<u32, 2>,
+    out: &mut Tensor<T, 2>,
+    #[constant] bits: u32,
+) {
+    let shifts = arange(4).cast::<u32>() * 7;
+    let fields = (words.load([0, 0], [512, 1]) >> shifts) & ((1 << bits) - 1);
+    out.store([0, 0], fields.cast::<T>());
+}
+
+fn check_fields<T: Value + Float>(bits: u32) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(2);
+    let words: Vec<u32> = (0..512).map(|_| random.u32(..)).collect();
+    let field = |at: usize| f64::from(words[at / 4] >> (7 * (at % 4)) & ((1 << bits) - 1));
+    on_each_device(|device| {
+        let (words, mut out) = (
+            Tensor::from_slice(device, &words, [512, 1])?,
+            Tensor::<T, 2>::zeros(device, [512, 4])?,
+        );
+        launch!(fields_of_words(&words, &mut out, bits), grid = [1])?;
+        for (at, found) in out.to_vec()?.into_iter().enumerate() {
+            assert_eq!(
+                found.exact(),
+                T::of(field(at)).exact(),
+                "field {at} of {bits} bits on {device}"
+            );
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn bit_fields_become_the_floats_that_equal_them() -> Outcome {
+    let checks = [check_fields::<f16>, check_fields::<bf16>, check_fields::<f32>];
+    checks.iter().try_for_each(|check| [3, 7, 8, 9].into_iter().try_for_each(check))
+}

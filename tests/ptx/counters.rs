@@ -85,3 +85,10 @@ fn plain_kernels_get_hoppers_features() {
         );
     }
 }
+
+#[test]
+fn the_fields_of_complex_numbers_move_together() {
+    for shape @ [rows, cols] in [[64, 128], [70, 100]] {
+        assert_moves(ComplexSquare(shape), 2 * rows * cols, 2 * rows * cols);
+    }
+}

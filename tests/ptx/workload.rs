@@ -33,6 +33,13 @@ fn rough_layer_norm(
     y.store([block_id(0), 0], unit * weight.load([0], [cols]) + bias.load([0], [cols]));
 }
 
+#[tile_kernel]
+fn square_in_place(z: &mut Tensor<Complex<f32>, 2>) {
+    let at = [block_id(0), block_id(1)];
+    let tile = z.load(at, [16, 64]);
+    z.store(at, tile * tile);
+}
+
 /// A kernel, with the tile that its example uses, and the sizes of its tensors.
 #[derive(Clone, Copy, Debug)]
 pub enum Workload {
@@ -60,6 +67,7 @@ pub enum Workload {
     RoughLayerNorm([usize; 2]),
     PrefixSum([usize; 2]),
     Histogram(usize),
+    ComplexSquare([usize; 2]),
 }
 
 impl Workload {
@@ -134,6 +142,10 @@ impl Workload {
             Workload::Histogram(n) => {
                 let (keys, mut bins) = (Tensor::zeros(device, [n])?, Tensor::zeros(device, [256])?);
                 submit!([n.div_ceil(1024)], histogram::histogram::<1024>(&keys, &mut bins))
+            }
+            Workload::ComplexSquare(shape @ [rows, cols]) => {
+                let mut z = Tensor::zeros(device, shape)?;
+                submit!([rows.div_ceil(16), cols.div_ceil(64)], square_in_place(&mut z))
             }
             Workload::VectorAdd(n) => {
                 let (a, b, mut c) = (vector(n)?, vector(n)?, vector(n)?);

@@ -27,7 +27,7 @@ pub use schedule::{Feature, Features, Schedule};
 pub use target::Target;
 pub use tensor_map::{Formula, MapArguments, MapAxis, TensorMap};
 use tile_ir::passes::{
-    fuse_multiply_adds, restart_fp8_sums, rotate_loops, split_edges, split_large_tiles,
+    fuse_multiply_adds, join_fields, restart_fp8_sums, rotate_loops, split_edges, split_large_tiles,
 };
 use tile_ir::{Diagnostic, Diagnostics, Dtype, Kernel, Lowered, Mistake};
 pub use vulkan::{DeviceFeature, DeviceFeatures, MatrixShape, SpirVModule, VulkanProfile};
@@ -78,6 +78,7 @@ fn generate(
 ) -> Result<GpuCode, Box<Diagnostic>> {
     let settings = Settings::new(whole, target, machine, schedule);
     let mut kernel = split_large_tiles(whole, settings.largest_tile());
+    kernel = join_fields(&kernel).unwrap_or(kernel);
     if settings.allows(Feature::Wgmma) {
         kernel = restart_fp8_sums(&kernel).unwrap_or(kernel);
     }

@@ -23,6 +23,9 @@ pub struct TensorFacts {
     pub strides: Vec<IntFacts>,
     /// For each axis, perhaps an earlier one with the same extent: see [`paired_axes`].
     pub equal_extents: Vec<Option<TensorAxis>>,
+    /// Whether it is the next field after the parameter before it: of the same type, with the same
+    /// strides, and one element further on.
+    pub is_next_field: bool,
 }
 
 impl TensorFacts {
@@ -33,6 +36,7 @@ impl TensorFacts {
             extents: vec![IntFacts::between(0, i64::MAX.into()); rank],
             strides: vec![IntFacts::of_type(Dtype::I64); rank],
             equal_extents: vec![None; rank],
+            is_next_field: false,
         }
     }
 }

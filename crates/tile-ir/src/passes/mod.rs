@@ -6,6 +6,7 @@
 mod cse;
 mod dce;
 mod edges;
+mod fields;
 mod fuse;
 mod indices;
 mod interior;
@@ -25,6 +26,7 @@ mod versions;
 pub use cse::merge_common;
 pub use dce::remove_dead;
 pub use edges::split_edges;
+pub use fields::join_fields;
 pub use fuse::fuse_multiply_adds;
 pub use indices::{merge_extents, place_indices};
 pub use licm::hoist_invariants;

@@ -14,6 +14,7 @@ pub(super) fn parse(tokens: &mut Tokens<'_>) -> Parsed<Builder> {
             builder.facts_mut().tensors[id.index()].equal_extents =
                 equal_extents(tokens, builder.kernel(), id)?;
         }
+        builder.facts_mut().tensors[id.index()].is_next_field = tokens.eat("next");
     }
     let facts = builder.facts_mut();
     if tokens.eat("grid") {

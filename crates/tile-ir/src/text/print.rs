@@ -90,7 +90,7 @@ fn header(kernel: &Kernel, f: &mut Formatter<'_>) -> fmt::Result {
             };
             write!(f, " like [{}]", joined(facts.equal_extents.iter().map(entry)))?;
         }
-        writeln!(f)?;
+        writeln!(f, "{}", if facts.is_next_field { " next" } else { "" })?;
     }
     let unknown = LaunchFacts::default();
     f.write_str(&axis_facts("grid", &kernel.facts.grid, &unknown.grid, "\n"))?;

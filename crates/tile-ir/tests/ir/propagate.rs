@@ -1,7 +1,7 @@
 //! What constant propagation makes of minimal inputs.
 
 use expect_test::expect;
-use tile_ir::{Kernel, passes};
+use tile_ir::{BinaryOp, Kernel, OpKind, passes};
 
 use crate::harness::check;
 
@@ -181,4 +181,27 @@ fn a_loop_over_the_tiles_of_an_extent_starts_none_outside_it() {
             }
         "#]],
     );
+}
+
+#[test]
+fn only_a_subtraction_that_cannot_wrap_saturates() {
+    let saturates = |difference: &str| {
+        let kernel = crate::harness::parse(&format!(
+            "kernel k param n: u64 param m: u64 param y: mut tensor<u64, 0> {{
+              %n = argument n\n %m = argument m\n %all = num_blocks 0\n %own = block_id 0
+              for %j in 0..%n {{ {difference}\n store y[], %d }}
+            }}"
+        ));
+        let mut last = None;
+        let kernel = propagate(&kernel);
+        kernel.walk(Kernel::BODY, &mut |op| last = op.operands.last().copied().or(last));
+        kernel.producer(last.unwrap()).unwrap().kind == OpKind::Binary(BinaryOp::SaturatingSub)
+    };
+    assert!(saturates("%top = sub %all, 1\n %d = sub %top, %own"));
+    assert!(saturates("%left = sub %n, %j\n %d = sub %left, 1"));
+    assert!(saturates("%start = min %m, %n\n %d = sub %n, %start"));
+    assert!(!saturates("%top = sub %all, 2\n %d = sub %top, %own"));
+    assert!(!saturates("%left = sub %n, %j\n %d = sub %left, 2"));
+    assert!(!saturates("%end = min %m, %n\n %d = sub %end, %m"));
+    assert!(!saturates("%d = sub %m, %j"));
 }

@@ -84,6 +84,7 @@ fn argument(kernel: &Kernel, id: ParamId) -> Value {
             "extents": facts.extents.iter().copied().map(bounds).collect::<Value>(),
             "strides": facts.strides.iter().copied().map(bounds).collect::<Value>(),
             "equal_extents": facts.equal_extents.iter().map(equal_extent).collect::<Value>(),
+            "is_next_field": facts.is_next_field,
         }),
     }
 }

@@ -144,7 +144,7 @@ impl Signature {
 
     /// The same, in the compiler's terms, for each parameter of `kernel`.
     pub fn facts(&self, kernel: &Kernel, bindings: &[Binding]) -> LaunchFacts {
-        let tensors = (kernel.params().zip(bindings))
+        let mut tensors: Vec<_> = (kernel.params().zip(bindings))
             .map(|((_, param), binding)| {
                 // Nothing is assumed of a log.
                 self.arguments
@@ -153,6 +153,11 @@ impl Signature {
                     .facts(binding, param.rank())
             })
             .collect();
+        for (facts, [before, own]) in tensors.iter_mut().skip(1).zip(bindings.array_windows()) {
+            facts.is_next_field = !facts.extents.is_empty()
+                && (before.argument, before.field.dtype) == (own.argument, own.field.dtype)
+                && before.field.offset + own.field.dtype.size() == own.field.offset;
+        }
         let most = if self.grid.small { GpuCode::MAX_BLOCKS } else { u64::MAX };
         let blocks = IntFacts::between(1, most.into());
         let axis = |axis| if axis < self.grid.axes.into() { blocks } else { IntFacts::exactly(1) };
