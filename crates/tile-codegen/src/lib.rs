@@ -4,7 +4,7 @@
 //! schedule   warps, pipeline stages and block order, from the kernel's shapes
 //! plan       a layout for every value, and the loads that loops fetch ahead
 //! lower      tile ops into thread IR, which is simplified as it is made
-//! thread     places in shared memory, then barriers
+//! thread     places in shared memory, then barriers, then the names of registers
 //! ptx        text, or
 //! spirv      a module for Vulkan
 //! ```
