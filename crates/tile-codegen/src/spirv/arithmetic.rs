@@ -146,19 +146,22 @@ impl Writer<'_> {
         self.extended(extended, ty, x)
     }
 
+    /// Those between floats are marked exact, or a driver may drop one that the next undoes.
     fn convert(&mut self, from: Dtype, to: Dtype, x: Word) -> Word {
         let ty = self.type_of(to);
         let op = match (from.is_float(), to.is_float()) {
             _ if from == Dtype::F16 => {
                 let pair = self.ty(Type::Vector(ty, 2));
                 let both = self.extended(Glsl::UnpackHalf2x16, pair, &[x]);
+                let both = self.exactly(both);
                 return self.part(both, ty, 0);
             }
             _ if to == Dtype::F16 => {
                 let half = self.ty(Type::Float(16));
                 let (pair, rounded) =
                     (self.ty(Type::Vector(half, 2)), self.op(Op::FConvert, half, &[x]));
-                let both = self.op(Op::CompositeConstruct, pair, &[rounded, rounded]);
+                let both = [self.exactly(rounded); 2];
+                let both = self.op(Op::CompositeConstruct, pair, &both);
                 return self.op(Op::Bitcast, ty, &[both]);
             }
             (true, true) => Op::FConvert,
@@ -171,7 +174,6 @@ impl Writer<'_> {
             (false, false) => Op::UConvert,
         };
         let id = self.op(op, ty, &[x]);
-        // A driver may otherwise drop a conversion that the next one undoes.
         if op == Op::FConvert { self.exactly(id) } else { id }
     }
 
