@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use cpu_time::ThreadTime;
 use serde_json::{Value, json};
-use tile_kernel::{Device, Error, Float, Tensor};
+use tile_kernel::{Device, Error, Float, Tensor, raw};
 
 use super::Workload;
 use crate::bench::OURS;
@@ -40,22 +40,18 @@ macro_rules! samples {
 samples!(f32: "float32", f64: "float64", tile_kernel::f16: "float16", tile_kernel::bf16: "bfloat16",
     i8: "int8", i32: "int32", u32: "int32", usize: "int64", tile_kernel::Complex<f32>: "complex64");
 
-/// Elements aligned as a tensor's are.
-pub struct Aligned<T>(Vec<T>, std::ops::Range<usize>);
+/// The memory of a dense tensor of a race. Rivals work there too, since the pages that a buffer happens to
+/// get decide how much of it stays in a cache.
+pub fn elements<T: Sample, const N: usize>(tensor: &Tensor<T, N>) -> &[T] {
+    assert!(tensor.is_contiguous() && *tensor.device() == Device::cpu());
+    // SAFETY: it is in the host's memory, and borrowed.
+    unsafe { std::slice::from_raw_parts(raw::address(tensor) as *const T, tensor.len()) }
+}
 
-impl<T: Pod> Aligned<T> {
-    fn zeros(len: usize) -> Aligned<T> {
-        let all: Vec<T> = bytemuck::zeroed_vec(len + 64);
-        let start = all.as_ptr().align_offset(64) % 64;
-        Aligned(all, start..start + len)
-    }
-
-    pub fn get(&self) -> &[T] {
-        &self.0[self.1.clone()]
-    }
-
-    fn get_mut(&mut self) -> &mut [T] {
-        &mut self.0[self.1.clone()]
+fn elements_mut<const N: usize>(tensor: &mut Tensor<f32, N>) -> &mut [f32] {
+    // SAFETY: `elements` vouches for the range, and the tensor is borrowed exclusively.
+    unsafe {
+        std::slice::from_raw_parts_mut(raw::address(tensor) as *mut f32, elements(tensor).len())
     }
 }
 
@@ -93,20 +89,15 @@ impl Race<'_> {
         &mut self,
         shape: [usize; N],
         draw: impl Fn(&mut fastrand::Rng) -> T,
-    ) -> Result<(Aligned<T>, Tensor<T, N>)> {
+    ) -> Result<Tensor<T, N>> {
         let mut random = fastrand::Rng::with_seed(self.files.len() as u64);
-        let mut values = Aligned::zeros(shape.iter().product());
-        values.get_mut().fill_with(|| draw(&mut random));
-        self.share(values.get(), &shape)?;
-        let tensor = Tensor::from_slice(&self.device, values.get(), shape)?;
-        Ok((values, tensor))
+        let values = Vec::from_iter((0..shape.iter().product()).map(|_: usize| draw(&mut random)));
+        self.share(&values, &shape)?;
+        Ok(Tensor::from_slice(&self.device, &values, shape)?)
     }
 
     /// The next input, spread evenly over -1 to 1.
-    pub fn input<const N: usize>(
-        &mut self,
-        shape: [usize; N],
-    ) -> Result<(Aligned<f32>, Tensor<f32, N>)> {
+    pub fn input<const N: usize>(&mut self, shape: [usize; N]) -> Result<Tensor<f32, N>> {
         self.drawn(shape, |random| random.f32_inclusive() * 2.0 - 1.0)
     }
 
@@ -116,12 +107,12 @@ impl Race<'_> {
         shape: [usize; N],
     ) -> Result<Tensor<T, N>> {
         let choices: Vec<T> = crate::bench::random(1 << 12, 0);
-        Ok(self.drawn(shape, |random| choices[random.usize(..choices.len())])?.1)
+        self.drawn(shape, |random| choices[random.usize(..choices.len())])
     }
 
     /// The next input, of indices.
     pub fn indices(&mut self, len: usize, below: usize) -> Result<Tensor<u32, 1>> {
-        Ok(self.drawn([len], |random| random.u32(..below as u32))?.1)
+        self.drawn([len], |random| random.u32(..below as u32))
     }
 
     fn share<T: Sample>(&mut self, values: &[T], shape: &[usize]) -> Result<()> {
@@ -150,7 +141,6 @@ impl Race<'_> {
     ) -> Result<()> {
         let output = &RefCell::new(self.first_run(shape, tilings[0])?);
         let wanted = output.borrow().to_vec()?;
-        let host = &RefCell::new(Aligned::zeros(wanted.len()));
         let mut contenders: Vec<Contender> = Vec::new();
         for (index, launch) in tilings.iter().enumerate() {
             if index != 0 {
@@ -161,12 +151,13 @@ impl Race<'_> {
             contenders.push((OURS, Box::new(move || launch(&mut output.borrow_mut()))));
         }
         for &(name, work) in rivals {
-            work(host.borrow_mut().get_mut());
-            ensure!(agree(host.borrow().get(), &wanted), "{name} disagrees with us");
+            elements_mut(&mut output.borrow_mut()).fill(f32::NAN);
+            work(elements_mut(&mut output.borrow_mut()));
+            ensure!(agree(elements(&output.borrow()), &wanted), "{name} disagrees with us");
             contenders.push((
                 name,
                 Box::new(move || {
-                    work(host.borrow_mut().get_mut());
+                    work(elements_mut(&mut output.borrow_mut()));
                     Ok(())
                 }),
             ));

@@ -6,7 +6,7 @@ use tile_kernel::{Complex, Float, Tensor, bf16, f16, launch};
 use super::Against::{self, Best, Blas, Eager, HandFused};
 use super::Workload;
 use super::kernels::{self, TILE};
-use super::race::{Race, Rival, Sample};
+use super::race::{Race, Rival, Sample, elements};
 use crate::bench::attention::kernel::attention as attend;
 use crate::bench::matmul::kernel::matmul;
 use crate::bench::memory::{EPSILON, layer_norm, softmax, transpose, vector_add};
@@ -36,7 +36,7 @@ const fn workload(
 macro_rules! map {
     ($name:ident) => {
         workload(stringify!($name), Best, VECTORS, |race| {
-            let (_, x) = race.input(race.dims::<1>())?;
+            let x = race.input(race.dims::<1>())?;
             race.run(x.shape(), |y| launch!(kernels::$name(&x, y), grid = [x.len().div_ceil(TILE)]))
         })
     };
@@ -46,7 +46,7 @@ macro_rules! map {
 macro_rules! by_row {
     ($name:ident, $sizes:expr, $width:expr) => {
         workload(stringify!($name), Best, $sizes, |race| {
-            let ([rows, cols], (_, x)) = (race.dims(), race.input(race.dims::<2>())?);
+            let ([rows, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
             race.run([rows, cols.min($width)], |y| {
                 launch!(kernels::$name(&x, y, cols), grid = [rows.div_ceil(4)])
             })
@@ -108,67 +108,68 @@ pub const WORKLOADS: &[Workload] = &[
 ];
 
 fn add(race: &mut Race) -> Result<()> {
-    let ([len], (left, a), (right, b)) =
-        (race.dims(), race.input(race.dims::<1>())?, race.input(race.dims::<1>())?);
+    let ([len], a, b) = (race.dims(), race.input(race.dims::<1>())?, race.input(race.dims::<1>())?);
+    const LONG: usize = 4 * TILE;
     race.run_all(
         [len],
-        &[&|c| {
-            launch!(vector_add::vector_add::<f32, TILE>(&a, &b, c), grid = [len.div_ceil(TILE)])
-        }],
-        &[(HAND_FUSED, &|c| fused::add(left.get(), right.get(), c))],
+        &[
+            &|c| {
+                launch!(vector_add::vector_add::<f32, TILE>(&a, &b, c), grid = [len.div_ceil(TILE)])
+            },
+            &|c| {
+                launch!(vector_add::vector_add::<f32, LONG>(&a, &b, c), grid = [len.div_ceil(LONG)])
+            },
+        ],
+        &[(HAND_FUSED, &|c| fused::add(elements(&a), elements(&b), c))],
     )
 }
 
 fn gelu(race: &mut Race) -> Result<()> {
-    let (values, x) = race.input(race.dims::<1>())?;
+    let x = race.input(race.dims::<1>())?;
     race.run_all(
         x.shape(),
         &[&|y| launch!(kernels::gelu(&x, y), grid = [x.len().div_ceil(TILE)])],
-        &[(HAND_FUSED, &|y| fused::gelu(values.get(), y))],
+        &[(HAND_FUSED, &|y| fused::gelu(elements(&x), y))],
     )
 }
 
 fn softmax(race: &mut Race) -> Result<()> {
-    let ([rows, cols], (values, x)) = (race.dims(), race.input(race.dims::<2>())?);
+    let ([rows, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
     race.run_all(
         [rows, cols],
         &[&|y| launch!(softmax::softmax(&x, y, cols.next_power_of_two()), grid = [rows])],
-        &[(HAND_FUSED, &|y| fused::softmax(values.get(), y, cols))],
+        &[(HAND_FUSED, &|y| fused::softmax(elements(&x), y, cols))],
     )
 }
 
 fn layer_norm(race: &mut Race) -> Result<()> {
-    let ([rows, cols], (values, x)) = (race.dims(), race.input(race.dims::<2>())?);
-    let ((weights, w), (biases, b), tile) =
-        (race.input([cols])?, race.input([cols])?, cols.next_power_of_two());
+    let ([rows, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
+    let (w, b, tile) = (race.input([cols])?, race.input([cols])?, cols.next_power_of_two());
     race.run_all(
         [rows, cols],
         &[&|y| launch!(layer_norm::layer_norm(&x, &w, &b, y, EPSILON, tile), grid = [rows])],
         &[(HAND_FUSED, &|y| {
-            fused::layer_norm(values.get(), weights.get(), biases.get(), y, EPSILON)
+            fused::layer_norm(elements(&x), elements(&w), elements(&b), y, EPSILON)
         })],
     )
 }
 
 fn bias_gelu(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (x, bias, grid) = (
-        race.input([rows, cols])?.1,
-        race.input([cols])?.1,
-        [rows.div_ceil(4), cols.div_ceil(TILE)],
-    );
+    let (x, bias, grid) =
+        (race.input([rows, cols])?, race.input([cols])?, [rows.div_ceil(4), cols.div_ceil(TILE)]);
     race.run([rows, cols], |y| launch!(kernels::bias_gelu(&x, &bias, y), grid))
 }
 
 fn swiglu(race: &mut Race) -> Result<()> {
     let [len] = race.dims();
-    let (gate, up) = (race.input([len])?.1, race.input([len])?.1);
+    let (gate, up) = (race.input([len])?, race.input([len])?);
     race.run([len], |y| launch!(kernels::swiglu(&gate, &up, y), grid = [len.div_ceil(TILE)]))
 }
 
 fn rms_norm(race: &mut Race) -> Result<()> {
     let shape @ [rows, cols] = race.dims();
-    let (x, residual, weight) = (race.input(shape)?.1, race.input(shape)?.1, race.input([cols])?.1);
+    let (x, residual, weight) = (race.input(shape)?, race.input(shape)?, race.input([cols])?);
     race.run(shape, |y| {
         launch!(
             kernels::rms_norm(&x, &residual, &weight, y, cols.next_power_of_two()),
@@ -179,14 +180,14 @@ fn rms_norm(race: &mut Race) -> Result<()> {
 
 fn cross_entropy(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (logits, labels) = (race.input([rows, cols])?.1, race.indices(rows, cols)?);
+    let (logits, labels) = (race.input([rows, cols])?, race.indices(rows, cols)?);
     race.run([rows], |y| {
         launch!(kernels::cross_entropy::cross_entropy::<TILE>(&logits, &labels, y), grid = [rows])
     })
 }
 
 fn complex<const N: usize>(race: &mut Race, shape: [usize; N]) -> Result<Tensor<Complex<f32>, N>> {
-    Ok(race.drawn(shape, |random| Complex::new(random.f32() - 0.5, random.f32() - 0.5))?.1)
+    race.drawn(shape, |random| Complex::new(random.f32() - 0.5, random.f32() - 0.5))
 }
 
 fn rope(race: &mut Race) -> Result<()> {
@@ -199,7 +200,7 @@ fn rope(race: &mut Race) -> Result<()> {
 }
 
 fn dropout(race: &mut Race) -> Result<()> {
-    let (_, x) = race.input(race.dims::<1>())?;
+    let x = race.input(race.dims::<1>())?;
     race.run(x.shape(), |y| {
         launch!(kernels::dropout::dropout::<TILE>(&x, y, 0.1, 7), grid = [x.len().div_ceil(TILE)])
     })
@@ -207,14 +208,14 @@ fn dropout(race: &mut Race) -> Result<()> {
 
 fn stencil(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (x, grid) = (race.input([rows + 2, cols + 2])?.1, [rows.div_ceil(8), cols.div_ceil(TILE)]);
+    let (x, grid) = (race.input([rows + 2, cols + 2])?, [rows.div_ceil(8), cols.div_ceil(TILE)]);
     race.run([rows, cols], |y| launch!(kernels::stencil(&x, y), grid))
 }
 
 fn matmul_f32(race: &mut Race, transposed: bool) -> Result<()> {
     let [m, n, k] = race.dims();
-    let ((left, a), (right, b)) =
-        (race.input([m, k])?, race.input(if transposed { [n, k] } else { [k, n] })?);
+    let (a, b) = (race.input([m, k])?, race.input(if transposed { [n, k] } else { [k, n] })?);
+    let factors = [&a, &b].map(elements);
     let b = b.permute(if transposed { [1, 0] } else { [0, 1] })?;
     macro_rules! tiled {
         ($m:literal, $n:literal, $k:literal) => {
@@ -227,7 +228,7 @@ fn matmul_f32(race: &mut Race, transposed: bool) -> Result<()> {
         };
     }
     let by_gemm = GEMM
-        .map(|gemm| move |c: &mut [f32]| gemm(c, left.get(), right.get(), [m, n, k], transposed));
+        .map(|gemm| move |c: &mut [f32]| gemm(c, factors[0], factors[1], [m, n, k], transposed));
     let rivals = Vec::from_iter(by_gemm.iter().map(|work| -> Rival<f32> { ("gemm", work) }));
     race.run_all(
         [m, n],
@@ -271,10 +272,8 @@ fn product<T: Float + Sample, const M: usize, const N: usize, const K: usize>(
 
 fn matmul_i8(race: &mut Race) -> Result<()> {
     let [m, n, k] = race.dims();
-    let (a, b) = (
-        race.drawn([m, k], |random| random.i8(..))?.1,
-        race.drawn([k, n], |random| random.i8(..))?.1,
-    );
+    let (a, b) =
+        (race.drawn([m, k], |random| random.i8(..))?, race.drawn([k, n], |random| random.i8(..))?);
     race.run([m, n], |c| {
         launch!(kernels::matmul_i8(&a, &b, c), grid = [m.div_ceil(256), n.div_ceil(256)])
     })
@@ -289,20 +288,20 @@ fn attention(race: &mut Race) -> Result<()> {
 
 fn add_sliced(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (a, b) = (race.input([rows, cols])?.1, race.input([rows, cols + 3])?.1);
+    let (a, b) = (race.input([rows, cols])?, race.input([rows, cols + 3])?);
     let (b, grid) = (b.slice([0..rows, 3..cols + 3])?, [rows.div_ceil(4), cols.div_ceil(TILE)]);
     race.run([rows, cols], |c| launch!(kernels::add_matrices::<4, TILE>(&a, &b, c), grid))
 }
 
 fn add_transposed(race: &mut Race) -> Result<()> {
     let [rows, cols] = race.dims();
-    let (a, b) = (race.input([rows, cols])?.1, race.input([cols, rows])?.1);
+    let (a, b) = (race.input([rows, cols])?, race.input([cols, rows])?);
     let (b, grid) = (b.permute([1, 0])?, [rows.div_ceil(64), cols.div_ceil(64)]);
     race.run([rows, cols], |c| launch!(kernels::add_matrices::<64, 64>(&a, &b, c), grid))
 }
 
 fn transpose(race: &mut Race) -> Result<()> {
-    let ([rows, cols], (values, x)) = (race.dims(), race.input(race.dims::<2>())?);
+    let ([rows, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
     race.run_all(
         [cols, rows],
         &[&|y| {
@@ -311,7 +310,7 @@ fn transpose(race: &mut Race) -> Result<()> {
                 grid = [rows.div_ceil(64), cols.div_ceil(64)]
             )
         }],
-        &[(HAND_FUSED, &|y| fused::transpose(values.get(), y, rows, cols))],
+        &[(HAND_FUSED, &|y| fused::transpose(elements(&x), y, rows, cols))],
     )
 }
 
@@ -322,12 +321,12 @@ fn xorshift(race: &mut Race) -> Result<()> {
 }
 
 fn sum_columns(race: &mut Race) -> Result<()> {
-    let ([_, cols], (_, x)) = (race.dims(), race.input(race.dims::<2>())?);
+    let ([_, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
     race.run([1, cols], |y| launch!(kernels::sum_columns(&x, y), grid = [cols.div_ceil(TILE)]))
 }
 
 fn prefix_sum(race: &mut Race) -> Result<()> {
-    let (_, x) = race.input(race.dims::<2>())?;
+    let x = race.input(race.dims::<2>())?;
     race.run(x.shape(), |y| {
         launch!(kernels::prefix_sum::prefix_sum::<1024>(&x, y), grid = [x.dim(0)])
     })
@@ -335,7 +334,7 @@ fn prefix_sum(race: &mut Race) -> Result<()> {
 
 fn gather(race: &mut Race) -> Result<()> {
     let [entries, len] = race.dims();
-    let (table, indices) = (race.input([entries])?.1, race.indices(len, entries)?);
+    let (table, indices) = (race.input([entries])?, race.indices(len, entries)?);
     race.run([len], |y| launch!(kernels::gather(&table, &indices, y), grid = [len.div_ceil(1024)]))
 }
 
@@ -347,7 +346,7 @@ fn scatter(race: &mut Race) -> Result<()> {
 
 fn embedding(race: &mut Race) -> Result<()> {
     let [entries, rows, cols] = race.dims();
-    let (table, indices) = (race.input([entries, cols])?.1, race.indices(rows, entries)?);
+    let (table, indices) = (race.input([entries, cols])?, race.indices(rows, entries)?);
     race.run([rows, cols], |y| {
         launch!(kernels::embedding(&table, &indices, y, cols), grid = [rows.div_ceil(8)])
     })

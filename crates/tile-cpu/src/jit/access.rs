@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::builder::{Builder, Bundle};
 use super::isa::{Form, Format, Mode, Op, Place, Word};
-use crate::kernels::LINE;
+use crate::kernels::{LINE, PAGE};
 use crate::plan::Reg;
 
 /// With more windows for a vector, the precompiled loops are quicker.
@@ -75,6 +75,22 @@ impl Window {
     }
 }
 
+/// Moves windows of `lanes` elements to lie between the first and the last of their members, if those are
+/// within a page of each other. All that is there can then be read, with no mask. Says if it did.
+fn enclose(windows: &mut [Window], size: usize, lanes: usize) -> bool {
+    let offsets = || windows.iter().flat_map(|window| window.lanes(size)).map(|(_, offset)| offset);
+    let (Some(first), Some(last)) = (offsets().min(), offsets().max()) else { return false };
+    let latest = last - ((lanes - 1) * size) as i32;
+    if latest < first || last - first > PAGE as i32 {
+        return false;
+    }
+    for window in windows.iter_mut().filter(|window| window.offset > latest) {
+        let moved = (std::mem::replace(&mut window.offset, latest) - latest) as usize / size;
+        window.members.iter_mut().for_each(|(_, element)| *element += moved);
+    }
+    true
+}
+
 impl Builder<'_> {
     /// The lanes of `span`.
     pub fn span_mask(&self, span: Span, wide: bool) -> Bundle {
@@ -97,9 +113,15 @@ impl Builder<'_> {
         let wide = track.size == 8;
         let format = if half { Format::Half } else { Format::Bytes(track.size as u8) };
         self.bundle(wide, |part| {
-            let windows = self.windows(track, span, part);
+            let mut windows = self.windows(track, span, part);
+            let is_enclosed = span != Span::Tail
+                && enclose(&mut windows, track.size, self.sizes().lanes >> usize::from(wide));
             let load = |window: &Window| {
-                let (mode, mask) = self.mode(window, span, part, wide);
+                let (mode, mask) = if is_enclosed {
+                    (Mode::Whole, None)
+                } else {
+                    self.mode(window, span, part, wide)
+                };
                 let op = Op::Load(track.place(window.offset), format, mode);
                 self.make(Form { op, wide, mask: false }, mask.as_slice())
             };
@@ -253,7 +275,7 @@ impl Builder<'_> {
         windows
     }
 
-    /// Only a lane's own elements may be touched: what lies between them need not even be memory.
+    /// Touches only the lanes' own elements: what lies between them is another's, if it is memory at all.
     fn mode(&self, window: &Window, span: Span, part: usize, wide: bool) -> (Mode, Option<Bundle>) {
         match span {
             Span::Tail => (Mode::Masked, Some(self.span_mask(span, wide).part(part))),

@@ -11,13 +11,8 @@ use super::isa::{LEFT, Word, WordOp};
 use super::loops::Cursor;
 use super::nest::Nest;
 use crate::estimate::Estimate;
+use crate::kernels::{MOST_BYTES_AHEAD, PAGE};
 use crate::plan::{Axis, Expected, Step, Sweep};
-
-/// A larger tile would leave the second-level cache before it was used.
-pub const MOST_BYTES_AHEAD: usize = 256 << 10;
-
-/// The processor follows a row of this many bytes as well as it does any.
-pub const PAGE: usize = 4096;
 
 impl<'p> Compiler<'p> {
     /// The windows of these steps that a sweep is to prefetch, each after the place of that sweep.

@@ -34,7 +34,7 @@ pub use fold::{FoldFn, Folding, fold};
 pub use indexed::{gather, gather_rows, gathering, histogram, scatter, take};
 pub use lanewise::{Kernel, Meaning, Operand, ScalarFn, StripFn};
 pub use mma::{Product, ProductFn, packed_bytes, product, scratch_bytes};
-pub use prefetch::{Prefetcher, Rows};
+pub use prefetch::{MOST_BYTES_AHEAD, Prefetcher, Rows};
 pub use prefix::prefix_sums;
 pub use routine::{Context, Routine};
 pub use sort::{network_lanes, sort_keys, sort_words};
@@ -50,6 +50,9 @@ pub const LANES: usize = 16;
 
 /// The size of a cache line, and of the widest vector.
 pub const LINE: usize = 64;
+
+/// The least size of a page. The processor follows a row of this many bytes as well as it does any.
+pub const PAGE: usize = 4096;
 
 /// A matrix of elements in memory. Strides are in bytes.
 #[derive(Clone, Copy, Debug)]

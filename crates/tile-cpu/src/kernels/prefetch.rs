@@ -8,6 +8,9 @@ use std::cell::Cell;
 
 use super::LINE;
 
+/// A larger tile would leave the second-level cache before it was used.
+pub const MOST_BYTES_AHEAD: usize = 256 << 10;
+
 /// Rows of adjacent bytes. They need not be valid memory: a prefetch cannot fault.
 #[derive(Clone, Copy, Default)]
 pub struct Rows {

@@ -3,14 +3,8 @@
 use tile_ir::MAX_RANK;
 
 use super::{Machine, plane_offset};
-use crate::kernels::{self, LINE, Plane, Rows};
+use crate::kernels::{self, LINE, MOST_BYTES_AHEAD, PAGE, Plane, Rows};
 use crate::plan::{Access, Axis, Expected};
-
-/// A larger tile would leave the second-level cache before it was used.
-const MOST_BYTES_AHEAD: usize = 256 << 10;
-
-/// The processor follows a row of this many bytes as well as it does any.
-const PAGE: usize = 4096;
 
 impl Machine<'_> {
     pub(super) fn pad(&self, access: &Access) {
