@@ -28,7 +28,7 @@ impl Builder<'_> {
                 self.select(self.mask(x), self.number(operand(1)), self.number(operand(2)))
             }
             OpKind::Cast(to) => self.cast(dtype, to, self.number(x)),
-            _ => unreachable!("no kernel does `{}`", kind.name()),
+            _ => self.refuse(x.wide),
         }
     }
 
@@ -63,7 +63,8 @@ impl Builder<'_> {
             UnaryOp::Floor => Op::Round(Rounding::Down),
             UnaryOp::Ceil => Op::Round(Rounding::Up),
             UnaryOp::Trunc => Op::Round(Rounding::ToZero),
-            _ => Op::Round(Rounding::Even),
+            UnaryOp::RoundTiesEven => Op::Round(Rounding::Even),
+            _ => return self.refuse(x.wide),
         };
         self.op(op, &[x])
     }
@@ -122,7 +123,10 @@ impl Builder<'_> {
             BinaryOp::Rem => {
                 self.op(Op::Sub, &[x, self.op(Op::Mul, &[self.quotient(dtype, with_signs()), y])])
             }
-            _ => return self.op(Op::Sub, &[self.op(Op::Max { signed }, &[x, y]), y]),
+            BinaryOp::SaturatingSub => {
+                return self.op(Op::Sub, &[self.op(Op::Max { signed }, &[x, y]), y]);
+            }
+            _ => self.refuse(x.wide),
         };
         self.wrapped(dtype.size(), result)
     }
