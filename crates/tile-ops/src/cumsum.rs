@@ -70,5 +70,5 @@ fn scan_tiles<T: Primitive, U: Number>(
 ) {
     let (i, j) = (block_id(0), block_id(1));
     let sums = x.load([i, j], [1, cols]).cast::<U::Acc>().cumsum_axis(1);
-    y.store([i, j], (ends.gather([i, j - 1]) + sums).cast::<U>());
+    y.store([i, j], (ends.gather_or([i, j - 1], 0) + sums).cast::<U>());
 }

@@ -4,7 +4,7 @@ use tile_kernel::Error;
 use tile_kernel::prelude::*;
 
 use crate::check::Op;
-use crate::machine::Machine;
+use crate::machine::{Family, Machine};
 use crate::strips::Strips;
 
 /// `y[i]` is `table[ids[i]]`, converted to `y`'s type. An id past the table gives a row of NaN.
@@ -19,8 +19,8 @@ pub fn embedding<W: Float, T: Float>(
     launch!(look_up::<W, T>(table, ids, y, strips.shape()), grid = strips.tile_grid(shape))
 }
 
-/// Adds `dy[i]` to `dtable[ids[i]]`, and skips an id past the table. The additions are atomic, so
-/// the rounding of a row whose id is repeated may differ between runs.
+/// Adds `dy[i]` to `dtable[ids[i]]`, and skips an id past the table. On a GPU the additions are
+/// atomic, so the rounding of a row whose id is repeated may differ between runs.
 pub fn embedding_backward<T: Float>(
     ids: &Tensor<u32, 1>,
     dy: &Tensor<T, 2>,
@@ -28,7 +28,12 @@ pub fn embedding_backward<T: Float>(
 ) -> Result<(), Error> {
     let shape = [ids.len(), dtable.as_tensor().dim(1)];
     Op("embedding_backward").shape("dy", dy, "ids, columns", shape)?;
-    let strips = Strips::streaming(Machine::of(dy.device()), dy.dim(1));
+    let (machine, width) = (Machine::of(dy.device()), shape[1]);
+    if machine.family == Family::Cpu {
+        let cols = width.div_ceil(machine.processors).next_power_of_two().clamp(128, 4096);
+        return launch!(add_in_turn::<T>(ids, dy, dtable, cols), grid = [width.div_ceil(cols)]);
+    }
+    let strips = Strips::streaming(machine, width);
     launch!(add_back::<T>(ids, dy, dtable, strips.shape()), grid = strips.tile_grid(shape))
 }
 
@@ -50,7 +55,24 @@ fn add_back<T: Float>(
     #[constant] tile: [usize; 2],
 ) {
     let slopes = dy.load([block_id(0), block_id(1)], tile).cast::<T::Acc>();
-    dtable.atomic_add(places(ids, tile), slopes);
+    let places = places(ids, tile);
+    let is_known = places[0] < dtable.dim(0);
+    dtable.atomic(places).mask(is_known).fetch_add(slopes);
+}
+
+/// The CPU has no vector atomics, so there each block has some columns to itself.
+#[tile_kernel]
+fn add_in_turn<T: Float>(
+    ids: &Tensor<u32, 1>,
+    dy: &Tensor<T, 2>,
+    dtable: &mut Tensor<T::Acc, 2>,
+    #[constant] cols: usize,
+) {
+    for i in 0..ids.dim(0) {
+        let place = [ids.gather([i]) as usize, block_id(0)];
+        let slopes = dy.load([i, block_id(0)], [1, cols]).cast::<T::Acc>();
+        dtable.store(place, dtable.load(place, [1, cols]) + slopes);
+    }
 }
 
 /// Where this block's tile is in the table.

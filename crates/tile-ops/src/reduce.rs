@@ -76,7 +76,7 @@ pub(crate) fn reduce_tiles<T: Primitive, U: Number, const N: usize>(
     let mut index = [block_id(0); N];
     #[unroll]
     for axis in (1..N).rev() {
-        let tiles = x.dim(axis).div_ceil(tile[axis]);
+        let tiles = x.dim(axis).div_ceil(tile[axis]).max(1);
         (index[axis - 1], index[axis]) = (index[axis] / tiles, index[axis] % tiles);
     }
     let lanes = x.load(index, tile).cast::<U::Acc>();
