@@ -1,4 +1,4 @@
-"""Runs the functions of torch_ops.py on our inputs, and checks that they agree with our outputs.
+"""Runs the functions of torch_ops.py and torch_rows.py, and checks that they agree with our ops.
 
 As a program its argument is the device. It answers each line of JSON with a measurement, or with
 a string that says why there is none.
@@ -10,6 +10,7 @@ from typing import TypedDict
 
 import torch
 import torch_ops
+import torch_rows
 from protocol import measurement, wall_times
 from torch import Tensor
 from torch_peer import device_times, open_device
@@ -31,13 +32,18 @@ def load(file: File, device: str) -> Tensor:
 def set_up(function: str, files: list[File], device: str) -> torch_ops.Work:
     """The work, once it is known to be ours."""
     inputs = [load(file, device) for file in files if file["tolerance"] is None]
-    work: torch_ops.Work = getattr(torch_ops, function)(*inputs)
+    work: torch_ops.Work = (vars(torch_ops) | vars(torch_rows))[function](*inputs)
     results = work()
     theirs = [results] if isinstance(results, Tensor) else results
     for result, file in zip(theirs, files[len(inputs) :], strict=True):
-        ours = load(file, device).double().flatten()
-        error = (result.double().flatten() - ours).abs().max()
-        if not error <= file["tolerance"] * ours.abs().max():
+        ours = load(file, device)
+        if is_possible := torch_rows.IS_POSSIBLE.get(function):
+            agree = is_possible(result, inputs[0]) and is_possible(ours, inputs[0])
+        else:
+            ours = ours.double().flatten()
+            error = (result.double().flatten() - ours).abs().max()
+            agree = error <= file["tolerance"] * ours.abs().max()
+        if not agree:
             raise ValueError(f"the results of {function} disagree")
     return work
 

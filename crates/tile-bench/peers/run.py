@@ -11,6 +11,7 @@ MODULES = {
     "PyTorch": "torch_peer",
     "cuBLAS": "torch_peer",
     "torch.compile": "torch_compiled",
+    "transformers": "transformers_peer",
     "Triton": "triton_peer",
     "tuned Triton": "triton_tuned",
 }

@@ -23,6 +23,7 @@ const TARGETS: &[(&str, &str, Summary, f64)] = &[
     ("attention_", "PyTorch", Summary::Least, 1.0),
     ("long_", "torch.compile", Summary::Least, 2.0),
     ("ops_", "PyTorch", Summary::GeometricMean, 2.0),
+    ("llm/", "transformers", Summary::Least, 2.0),
     ("launch/", "Triton", Summary::Least, 2.0),
     ("compile_matmul/to_ptx", "Triton", Summary::Least, 30.0),
     ("compile_matmul/to_cubin", "Triton", Summary::Least, 2.0),

@@ -38,6 +38,8 @@ pub enum Stage {
     Rows,
     /// Each op of tile-ops beside PyTorch in eager mode
     Eager,
+    /// The llm example's decoding, beside transformers
+    Llm,
     /// Launch and compile times
     Overhead,
 }
@@ -45,9 +47,9 @@ pub enum Stage {
 impl Stage {
     /// Each is a test binary of the same name.
     pub const SUITES: [Stage; 4] = [Stage::Device, Stage::Runtime, Stage::Fuzz, Stage::Ops];
-    pub const BENCHMARKS: [Stage; 8] = {
+    pub const BENCHMARKS: [Stage; 9] = {
         use Stage::*;
-        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Eager, Overhead]
+        [Memory, Matmul, Gemm, Skinny, Attention, Rows, Eager, Llm, Overhead]
     };
 
     /// Whether its tiles and targets are Hopper's alone.

@@ -3,6 +3,7 @@
 
 pub mod attention;
 mod check;
+mod decoding;
 pub mod fused;
 mod gemm;
 pub mod matmul;
@@ -57,6 +58,8 @@ pub const BENCHMARKS: &[Benchmark] = &[
     memory::LONG_LAYER_NORM,
     ready::PRODUCTS,
     ready::ATTENTION,
+    ready::ROWS,
+    decoding::DECODING,
     ready::APPLICATIONS,
     runtime::LAUNCH,
     runtime::ASSIGN,

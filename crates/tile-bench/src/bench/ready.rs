@@ -19,6 +19,8 @@ pub const PRODUCTS: Benchmark = Benchmark {
 pub const ATTENTION: Benchmark =
     Benchmark { name: "ops_attention", ops: ops::ATTENTION, ..PRODUCTS };
 
+pub const ROWS: Benchmark = Benchmark { name: "ops_rows", ops: ops::ROWS, ..PRODUCTS };
+
 /// Its name keeps it out of the target for `tile-ops`.
 pub const APPLICATIONS: Benchmark =
     Benchmark { name: "applications", ops: ops::APPLICATIONS, ..PRODUCTS };

@@ -45,6 +45,10 @@ impl Trial {
         Trial { benchmark, case, device, by, method: Method::at(scale) }
     }
 
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
     pub fn size(&self) -> &'static str {
         self.case.size
     }

@@ -1,13 +1,15 @@
 //! The ops of `tile-ops` beside PyTorch in eager mode. Each is described once, for both the CPU's
 //! race and the kit.
 //!
-//! To add one, list an [`Op`] in its family, and give `peers/torch_ops.py` a function of its name.
+//! To add one, list an [`Op`] in its family, and give `peers/torch_ops.py` or `torch_rows.py` a
+//! function of its name.
 
 mod applications;
 mod attention;
 pub mod kit;
 mod operands;
 mod products;
+mod rows;
 
 use anyhow::Result;
 use tile_kernel::Device;
@@ -18,6 +20,7 @@ use crate::bench::{Scale, Work};
 /// Each is a benchmark of the kit, whose ops share one run of Python.
 pub const PRODUCTS: &[Op] = products::OPS;
 pub const ATTENTION: &[Op] = attention::OPS;
+pub const ROWS: &[Op] = rows::OPS;
 pub const APPLICATIONS: &[Op] = applications::OPS;
 
 pub type Dims = &'static [usize];
