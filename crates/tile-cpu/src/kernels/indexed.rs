@@ -126,18 +126,16 @@ pub fn scatter(lanes: usize, size: usize) -> Routine {
 #[inline(always)]
 unsafe fn place<T: Copy + Default>([tensor, mask, offsets, values]: [*mut u8; 4], lanes: usize) {
     const RUN: usize = 8;
-    let mut unwanted = T::default();
+    // If the compiler saw that nothing reads it, it would branch round each lane's store.
+    let mut spare = T::default();
+    let unwanted = std::hint::black_box(&raw mut spare);
     // SAFETY: the caller's promise.
     unsafe {
         let offset = |lane: usize| read::<isize>(offsets.wrapping_add(8 * lane));
         let element = |lane: usize| tensor.cast::<T>().wrapping_offset(offset(lane));
         let value = |lane: usize| values.wrapping_add(lane * size_of::<T>());
-        let mut one = |lane: usize| {
-            let to = std::hint::select_unpredictable(
-                *mask.add(lane) != 0,
-                element(lane),
-                &raw mut unwanted,
-            );
+        let one = |lane: usize| {
+            let to = std::hint::select_unpredictable(*mask.add(lane) != 0, element(lane), unwanted);
             write(to.cast(), read::<T>(value(lane)));
         };
         for first in (0..lanes / RUN).map(|run| run * RUN) {
