@@ -95,7 +95,11 @@ impl Generator<'_> {
 
     /// A range of at most four integers, which may be empty, backwards or at the end of its type.
     fn bounds(&mut self) -> [Value; 2] {
-        let count = if self.tape.one_in(3) { self.any_extent() } else { self.any_index() };
+        let count = match self.tape.below(3) {
+            1 if self.in_map() => self.index_from_data(),
+            2 => self.any_extent(),
+            _ => self.any_index(),
+        };
         let count = match self.tape.below(4) {
             0 => self.index(2),
             1 => {
@@ -198,6 +202,7 @@ impl Generator<'_> {
         let region = self.region(&like, |it, params| {
             if !it.in_map() {
                 it.scope.may_exit = it.tape.one_in(4);
+                it.budget += 3;
             }
             it.scope.outer.extend(it.scope.tiles.drain(..).chain([tile]));
             it.scope.tiles.extend(params);

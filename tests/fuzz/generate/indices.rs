@@ -46,7 +46,7 @@ impl Generator<'_> {
         if self.note(index).varies { self.index(1) } else { index }
     }
 
-    fn index_from_data(&mut self) -> Value {
+    pub(super) fn index_from_data(&mut self) -> Value {
         let mut tile = self.recent();
         let shape = self.type_of(tile).shape;
         if shape.elements() > 1 {
@@ -60,7 +60,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn condition(&mut self) -> Value {
-        let x = if self.in_map() && self.tape.one_in(2) {
+        let x = if self.in_map() && !self.tape.one_in(4) {
             self.index_from_data()
         } else {
             self.any_index()

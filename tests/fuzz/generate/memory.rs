@@ -169,23 +169,24 @@ impl Generator<'_> {
 
     /// An update of elements that other lanes and blocks update too. An exchange writes only ones.
     pub(super) fn tally(&mut self) -> Option<Value> {
-        let (op, tile) = (self.tape.pick(&AtomicOp::ALL[..AtomicOp::ALL.len() - 1]), self.recent());
-        let tile = self.suited(tile, |dtype| {
-            op.accepts(dtype) && !(op == AtomicOp::Add && dtype.is_narrow_float())
-        });
+        use AtomicOp::{Add, And, Exchange, Max, Min, Or, Xor};
+        let (op, tile) =
+            (self.tape.pick(&[Add, Add, Add, Xor, Min, Max, And, Or, Exchange]), self.recent());
+        let tile =
+            self.suited(tile, |dtype| op.accepts(dtype) && !(op == Add && dtype.is_narrow_float()));
         let Type { dtype, shape } = self.type_of(tile);
         let tensor = self.reused(dtype, |it| it.role == Role::Tally(op));
         let tensor = tensor.unwrap_or_else(|| self.new_tally(dtype, op));
         let value = match op {
-            AtomicOp::Add => self.summable(tile),
-            AtomicOp::Exchange => self.number(dtype, 1),
+            Add => self.summable(tile),
+            Exchange => self.number(dtype, 1),
             _ => tile,
         };
         let (value, view) = (self.filled(value, 1), self.whole(tensor));
         self.written_to(tensor, value);
         let operands = [self.any_places(&view, shape), vec![value]].concat();
         let kind = match self.tape.pick(&[&[Ordering::Relaxed; 4], Ordering::ALL].concat()) {
-            Ordering::Relaxed if op == AtomicOp::Exchange => OpKind::Scatter(tensor),
+            Ordering::Relaxed if op == Exchange => OpKind::Scatter(tensor),
             ordering => OpKind::Atomic(tensor, op, ordering),
         };
         self.results(kind, &operands, &[]);

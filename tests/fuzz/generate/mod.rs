@@ -190,10 +190,13 @@ impl Generator<'_> {
 
     fn statement(&mut self) {
         let nests = usize::from(
-            self.b.open_regions().len() <= if self.scale == Scale::Tiny { 3 } else { 1 },
+            self.b.open_regions().len()
+                <= if self.scale == Scale::Tiny || self.in_map() { 3 } else { 1 },
         );
         let (in_map, small) = (self.in_map(), usize::from(self.scale != Scale::Long));
         let (whole, writes) = (usize::from(!in_map), usize::from(!self.scope.may_exit));
+        // What is particular to a map is its lanes' own control flow and effects.
+        let in_lane = if in_map { 4 } else { 1 };
         let kinds: Choices<Self, Option<Value>, _> = [
             (4, |it| Some(it.leaf())),
             (14, |it| Some(it.elementwise())),
@@ -209,12 +212,12 @@ impl Generator<'_> {
             (2, |it| Some(it.gather())),
             (2 * whole, Self::store_recent),
             (3 * whole, Self::update),
-            (2 * writes, Self::tally),
-            (4 * nests, Self::branch),
-            (5 * nests, |it| Some(it.repeat())),
+            (2 * writes * in_lane, Self::tally),
+            (4 * nests * in_lane, Self::branch),
+            (5 * nests + nests * in_lane, |it| Some(it.repeat())),
             (2 * nests * whole * small, |it| Some(it.product_loop())),
             (3 * nests * small, |it| Some(it.map())),
-            (usize::from(!in_map || self.scope.may_exit), Self::exit),
+            (usize::from(!in_map || self.scope.may_exit) * in_lane, Self::exit),
         ];
         let tile = self.tape.weighted(&kinds)(self);
         self.scope.tiles.extend(tile);
