@@ -27,4 +27,5 @@ macro_rules! kept {
 kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
+    scalar_loads_outside_a_tensor
 }

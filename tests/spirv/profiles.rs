@@ -30,6 +30,7 @@ pub fn poor(subgroup_size: usize) -> VulkanProfile {
         subgroup_size,
         push_constant_bytes: 16,
         mishandles_64_bits: true,
+        ignores_guards: true,
         ..VulkanProfile::default()
     };
     without(small, &[DeviceFeature::Storage8, DeviceFeature::Storage16])

@@ -26,6 +26,7 @@ pub(crate) struct Machine {
     pub features: DeviceFeatures,
     fuses_multiply_add: bool,
     pub mishandles_64_bits: bool,
+    pub ignores_guards: bool,
     /// The largest cooperative matrices for each of [`MATRIX_TYPES`].
     matrices: [Option<MatrixShape>; MATRIX_TYPES.len()],
 }
@@ -78,6 +79,7 @@ impl Machine {
             features: profile.features,
             fuses_multiply_add: profile.fuses_multiply_add,
             mishandles_64_bits: profile.mishandles_64_bits,
+            ignores_guards: profile.ignores_guards,
             matrices: MATRIX_TYPES.map(largest),
         }
     }

@@ -149,6 +149,9 @@ pub struct VulkanProfile {
     /// Whether to work round two faults that lavapipe has with subgroups of 16: it crashes on a 64-bit
     /// mask, shift or division by a constant, and leaves the fraction on a large `f64` that it rounds.
     pub mishandles_64_bits: bool,
+    /// Whether to work round another of lavapipe's: it does a load whose address is the same in every
+    /// thread even in a branch that none takes, and so crashes if the address is outside a tensor.
+    pub ignores_guards: bool,
     /// Its cooperative-matrix products at this subgroup size.
     pub matrices: Vec<MatrixShape>,
 }
@@ -178,6 +181,7 @@ impl Default for VulkanProfile {
             .collect(),
             fuses_multiply_add: false,
             mishandles_64_bits: false,
+            ignores_guards: false,
             matrices: Vec::new(),
         }
     }

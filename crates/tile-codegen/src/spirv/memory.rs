@@ -30,7 +30,10 @@ impl Unit {
 impl Writer<'_> {
     pub(super) fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
         let results = self.if_wanted(inst, |this| {
-            let address = this.address(inst.operands[1], offset);
+            let mut address = this.address(inst.operands[1], offset);
+            if this.machine.ignores_guards && address.dtype == Dtype::U64 {
+                address = this.seemingly_varied(address);
+            }
             this.read(space, address, Unit { bytes, word: this.dtype(inst.results[0]).size() })
         });
         self.define(&inst.results, results);
@@ -100,6 +103,15 @@ impl Writer<'_> {
             },
             |_| zeros.clone(),
         )
+    }
+
+    /// `address` plus a zero that a driver takes to differ between threads.
+    fn seemingly_varied(&mut self, address: Address) -> Address {
+        let [word, wide] = [Dtype::U32, Dtype::U64].map(|dtype| self.type_of(dtype));
+        let (thread, past_any) = (self.thread_id(), self.word(16));
+        let zero = self.op(Op::ShiftRightLogical, word, &[thread, past_any]);
+        let zero = self.op(Op::UConvert, wide, &[zero]);
+        Address { id: self.op(Op::IAdd, wide, &[address.id, zero]), ..address }
     }
 
     fn address(&mut self, base: Reg, offset: i32) -> Address {

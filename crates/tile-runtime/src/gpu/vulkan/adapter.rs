@@ -119,6 +119,7 @@ impl Listed {
             features,
             fuses_multiply_add: fuses && is_wanted(&DeviceFeature::Fma32),
             mishandles_64_bits: is_lavapipe && lanes > 8,
+            ignores_guards: is_lavapipe,
             matrices,
         };
         let largest_allocation =
