@@ -1,8 +1,11 @@
 //! Puts a run of seeds before their judges. It goes on past failures, and shrinks the first of each kind.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::{fmt, fs};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fmt, fs, process, thread};
 
 use tile_ir::Mistake;
 use tile_runtime::Features;
@@ -37,6 +40,21 @@ fn kind(message: &str) -> String {
     let words = message.lines().next().unwrap_or_default().split(' ');
     let is_plain = |word: &&str| !word.contains(|c: char| c.is_ascii_digit());
     words.filter(is_plain).take(if message.starts_with("element") { 1 } else { 12 }).collect()
+}
+
+/// Ends the process, naming the last seed that it was sent, if the next is too long in coming.
+fn watchdog() -> mpsc::Sender<u64> {
+    const PATIENCE: Duration = Duration::from_secs(300);
+    let (sender, seeds) = mpsc::channel();
+    thread::spawn(move || {
+        let last = std::iter::from_fn(|| seeds.recv_timeout(PATIENCE).ok()).last();
+        if let (Some(seed), Err(mpsc::TryRecvError::Empty)) = (last, seeds.try_recv()) {
+            // The test harness would hide `println!`.
+            writeln!(io::stdout(), "seed {seed} on some judge: it does not end").unwrap();
+            process::exit(1);
+        }
+    });
+    sender
 }
 
 impl Campaign {
@@ -98,7 +116,12 @@ impl fmt::Display for Campaign {
 fn random_kernels_agree_with_the_reference() {
     let (mut campaign, seeds) = (Campaign::default(), seeds(200));
     let cases = seeds.end - seeds.start;
-    seeds.for_each(|seed| campaign.try_seed(seed));
+    let watchdog = watchdog();
+    for seed in seeds {
+        watchdog.send(seed).unwrap();
+        campaign.try_seed(seed);
+    }
+    drop(watchdog);
     print!("{campaign}");
     assert!(campaign.failures.is_empty(), "{}", campaign.failures.join("\n"));
     assert!(campaign.passed >= cases * 2 / 3, "only {} of {cases} kernels ran", campaign.passed);

@@ -79,11 +79,14 @@ impl Generator<'_> {
         let region = self.region(&like, |it, params| {
             let counter = it.cast(params[0], Dtype::U64);
             it.scope.indices.push(counter);
+            it.scope.counter = Some(counter);
             let next = body(it, counter, &params[1..]);
             if !is_open {
                 return next;
             }
             let again = it.op(OpKind::Compare(CompareOp::Lt), &[params[0], end]);
+            // It must not be filled, which would make it true.
+            it.note(again).padded = false;
             [vec![again, it.with_constant(BinaryOp::Add, params[0], 1)], next].concat()
         });
         if is_open {

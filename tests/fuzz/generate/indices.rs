@@ -56,7 +56,14 @@ impl Generator<'_> {
         }
         let scalar = self.reshape(tile, &[]);
         let (whole, low_bits) = (self.cast(scalar, Dtype::U64), self.index(3));
+        let whole = self.changing(whole);
         self.binary(BinaryOp::And, whole, low_bits)
+    }
+
+    /// `index`, made to change with the iteration. To the padding pass, one that a loop works out
+    /// from tiles may do so anyway.
+    fn changing(&mut self, index: Value) -> Value {
+        self.scope.counter.map_or(index, |counter| self.binary(BinaryOp::Add, index, counter))
     }
 
     pub(super) fn condition(&mut self) -> Value {

@@ -54,6 +54,8 @@ struct Scope {
     /// Scalars of type `u64`.
     indices: Vec<Value>,
     axes: Vec<Axis>,
+    /// That of the innermost loop.
+    counter: Option<Value>,
     /// In a map, the tiles from outside it.
     outer: Vec<Value>,
     /// In a map, whether its lanes may exit. They may then not write, as their order is not fixed.
