@@ -95,21 +95,22 @@ fn loops_on_ampere_are_no_longer_than_tritons() {
     loops_are_within(Target::Sm80, attentions.as_flattened());
 }
 
-/// The limit is that of a loop scheduled by hand in Triton's Gluon.
+/// A loop scheduled by hand in Triton's Gluon has 52.
 #[test]
-fn the_matmul_loop_on_hopper_is_no_longer_than_gluons() {
+fn the_matmul_loop_on_hopper_is_shorter_than_gluons() {
     loops_are_within(
         Target::Sm90a,
-        &[(WideMatmul([512; 3]), 52, 4), (WideMatmul([328; 3]), 52, 4)],
+        &[(WideMatmul([512; 3]), 36, 4), (WideMatmul([328; 3]), 36, 4)],
     );
 }
 
-/// The limit is cuTile's, though ours also takes turns and holds its softmax under a product. With
+/// cuTile's has 440, and ours also takes turns and holds its softmax under a product. With
 /// no causal mask it releases its slots to a partner block too.
 #[test]
-fn the_attention_loop_on_hopper_is_no_longer_than_cutiles() {
-    let attentions = [1024, 1000]
-        .map(|length| [true, false].map(|causal| (WideAttention(causal, length), 440, 16)));
+fn the_attention_loop_on_hopper_is_shorter_than_cutiles() {
+    let attentions = [(1024, 433), (1000, 439)].map(|(length, limit)| {
+        [true, false].map(|causal| (WideAttention(causal, length), limit, 16))
+    });
     loops_are_within(Target::Sm90a, attentions.as_flattened());
 }
 
