@@ -172,6 +172,7 @@ fn check_chain(device: &Device, seed: u64) -> usize {
     let [a, b] = model.any_ranges(&mut rng, false);
     model = model.slice(a, b).flip(axis).permute(order);
     let shape = model.any_shape(&mut rng);
+    let is_possible = model.reshape(shape).is_some();
     model = model.reshape(shape).unwrap_or(Model { shape: [0; 3], places: Vec::new() });
     let [c, d] = model.any_ranges(&mut rng, false);
     model = model.slice(c, d).permute([[0, 1, 2], [1, 0, 2], [2, 0, 1]][axis]);
@@ -179,8 +180,11 @@ fn check_chain(device: &Device, seed: u64) -> usize {
     model = model.slice([index, 0, 0], [index.saturating_add(1), SIDE, SIDE]);
 
     let mut seen = Tensor::zeros(device, [2, SIDE, SIDE]).unwrap();
-    launch!(visit(&mut view, &mut seen, [a, b, shape, c, d], index, order, axis), grid = [1])
-        .unwrap();
+    match launch!(visit(&mut view, &mut seen, [a, b, shape, c, d], index, order, axis), grid = [1])
+    {
+        Err(tile_runtime::Error::View(_)) if !is_possible => return 0,
+        launched => launched.unwrap(),
+    }
     let mut expected = vec![u32::MAX; SIDE * SIDE];
     indices(model.shape).for_each(|[i, j, k]| expected[j * SIDE + k] = model.at([i, j, k]));
     assert!(seen.to_vec().unwrap() == expected.repeat(2), "seed {seed} on {device}: {model:?}");
