@@ -82,9 +82,9 @@ fn check<T>(
     op.shape("tokens", tokens, "rows", [height])
 }
 
-/// There are seldom enough rows to fill a GPU, so each block is as large as it can be.
+/// There are seldom enough rows to fill a GPU, so each block is as large as its registers allow.
 fn strip(machine: Machine, width: usize) -> usize {
-    let longest = if matches!(machine.family, Family::Cpu | Family::Vulkan) { 4096 } else { 16384 };
+    let longest = if machine.family == Family::Hopper { 8192 } else { 4096 };
     width.next_power_of_two().min(longest)
 }
 

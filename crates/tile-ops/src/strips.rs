@@ -24,7 +24,9 @@ impl Strips {
     pub fn holding<A>(machine: Machine, width: usize, held: usize) -> Strips {
         let (bytes, strip) = match machine.family {
             Family::Cpu => (1 << 20, 8192),
-            Family::Hopper | Family::Cuda => (1 << 17, 8192),
+            Family::Hopper => (1 << 17, 8192),
+            // With shorter strips, the assembler would spill to fit a third block.
+            Family::Cuda => (1 << 17, if held == 1 { 16384 } else { 8192 }),
             Family::Vulkan => (1 << 16, 4096),
         };
         let in_one_block = bytes / (held * size_of::<A>());

@@ -1,5 +1,4 @@
-//! `ptxas` judges the kernels that each op launches on a GPU: none may lose an optimisation, or
-//! spill but as [`SPILLS`] allows.
+//! `ptxas` judges the kernels that each op launches on a GPU: none may spill, or lose an optimisation.
 //!
 //! The ops are recorded in a graph, so that they compile and do not run, and `TILE_DUMP` catches
 //! their code. If that is already set, each case's folder stays in it.
@@ -17,10 +16,6 @@ use tile_ops::*;
 
 type Outcome = Result<(), Error>;
 type Case = (&'static str, fn(&Device) -> Outcome);
-
-/// The kernels that spill a few words at some size, and the bytes of stores and loads that they may have.
-const SPILLS: &[(&str, usize)] =
-    &[("of_keys.", 128), ("of_queries.", 48), ("draw.", 384), ("norm_rows.sm_80", 8)];
 
 macro_rules! cases {
     ($($name:ident: $function:ident $(::<$($types:ty),*>)? ($($argument:expr),*);)*) => {
@@ -184,14 +179,9 @@ fn faults(folder: &Path, target: Target) -> io::Result<Vec<String>> {
     for entry in fs::read_dir(folder).expect("each case compiles a kernel of its own") {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "ptx") {
-            let (cubin, name) =
-                (path.with_extension("cubin"), path.file_name().unwrap().to_string_lossy());
+            let cubin = path.with_extension("cubin");
             let built = sass::assemble(&fs::read_to_string(&path)?, target.name(), &cubin)?;
-            let allowed =
-                SPILLS.iter().find(|(kernel, _)| name.starts_with(kernel)).map_or(0, |it| it.1);
-            let in_loop = built.spill_bytes > 0
-                && sass::main_loop(&cubin)?.iter().any(|opcode| opcode.starts_with("LDL"));
-            if built.spill_bytes > allowed || in_loop || !built.warnings.is_empty() {
+            if built.spill_bytes > 0 || !built.warnings.is_empty() {
                 found.push(format!("{}: {built:?}", path.display()));
             }
         }

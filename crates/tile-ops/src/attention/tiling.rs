@@ -81,15 +81,17 @@ pub(super) fn forward<T: Float>(device: &Device, plan: &Plan<'_, T>) -> Tiling {
     sides.tiles(sides.fitted(most, [plan.queries, plan.keys], plan.batch * plan.heads))
 }
 
-/// For the kernel that keeps queries, and for the one that keeps keys and two sums.
+/// For the kernel that keeps queries, and for the one that keeps keys and two sums. Larger tiles spill.
 pub(super) fn backward<T: Float>(device: &Device, plan: &Plan<'_, T>) -> [Tiling; 2] {
     let sides = Sides::of::<T>(device, plan.depths);
     let [by_queries, by_keys] = match (sides.machine.family, sides.deepest()) {
         (Family::Cpu, _) => [on_cpu(plan); 2],
         _ if !sides.has_tensor_cores() => [[32, 32]; 2],
-        (_, ..=64) => [[128, 64]; 2],
-        (_, ..=128) => [[128, 64], [128, 32]],
-        _ => [[64, 32], [32, 32]],
+        (Family::Hopper, ..=64) => [[128, 64]; 2],
+        (_, ..=64) => [[128, 64], [128, 32]],
+        (Family::Hopper, ..=128) => [[128, 64], [128, 16]],
+        (_, ..=128) => [[128, 64], [64, 16]],
+        _ => [[64, 16], [32, 32]],
     };
     let Plan { batch, heads, key_heads, queries, keys, .. } = *plan;
     let by_queries = sides.fitted(by_queries, [queries, keys], batch * heads);
