@@ -38,7 +38,10 @@ pub fn measure_peer(
         match Python::spawn("PyTorch", Command::new(program).arg("-B").arg(script).arg(device)) {
             Ok(python) => python,
             Err(error) => {
-                eprintln!("PyTorch does not start on {device}: {error}");
+                // A script that did start has said why it stopped.
+                if error.is::<std::io::Error>() {
+                    eprintln!("cannot start {program:?}: {error}");
+                }
                 return Ok(CANNOT_RUN.into());
             }
         };
