@@ -473,3 +473,15 @@ fn padding_from_before_a_loop_passes_through_nested_branches() {
     check(&body(""), &[5.0, -1.0]);
     check_refused(&body("%x: f32[2] = load x[%k]\n"), 2, "changes with the iteration");
 }
+
+#[test]
+fn a_test_that_is_joined_with_itself_again_and_again_is_made_once() {
+    let round = "%y = slice %x, 0, 3, 4 reversed\n %z = slice %x, 0, 0, 4\n %x = max %y, %z
+        %x = sort 0, %x\n";
+    let body = format!(
+        "%x: f32[4] = load x[1]\n %x: u8[4] = cast %x\n {} %x: f32[4] = cast %x
+        %out = fill %x, -1.0",
+        round.repeat(30)
+    );
+    check(&body, &[5.0; 4]);
+}

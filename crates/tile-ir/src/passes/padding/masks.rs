@@ -87,8 +87,14 @@ impl<'k> Padding<'k> {
                 self.moved(mask, OpKind::Take, &[self.rewriter.image(positions)])
             }
             Term::Both { parts, shape } => {
+                let key = (id, self.rewriter.new.open_regions()[self.rewriter.depth()]);
+                if let Some(&both) = self.joined.get(&key) {
+                    return both;
+                }
                 let [first, second] = parts.map(|(term, axes)| self.mask(term, axes, shape));
-                self.rewriter.new.binary(BinaryOp::And, first, second)
+                let both = self.rewriter.new.binary(BinaryOp::And, first, second);
+                self.joined.insert(key, both);
+                both
             }
             Term::Sorted { inner, axes, shape, axis } => {
                 let mask = self.mask(inner, axes, shape);

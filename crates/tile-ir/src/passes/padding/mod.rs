@@ -20,7 +20,7 @@ use self::test::{TermId, Test};
 use super::rewrite::{Pass, Rewriter};
 use crate::{
     BinaryOp, Diagnostic, Diagnostics, Dtype, Kernel, Lanes, Op, OpKind, Permutation, ReduceOp,
-    Scalar, UnaryOp, Value,
+    RegionId, Scalar, UnaryOp, Value,
 };
 
 /// Removes `fill`, `valid` and `fold`, and masks the operands of the ops that skip padding.
@@ -32,6 +32,7 @@ pub fn lower_padding(kernel: &Kernel) -> Result<Kernel, Diagnostics> {
         rewriter: Rewriter::new(kernel),
         analysis: Analysis::of(kernel),
         yielded: FxHashMap::default(),
+        joined: FxHashMap::default(),
         mistakes: Vec::new(),
     };
     pass.run();
@@ -47,6 +48,9 @@ struct Padding<'k> {
     analysis: Analysis<'k>,
     /// The new value of each term that a branch has yielded.
     yielded: FxHashMap<TermId, Value>,
+    /// The masks of terms with two parts that each new region has made. Parts can have parts in
+    /// common, so making each anew would take exponential time.
+    joined: FxHashMap<(TermId, RegionId), Value>,
     mistakes: Vec<Diagnostic>,
 }
 
