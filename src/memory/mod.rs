@@ -38,7 +38,7 @@ use crate::{CompileTime, Element, IntoShape, IntoTile, Tile, Tiles};
 ///
 /// Nor can an optional one come or go at run time:
 ///
-/// ```compile_fail
+/// ```compile_fail,E0502
 /// # use tile_kernel::prelude::*;
 /// #[tile_kernel]
 /// fn once(mut y: Option<&mut Tensor<f32, 1>>, steps: usize) {

@@ -11,7 +11,7 @@ fn simplify(kernel: &Kernel) -> Kernel {
 }
 
 #[test]
-fn integers_have_identities_and_floats_do_not() {
+fn integers_have_identities_and_floats_almost_none() {
     check(
         simplify,
         "{
@@ -22,6 +22,7 @@ fn integers_have_identities_and_floats_do_not() {
             %none = xor %n, %at
             %at = add %none, %at
             %x = add %x, 0.0
+            %x = sub %x, 0.0
             store y[%at] within [%n] by [%s] from %s, %x
         }",
         expect![[r#"

@@ -1,4 +1,5 @@
 //! Identities of elementwise ops. Floats have almost none: `x + 0.0` turns -0 into +0.
+//! `x - 0.0` does not.
 
 use super::Simplifier;
 use crate::{BinaryOp, CompareOp, Dtype, OpKind, Scalar, UnaryOp, Value};
@@ -29,6 +30,9 @@ impl Simplifier<'_> {
             (OpKind::Binary(op), &[x, y]) if exact => self
                 .integer_identity(op, x, y)
                 .or_else(|| op.is_commutative().then(|| self.integer_identity(op, y, x))?),
+            (OpKind::Binary(BinaryOp::Sub), &[x, y]) => {
+                self.constant(y).is_some_and(|y| y.bits() == 0).then_some(x)
+            }
             (OpKind::Compare(op), &[x, y]) if exact => self.simpler_compare(op, x, y),
             _ => None,
         }
