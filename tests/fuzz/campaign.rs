@@ -50,7 +50,8 @@ fn watchdog() -> mpsc::Sender<u64> {
         let last = std::iter::from_fn(|| seeds.recv_timeout(PATIENCE).ok()).last();
         if let (Some(seed), Err(mpsc::TryRecvError::Empty)) = (last, seeds.try_recv()) {
             // The test harness would hide `println!`.
-            writeln!(io::stdout(), "seed {seed} on some judge: it does not end").unwrap();
+            let notice = format!("seed {seed} on some judge: it does not end\n");
+            io::stdout().write_all(notice.as_bytes()).unwrap();
             process::exit(1);
         }
     });

@@ -198,6 +198,9 @@ impl Generator<'_> {
             let dtype = self.dtype(|_| true);
             operands.push(self.fitting(dtype, self.type_of(operands[0]).shape));
         }
+        // The result has the padding of the outer map's operands too, which the reference must be shown.
+        let own = operands.len();
+        operands.extend(&self.scope.lanes);
         let like = |&tile: &Value| {
             (Type::scalar(self.type_of(tile).dtype), Note { varies: true, ..*self.note(tile) })
         };
@@ -208,7 +211,8 @@ impl Generator<'_> {
                 it.budget += 3;
             }
             it.scope.outer.extend(it.scope.tiles.drain(..).chain([tile]));
-            it.scope.tiles.extend(params);
+            it.scope.tiles.extend(&params[..own]);
+            it.scope.lanes = params.to_vec();
             it.statements(4);
             (0..it.tape.pick(&[1, 1, 2])).map(|_| it.lane_result()).collect()
         });

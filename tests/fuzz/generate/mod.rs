@@ -58,6 +58,8 @@ struct Scope {
     counter: Option<Value>,
     /// In a map, the tiles from outside it.
     outer: Vec<Value>,
+    /// In a map, its parameters.
+    lanes: Vec<Value>,
     /// In a map, whether its lanes may exit. They may then not write, as their order is not fixed.
     may_exit: bool,
 }
