@@ -53,6 +53,16 @@ impl Opcode {
         }
     }
 
+    /// Processors ignore the bit in the other instructions, but valgrind refuses it there.
+    fn vex_reads_w(self) -> bool {
+        matches!(
+            (self.map(), self.bytes as u8),
+            (1, 0x2A | 0x2C | 0x2D | 0x41..=0x4B | 0x6E | 0x7E | 0x90..=0x99)
+                | (2, 0x45..=0x47 | 0x8C..)
+                | (3, 0x00 | 0x01 | 0x16 | 0x22 | 0x30..=0x33 | 0xF0)
+        )
+    }
+
     fn map(self) -> u8 {
         match self.bytes >> 8 & 0xff {
             0 => 1,
@@ -101,8 +111,10 @@ pub fn legacy(code: &mut Vec<u8>, wide: bool, opcode: &[u8], register: u8, other
 pub fn vex(code: &mut Vec<u8>, opcode: Opcode, length: Length, fields: Fields) {
     let (Fields { register, second, other, .. }, (x, b)) = (fields, fields.other.extension());
     let first = !(register >> 3 << 7 | x << 6 | b << 5) & 0xE0 | opcode.map();
-    let last =
-        u8::from(opcode.w) << 7 | (!second & 15) << 3 | (length as u8) << 2 | opcode.prefix();
+    let last = u8::from(opcode.w && opcode.vex_reads_w()) << 7
+        | (!second & 15) << 3
+        | (length as u8) << 2
+        | opcode.prefix();
     code.extend([0xC4, first, last, opcode.bytes as u8]);
     operands(code, register, other, true);
 }
