@@ -34,7 +34,8 @@ use crate::plan::{Expected, Known, Plan, Reg, Step};
 
 const ZERO: Word = Word::Constant(0);
 
-/// The code of `plan`, which must outlive it, if this level has a back end and the system allows it.
+/// The code of `plan`, if this level has a back end and the system allows it. It has the addresses of the
+/// steps, which must stay where they are.
 pub fn compile(plan: &Plan, level: SimdLevel) -> Option<Code> {
     let isa: Box<dyn Isa> = match level.0 {
         #[cfg(target_arch = "x86_64")]
@@ -77,15 +78,13 @@ impl<'p> Compiler<'p> {
     }
 
     fn steps(&mut self, steps: &'p [Step]) {
-        let (hosts, mut next) = (self.hosts(steps), 0);
+        let (mut guests, mut next) = (self.guests(steps), 0);
         while let Some(step) = steps.get(next) {
             let outer = self.ahead.len();
-            self.ahead.extend(hosts.iter().filter(|host| host.0 == next).map(|host| host.1));
+            self.ahead.extend(guests.of_sweep.remove(&next).unwrap_or_default());
             next += match step {
                 Step::Scalar(_) => self.scalars(&steps[next..]),
-                Step::Expect(window)
-                    if hosts.iter().any(|host| std::ptr::eq(host.1, &**window)) =>
-                {
+                Step::Expect(window) if guests.windows.contains(&next) => {
                     self.guess_next(window);
                     1
                 }

@@ -3,7 +3,8 @@
 //! A kernel that reduces touches memory in bursts and computes in between, and the rows of a tile are
 //! too short for the processor to see a pattern. One long steady run it follows best by itself.
 
-use smallvec::smallvec;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
 
 use super::Compiler;
 use super::access::Track;
@@ -14,39 +15,74 @@ use crate::estimate::Estimate;
 use crate::kernels::{MOST_BYTES_AHEAD, PAGE};
 use crate::plan::{Axis, Expected, Step, Sweep};
 
+/// A sweep that fetched more would spend its time on that.
+const MOST_GUESTS: usize = 8;
+
+/// The lanes of the axes that have more than one.
+type Extents = SmallVec<[usize; 4]>;
+
+/// The longest of the sweeps of one shape.
+#[derive(Default)]
+struct Host {
+    place: usize,
+    cycles: u64,
+    sweeps: usize,
+}
+
+/// Which sweeps prefetch which windows, by their places among some steps.
+#[derive(Default)]
+pub struct Guests<'p> {
+    pub of_sweep: FxHashMap<usize, Vec<&'p Expected>>,
+    pub windows: FxHashSet<usize>,
+}
+
 impl<'p> Compiler<'p> {
-    /// The windows of these steps that a sweep is to prefetch, each after the place of that sweep.
-    pub(super) fn hosts(&self, steps: &'p [Step]) -> Vec<(usize, &'p Expected)> {
+    pub(super) fn guests(&self, steps: &'p [Step]) -> Guests<'p> {
+        let mut guests = Guests::default();
         // A product paces the machine's own prefetching.
         if steps.iter().any(|step| matches!(step, Step::Mma(_))) {
-            return Vec::new();
+            return guests;
         }
-        let host = |window: &'p Expected| {
-            let axes: Vec<&Axis> = long_axes(window).collect();
-            let is_like = |sweep: &Sweep| {
-                sweep
-                    .shape
-                    .iter()
-                    .filter(|&&lanes| lanes > 1)
-                    .eq(axes.iter().map(|axis| &axis.lanes))
-                    && !self.nests(sweep).is_empty()
+        let (hosts, has_routine) =
+            (self.hosts(steps), steps.iter().any(|step| matches!(step, Step::Routine(_))));
+        for (place, step) in steps.iter().enumerate() {
+            let Step::Expect(window) = step else { continue };
+            let (extents, access) = (window_extents(window), &window.access);
+            let (Some(host), Some(last)) = (hosts.get(&extents), long_axes(window).last()) else {
+                continue;
             };
-            let sweeps =
-                steps.iter().enumerate().filter(|(_, step)| usual_sweep(step).is_some_and(is_like));
-            let (last, access) = (axes.last()?, &window.access);
-            let step = self.known(last.stride).usually()?;
-            let is_steady = sweeps.clone().count() == 1
-                && !steps.iter().any(|step| matches!(step, Step::Routine(_)))
-                && (axes.len() == 1 || last.lanes * access.size >= PAGE);
-            let (longest, _) =
-                sweeps.max_by_key(|(_, step)| Estimate::of(std::slice::from_ref(step)).cycles)?;
-            let pays = !is_steady && access.bytes <= MOST_BYTES_AHEAD && (1..=16).contains(&step);
-            pays.then_some((longest, window))
-        };
-        steps
-            .iter()
-            .filter_map(|step| if let Step::Expect(window) = step { host(window) } else { None })
-            .collect()
+            let is_steady = host.sweeps == 1
+                && !has_routine
+                && (extents.len() == 1 || last.lanes * access.size >= PAGE);
+            let is_close =
+                self.known(last.stride).usually().is_some_and(|step| (1..=16).contains(&step));
+            let own = guests.of_sweep.entry(host.place).or_default();
+            if !is_steady && is_close && access.bytes <= MOST_BYTES_AHEAD && own.len() < MOST_GUESTS
+            {
+                own.push(window);
+                guests.windows.insert(place);
+            }
+        }
+        guests
+    }
+
+    fn hosts(&self, steps: &[Step]) -> FxHashMap<Extents, Host> {
+        let mut hosts = FxHashMap::<_, Host>::default();
+        for (place, step) in steps.iter().enumerate() {
+            let Some(sweep) = usual_sweep(step).filter(|sweep| !self.nests(sweep).is_empty())
+            else {
+                continue;
+            };
+            let (host, cycles) = (
+                hosts.entry(sweep_extents(sweep)).or_default(),
+                Estimate::of(std::slice::from_ref(step)).cycles,
+            );
+            if cycles >= host.cycles {
+                (host.place, host.cycles) = (place, cycles);
+            }
+            host.sweeps += 1;
+        }
+        hosts
     }
 
     /// Sets a window's next address; if that is not wanted, to the present one, which costs the least.
@@ -67,13 +103,14 @@ impl<'p> Compiler<'p> {
         window: &Expected,
         home: Word,
     ) -> Option<(Cursor, Track)> {
-        let mut strides = [window.access.fill; tile_ir::MAX_RANK];
+        // A host that is a branch may have other sweeps in it.
+        if sweep_extents(sweep) != window_extents(window) || nest.along + 1 != sweep.shape.len() {
+            return None;
+        }
+        let last = long_axes(window).last()?.stride;
+        let (step, mut strides) = (self.known(last).usually()?, [last; tile_ir::MAX_RANK]);
         let axes = (0..sweep.shape.len()).filter(|&axis| sweep.shape[axis] > 1);
         axes.zip(long_axes(window)).for_each(|(axis, own)| strides[axis] = own.stride);
-        let step = self
-            .known(strides[nest.along])
-            .usually()
-            .filter(|_| nest.along + 1 == sweep.shape.len())?;
         let track = Track {
             base: home,
             size: window.access.size,
@@ -86,6 +123,14 @@ impl<'p> Compiler<'p> {
 
 fn long_axes(window: &Expected) -> impl Iterator<Item = &Axis> {
     window.access.axes.iter().filter(|axis| axis.lanes > 1)
+}
+
+fn window_extents(window: &Expected) -> Extents {
+    long_axes(window).map(|axis| axis.lanes).collect()
+}
+
+fn sweep_extents(sweep: &Sweep) -> Extents {
+    sweep.shape.iter().copied().filter(|&lanes| lanes > 1).collect()
 }
 
 /// The sweep of a step, or the form that it takes when its masks are full.

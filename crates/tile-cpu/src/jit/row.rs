@@ -10,7 +10,7 @@ use super::builder::{Builder, Bundle, Instruction, MOST_COPIES};
 use super::isa::{Kind, Op, Test};
 use super::runs::{Guess, Runs};
 use crate::kernels::Meaning;
-use crate::plan::{Call, Reduction, Reg, Role, Splat, Sweep};
+use crate::plan::{Call, Port, Reduction, Reg, Role, Splat, Sweep};
 
 /// Longer code gains nothing from more vectors in step, and would crowd the instruction cache.
 const LONGEST_BLOCK: usize = 1024;
@@ -73,12 +73,15 @@ enum Way<'a> {
 impl Compiler<'_> {
     pub(super) fn row(&self, tracks: &Tracks, runs: Option<&Runs>) -> Option<Row> {
         let (sizes, unit) = (self.isa.sizes(), tracks.unit);
-        let (least, is_plain) = (unit.div_ceil(sizes.lanes), |track: &Track| {
-            track.is_adjacent() || track.is_repeated()
-        });
-        let masked = (sizes.has_tails && tracks.ports.iter().all(is_plain))
-            .then(|| self.block(tracks, 1, Span::Tail, Way::Plain))
-            .flatten();
+        let least = unit.div_ceil(sizes.lanes);
+        // A repeated store keeps a vector's last lane, which may be past the row's end.
+        let is_plain = |(track, port): (&Track, &Port)| {
+            track.is_adjacent() || (track.is_repeated() && port.role != Role::Write)
+        };
+        let masked = (sizes.has_tails
+            && tracks.ports.iter().zip(&tracks.sweep.ports).all(is_plain))
+        .then(|| self.block(tracks, 1, Span::Tail, Way::Plain))
+        .flatten();
         let (masked, rest) = match masked {
             Some(block) => (true, block),
             None => (false, self.block(tracks, least, Span::First(unit), Way::Plain)?),

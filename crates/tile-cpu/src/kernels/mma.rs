@@ -28,7 +28,8 @@ const AHEAD: usize = 8;
 const THIN: usize = 4;
 const DEEP: usize = 256;
 
-/// The room that a [`Product`] of this depth needs, for a block at the ragged edge of `c` and a panel.
+/// The room that a [`Product`] of this depth needs: for a block at the ragged edge of `c`, which is one
+/// vector wide, and for a panel.
 pub fn scratch_bytes(k: usize) -> usize {
     ROWS * LINE + k.min(DEPTH) * VECTORS * LINE
 }

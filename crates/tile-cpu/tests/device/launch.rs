@@ -100,3 +100,16 @@ fn a_signed_loop_runs_between_scalar_arguments_whatever_their_high_bits() {
         assert_eq!(tensors[0].elements(), [Scalar::from_int(Dtype::I8, wanted); 20]);
     }
 }
+
+/// The pool's other thread does nothing until the launch has returned.
+#[test]
+fn a_launch_does_not_wait_for_a_busy_pool() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let finished = std::sync::Barrier::new(2);
+    let visits = pool.broadcast(|thread| {
+        let visits = (thread.index() == 0).then(|| count_visits([100, 30, 10], [100, 30, 10]));
+        finished.wait();
+        visits
+    });
+    assert_eq!(visits[0], Some(vec![Scalar::from_int(Dtype::U32, 1); 30_000]));
+}

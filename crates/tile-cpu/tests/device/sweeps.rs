@@ -173,3 +173,61 @@ fn more_live_values_and_masks_than_registers() {
         case.check([1; 3], dtype);
     }
 }
+
+#[test]
+fn a_scatter_to_one_element_keeps_a_real_lane() {
+    let mut case = Case::new();
+    let x = case.input_of(&[5], Layout::Dense, |at| Scalar::from_int(Dtype::I32, 10 + at as i128));
+    let to = case.tensor(Dtype::I32, &[4], Layout::Dense);
+    let mask = case.splat(Scalar::from_bool(true), &[5]);
+    let offsets = case.splat(Scalar::from_int(Dtype::I64, 2), &[5]);
+    case.builder.op(OpKind::Scatter(to), &[mask, offsets, x], &[]);
+    case.check([1; 3], "scatter");
+}
+
+#[test]
+fn a_store_with_a_stride_of_zero_keeps_its_one_lane() {
+    let mut case = Case::new();
+    let x = case.input_of(&[64], Layout::Dense, |at| Scalar::from_int(Dtype::I32, 10 + at as i128));
+    let to = case.tensor(Dtype::I32, &[1], Layout::Dense);
+    let z = case.builder.constant(Scalar::from_int(Dtype::I64, 0));
+    let [o, e] = [0, 1].map(|x| case.builder.index(x));
+    case.builder.op(OpKind::Store(to), &[z, o, e, z, x], &[]);
+    case.check([1; 3], "store");
+}
+
+#[test]
+fn a_branch_of_several_shapes_follows_a_prefetched_window() {
+    let mut case = Case::new();
+    case.knows_strides = true;
+    case.read_only = true;
+    let t = case.tensor(Dtype::F32, &[100], Layout::Dense);
+    case.read_only = false;
+    let o = case.block_origins(&[64]);
+    let (iota, first) =
+        (case.op(OpKind::Iota(64), &[]), case.builder.broadcast(o[0], shape(&[64])));
+    let index = case.builder.binary(BinaryOp::Add, iota, first);
+    let limit = case.splat(Scalar::from_int(Dtype::U64, 100), &[64]);
+    let mask = case.op(OpKind::Compare(CompareOp::Lt), &[index, limit]);
+    let offsets = case.op(OpKind::Cast(Dtype::I64), &[index]);
+    let x = case.op(OpKind::Gather(t), &[mask, offsets]);
+    let fill = case.splat(Scalar::from_f64(Dtype::F32, f64::NEG_INFINITY), &[64]);
+    let x = case.op(OpKind::Select, &[mask, x, fill]);
+    let most = case.op(OpKind::Reduce(ReduceOp::Max, 0), &[x]);
+    case.output(most);
+    let (id, zero) = (case.op(OpKind::BlockId(0), &[]), case.builder.index(0));
+    let first = case.op(OpKind::Compare(CompareOp::Eq), &[id, zero]);
+    case.builder.open_region(&[]);
+    let v = case.input(Dtype::F32, &[8, 64], Layout::Dense);
+    let v = case.op(OpKind::Math(MathFn::Exp), &[v]);
+    case.output(v);
+    let out = case.tensor(Dtype::F32, &[64], Layout::Dense);
+    let [z, one] = [0, 1].map(|x| case.builder.constant(Scalar::from_int(Dtype::I64, x)));
+    let n = case.builder.index(64);
+    case.builder.op(OpKind::Store(out), &[z, zero, n, one, x], &[]);
+    let then = case.builder.close_region(&[]);
+    case.builder.open_region(&[]);
+    let other = case.builder.close_region(&[]);
+    case.builder.op(OpKind::If, &[first], &[then, other]);
+    case.check([1; 3], "fill");
+}
