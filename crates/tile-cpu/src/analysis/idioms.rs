@@ -80,8 +80,14 @@ impl Finder<'_> {
             (OpKind::Store(_), &[ref window @ .., value])
                 if self.kernel.shape(value).rank() == 2 =>
             {
-                let (gather, source) = self.movable_gather(value)?;
-                let (_, rows, Idiom::Rows(placement)) = self.find(gather)? else { return None };
+                // It is the gather, or a select of that and its fill.
+                let last = self.kernel.producer(value)?;
+                let (_, source) = self.movable_gather(if last.kind == OpKind::Select {
+                    last.operands[1]
+                } else {
+                    value
+                })?;
+                let (_, rows, Idiom::Rows(placement)) = self.find(last)? else { return None };
                 Some((
                     op.kind,
                     window.iter().copied().chain(rows).collect(),

@@ -46,14 +46,28 @@ pub fn gathering(size: usize) -> Kernel {
     Kernel { strip, scalar, fold: None, meaning, size, cycles: 8 }
 }
 
-/// `[result, row, col, tensor, first, step, start, end, fill, mask, offsets]`, of which `row` and `col`
-/// are the result's strides, and `first` to `fill` are numbers. Lanes `start..end` of a row under the
-/// mask are at its offset plus `first + lane * step`.
-pub fn gather_rows(rows: usize, cols: usize, size: usize) -> Routine {
-    Routine::new(rows * cols * size / 16, move |context, addresses| {
-        let [result, row, col, tensor, first, step, start, end, mut fill, mask, offsets] =
-            addresses;
-        let (step, start, end) = (step as isize, start as usize, end as usize);
+/// `[result, row, col, rows, cols, tensor, first, step, start, end, fill, mask, offsets]`, of which `row`
+/// to `cols` are the result's strides and extents, and `first` to `fill` are numbers. Lanes `start..end`
+/// of a row under the mask are at its offset plus `first + lane * step`.
+pub fn gather_rows(lanes: usize, size: usize) -> Routine {
+    Routine::new(lanes * size / 16, move |context, addresses| {
+        let [
+            result,
+            row,
+            col,
+            rows,
+            cols,
+            tensor,
+            first,
+            step,
+            start,
+            end,
+            mut fill,
+            mask,
+            offsets,
+        ] = addresses;
+        let (rows, cols, step) = (rows as usize, cols as usize, step as isize);
+        let (start, end) = (start as usize, cols.min(end as usize));
         let result = Plane { address: result, row: row as isize, col: col as isize };
         let fill = Plane { address: (&raw mut fill).cast(), row: 0, col: 0 };
         for row in 0..rows {

@@ -127,7 +127,7 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn routine(&self, routine: &Routine, operands: &[Reg]) {
-        let addresses: SmallVec<[_; 12]> = operands.iter().map(|&at| self.address(at)).collect();
+        let addresses: SmallVec<[_; 16]> = operands.iter().map(|&at| self.address(at)).collect();
         // SAFETY: the planner gave the routine what it asks for.
         unsafe { routine.run(Context { arch: self.arch, alone: self.alone }, &addresses) };
     }

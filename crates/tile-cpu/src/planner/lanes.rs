@@ -60,7 +60,9 @@ impl<'k> Planner<'k> {
                 let strides =
                     [cols, 1].map(|lanes| self.frame.constant((lanes * ty.dtype.size()) as u64));
                 let view = View { address: result.address, strides: strides.into_iter().collect() };
-                self.gather_rows(&view, tensor, placement, &op.operands);
+                let all = [ty.shape.elements() / cols, cols]
+                    .map(|lanes| self.frame.constant(lanes as u64));
+                self.gather_rows(&view, all, tensor, placement, &op.operands);
                 Place::Buffer(result)
             }
             _ if self.kernel.shape(op.result()).elements() == 1 => self.gather_one(op, tensor),
@@ -78,10 +80,11 @@ impl<'k> Planner<'k> {
         Place::Table(self.frame.compute(OpKind::Select, Dtype::U64, &[mask, element, zero]))
     }
 
-    /// `to` is a matrix, and `rows` are the mask and the offsets of its rows.
+    /// `to` is a matrix of which `reach` is wanted, and `rows` are the mask and the offsets of its rows.
     pub(super) fn gather_rows(
         &mut self,
         to: &View,
+        reach: [Reg; 2],
         tensor: ParamId,
         placement: &Placement,
         rows: &[Value],
@@ -93,11 +96,13 @@ impl<'k> Planner<'k> {
             (self.passing(&placement.tests, &shape), self.frame.constant(0));
         let fill = placement.fill.map_or(zero, |fill| self.register(fill));
         let tensor = self.frame.input(Input::Address(tensor));
-        let routine = kernels::gather_rows(shape.elements() / shape[last], shape[last], size);
+        let routine = kernels::gather_rows(shape.elements(), size);
         let scalars = [
             to.address,
             to.strides[0],
             to.strides[1],
+            reach[0],
+            reach[1],
             tensor,
             first,
             steps[last],

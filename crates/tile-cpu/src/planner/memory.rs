@@ -129,13 +129,17 @@ impl<'k> Planner<'k> {
         self.prepare_for(op.kind.effect());
         let ty =
             Type { dtype: self.kernel[tensor].dtype, shape: self.kernel.shape(placement.offsets) };
-        let (site, buffer) = (self.window_site(op), self.frame.buffer_for(ty));
-        let all: PerAxis =
-            ty.shape.iter().map(|&lanes| self.frame.constant(lanes as u64)).collect();
-        let Opened { access, view, inside } = self.open(tensor, &site, ty, &all, buffer.address);
-        self.gather_rows(&view, source, placement, &op.operands[op.operands.len() - 2..]);
-        self.frame.emit_unless(inside, false, Step::Clip(access));
-        self.frame.free(buffer);
+        let site = self.window_site(op);
+        let reach = [0, 1].map(|axis| {
+            let inside =
+                self.frame.integer(BinaryOp::SaturatingSub, site.extents[axis], site.origins[axis]);
+            let lanes = self.frame.constant(ty.shape[axis] as u64);
+            self.frame.integer(BinaryOp::Min, inside, lanes)
+        });
+        // Those lanes are all inside, so the buffer is never used.
+        let nowhere = self.frame.constant(0);
+        let Opened { view, .. } = self.open(tensor, &site, ty, &reach, nowhere);
+        self.gather_rows(&view, reach, source, placement, &op.operands[op.operands.len() - 2..]);
     }
 
     /// Copies out the views that an op with this effect could change, or lets other blocks change.
