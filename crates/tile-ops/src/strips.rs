@@ -22,10 +22,10 @@ impl Strips {
     /// For a kernel that passes over a row several times, and keeps `held` values of type `A` for
     /// each of its elements. The row is whole if they fit in registers, or on the CPU in the cache.
     pub fn holding<A>(machine: Machine, width: usize, held: usize) -> Strips {
+        // A GPU's strips have lengths at which the assembler spills nothing; tests/assembly.rs checks it.
         let (bytes, strip) = match machine.family {
             Family::Cpu => (1 << 20, 8192),
-            Family::Hopper => (1 << 17, 8192),
-            // With shorter strips, the assembler would spill to fit a third block.
+            Family::Hopper => (1 << 17, if held == 1 { 8192 } else { 2048 }),
             Family::Cuda => (1 << 17, if held == 1 { 16384 } else { 8192 }),
             Family::Vulkan => (1 << 16, 4096),
         };
