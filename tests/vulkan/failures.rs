@@ -6,7 +6,7 @@ use std::path::Path;
 use tile_kernel::prelude::*;
 use tile_kernel::{Error, Pinned, raw};
 
-use crate::{Outcome, assert_says, is_child, on_lavapipe, on_vulkan, run_child};
+use crate::{Outcome, assert_says, is_child, on_lavapipe, on_vulkan, pass_in_child, run_child};
 
 fn assert_no_vulkan(words: &str) -> Outcome {
     let error = assert_says(Device::from_name("vulkan"), words);
@@ -67,10 +67,9 @@ fn a_lost_device() -> Outcome {
     on_lavapipe(|device| {
         if !is_child() {
             let none = Path::new("");
-            return run_child(&[
-                ("MESA_VK_MAX_TIMEOUT", Path::new("1")),
-                ("VK_INSTANCE_LAYERS", none),
-            ]);
+            // Lavapipe goes on compiling for the lost device, so the child may crash as it exits.
+            pass_in_child(&[("MESA_VK_MAX_TIMEOUT", Path::new("1")), ("VK_INSTANCE_LAYERS", none)]);
+            return Ok(());
         }
         let mut x = Tensor::zeros(device, [64])?;
         launch!(spin(&mut x, 1 << 26), grid = [1])?;

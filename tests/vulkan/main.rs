@@ -10,7 +10,7 @@ mod queues;
 
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::{env, io, thread};
 
 use tile_kernel::Error;
@@ -42,17 +42,24 @@ fn is_child() -> bool {
     env::var_os("TILE_TEST_CHILD").is_some()
 }
 
-/// Runs this test again in a new process, which has these variables and no `TILE_DEVICE`.
+/// Like [`pass_in_child`], and the process must end cleanly too.
 fn run_child(variables: &[(&str, &Path)]) -> Outcome {
+    let status = pass_in_child(variables);
+    assert!(status.success(), "the test passed, but its process ended with {status}");
+    Ok(())
+}
+
+/// Runs this test again in a new process, which has these variables and no `TILE_DEVICE`.
+fn pass_in_child(variables: &[(&str, &Path)]) -> ExitStatus {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap()]).env_remove("TILE_DEVICE");
     let output =
         command.env("TILE_TEST_CHILD", "1").envs(variables.iter().copied()).output().unwrap();
     let [out, err] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(output.status.success() && out.contains("1 passed"), "{out}{err}");
+    assert!(out.contains("ok. 1 passed"), "{out}{err}");
     // The validation layer writes to standard output.
     assert!(!out.contains("Validation"), "{out}");
-    Ok(())
+    output.status
 }
 
 #[track_caller]
