@@ -160,7 +160,7 @@ impl<'a> Job<'a> {
         start: Start<'_, R::State>,
     ) -> Result<(), Error> {
         let results = self.space.count(self.space.kept());
-        let mut states = Tensor::<R::State, 1>::zeros(self.device(), [shares * results])?;
+        let mut states = Tensor::<R::State, 1>::scratch(self.device(), [shares * results])?;
         let (mut space, inputs) = (self.space.clone(), self.arguments[1..].iter().copied());
         let dense = space.arguments[0].dense_under(shares);
         space.arguments[0] = dense;
