@@ -22,6 +22,16 @@ def gradients(forward: Callable[..., Work], inputs: list[Tensor], slope: Tensor)
     return lambda: torch.autograd.grad(out, inputs, slope, retain_graph=True)
 
 
+def with_residual(backward: Work, dx: Tensor) -> Work:
+    """The first gradient is added to the one that came along the residual."""
+
+    def work() -> tuple[Tensor, ...]:
+        first, *rest = backward()
+        return (dx.add_(first), *rest)
+
+    return work
+
+
 def softmax(x: Tensor) -> Work:
     return lambda: torch.softmax(x, 1)
 
@@ -46,9 +56,22 @@ def rms_norm_backward(x: Tensor, weight: Tensor, dy: Tensor) -> Work:
     return gradients(rms_norm, [x, weight], dy)
 
 
+def add_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor) -> Work:
+    norm = layer_norm(residual, weight, bias)
+    return lambda: (residual.add_(x), norm())
+
+
+def add_layer_norm_backward(x: Tensor, weight: Tensor, dy: Tensor, dx: Tensor) -> Work:
+    return with_residual(layer_norm_backward(x, weight, dy), dx)
+
+
 def add_rms_norm(x: Tensor, weight: Tensor, residual: Tensor) -> Work:
     norm = rms_norm(residual, weight)
     return lambda: (residual.add_(x), norm())
+
+
+def add_rms_norm_backward(x: Tensor, weight: Tensor, dy: Tensor, dx: Tensor) -> Work:
+    return with_residual(rms_norm_backward(x, weight, dy), dx)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Work:
@@ -86,6 +109,10 @@ def rope(x: Tensor, positions: Tensor) -> Work:
     angles = positions[:, None, None] * frequencies.repeat(2)
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     return lambda: x * cos + torch.cat([-x[..., half:], x[..., :half]], 2) * sin
+
+
+def rope_backward(dy: Tensor, positions: Tensor) -> Work:
+    return gradients(lambda x: rope(x, positions), [torch.zeros_like(dy)], dy)
 
 
 def embedding(table: Tensor, ids: Tensor) -> Work:

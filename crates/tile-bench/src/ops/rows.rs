@@ -51,7 +51,10 @@ pub const OPS: &[Op] = ops! {
     layer_norm_backward: bf16, STREAM, STREAMS, 6;
     rms_norm: bf16, STREAM, STREAMS, 4;
     rms_norm_backward: bf16, STREAM, STREAMS, 6;
+    add_layer_norm: bf16, STREAM, STREAMS, 8;
+    add_layer_norm_backward: bf16, STREAM, STREAMS, 8;
     add_rms_norm: bf16, STREAM, STREAMS, 8;
+    add_rms_norm_backward: bf16, STREAM, STREAMS, 8;
     cross_entropy: f32, LOGITS, CLASSES, 4;
     cross_entropy_backward: f32, LOGITS, CLASSES, 8;
     gelu: bf16, STREAM, STREAMS, 4;
@@ -60,6 +63,7 @@ pub const OPS: &[Op] = ops! {
     swiglu_backward: bf16, STREAM, STREAMS, 10;
     dropout: bf16, STREAM, STREAMS, 4;
     rope: bf16, HEADS, TOKENS, 4;
+    rope_backward: bf16, HEADS, TOKENS, 4;
     embedding: bf16, STREAM, STREAMS, 4;
     embedding_backward: f32, STREAM, STREAMS, 12;
     argmax: f32, NEXT, NEXTS, 4;
@@ -128,10 +132,32 @@ fn rms_norm_backward<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
     })
 }
 
+fn add_layer_norm<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+    let (x, weight, bias) = (matrix::<T>(inputs)?, vector::<T>(inputs)?, vector(inputs)?);
+    prepared((matrix(inputs)?, output(inputs)?), move |(residual, y)| {
+        tile_ops::add_layer_norm(&x, &weight, &bias, residual, y, EPSILON)
+    })
+}
+
+fn add_layer_norm_backward<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+    let (x, weight, dy) = (matrix::<T>(inputs)?, vector::<T>(inputs)?, matrix(inputs)?);
+    let parameters = (inputs.zeros(weight.shape())?, inputs.zeros(weight.shape())?);
+    prepared((matrix(inputs)?, parameters), move |(dx, (dweight, dbias))| {
+        tile_ops::add_layer_norm_backward(&x, &weight, &dy, dx, dweight, dbias, EPSILON)
+    })
+}
+
 fn add_rms_norm<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
     let (x, weight) = (matrix::<T>(inputs)?, vector::<T>(inputs)?);
     prepared((matrix(inputs)?, output(inputs)?), move |(residual, y)| {
         tile_ops::add_rms_norm(&x, &weight, residual, y, EPSILON)
+    })
+}
+
+fn add_rms_norm_backward<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+    let (x, weight, dy) = (matrix::<T>(inputs)?, vector::<T>(inputs)?, matrix(inputs)?);
+    prepared((matrix(inputs)?, inputs.zeros(weight.shape())?), move |(dx, dweight)| {
+        tile_ops::add_rms_norm_backward(&x, &weight, &dy, dx, dweight, EPSILON)
     })
 }
 
@@ -180,13 +206,24 @@ fn dropout<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
     prepared(output(inputs)?, move |y| tile_ops::dropout(&x, y, DROPPED, 1))
 }
 
-fn rope<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+/// Heads, their positions, and the table that turns them.
+fn rotary<T: Real>(inputs: &mut Inputs) -> Result<(Tensor<T, 3>, Tensor<u32, 1>, Rope)> {
     let [tokens, _, depth] = inputs.dims();
     let x = inputs.floats::<T, 3>(inputs.dims())?;
     let positions = inputs.given([tokens], &Vec::from_iter(0..tokens as u32))?;
     let rope =
         Rope::new(x.device(), &Rope::frequencies(ROPE_BASE, depth), tokens, Pairing::Halves)?;
+    Ok((x, positions, rope))
+}
+
+fn rope<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+    let (x, positions, rope) = rotary::<T>(inputs)?;
     prepared(inputs.zeros(x.shape())?, move |y| rope.apply(&x, &positions, y))
+}
+
+fn rope_backward<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
+    let (dy, positions, rope) = rotary::<T>(inputs)?;
+    prepared(inputs.zeros(dy.shape())?, move |dx| rope.backward(&dy, &positions, dx))
 }
 
 fn embedding<T: Real>(inputs: &mut Inputs) -> Result<Prepared> {
