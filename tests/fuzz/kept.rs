@@ -28,4 +28,14 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    padding_under_a_branch_never_taken
+    inner_variable_that_adds_an_outer_one
+    uniform_take_of_a_scalar_in_a_map
+    inner_product_of_an_outer_variable
+    take_of_a_nested_map
+    take_of_a_lanes_own_tile
+    two_sorts_of_taken_lanes
+    uniform_take_at_a_taken_position
+    uniform_take_of_a_tile_in_a_map
+    sort_of_a_shifted_padded_row
 }

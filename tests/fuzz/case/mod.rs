@@ -18,7 +18,7 @@ use tile_runtime::{
 
 pub use self::data::Data;
 use self::tensors::Tensors;
-pub use self::tensors::{MAX_TENSOR_RANK, Spec};
+pub use self::tensors::{FIELD_TYPES, MAX_TENSOR_RANK, Spec};
 
 /// Every element of each argument, margins included.
 pub type Memory = Vec<Vec<Scalar>>;

@@ -12,6 +12,9 @@ use super::{Case, Data, Memory};
 
 pub const MAX_TENSOR_RANK: usize = 3;
 
+/// The types that the fields of a compound element can have. There are two to four of them.
+pub const FIELD_TYPES: [Dtype; 4] = [Dtype::U8, Dtype::F16, Dtype::F32, Dtype::F64];
+
 /// How one argument is made. A scalar is made as a tensor of no axes is.
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
@@ -30,6 +33,8 @@ pub struct Spec {
     pub misalignment: usize,
     /// Whether the kernel writes zeros that may have either sign.
     pub has_loose_zeros: bool,
+    /// Whether it is the next field of the argument before, and so is viewed as that is.
+    pub is_next_field: bool,
 }
 
 macro_rules! json_fields {
@@ -56,7 +61,7 @@ macro_rules! json_fields {
     };
 }
 
-json_fields!(seed extents before after order flipped gap misalignment has_loose_zeros);
+json_fields!(seed extents before after order flipped gap misalignment has_loose_zeros is_next_field);
 
 impl Spec {
     fn stored_extent(&self, axis: usize) -> usize {
@@ -125,9 +130,15 @@ macro_rules! numbers {
             }
         })*
 
-        fn store(device: &Device, param: &Param, elements: &[Scalar]) -> Result<Box<dyn Stored>, Error> {
-            match param.dtype {
-                $(Dtype::$dtype => store_as::<$ty>(device, param, elements),)*
+        /// One argument, given the elements of each of its fields.
+        fn store(device: &Device, param: &Param, fields: &[Vec<Scalar>]) -> Result<Box<dyn Stored>, Error> {
+            match (param.dtype, fields.len()) {
+                $((Dtype::$dtype, 1) => store_as::<$ty>(device, param, fields),)*
+                (Dtype::U8, _) => store_compound::<u8>(device, fields),
+                (Dtype::F16, _) => store_compound::<f16>(device, fields),
+                (Dtype::F32, _) => store_compound::<f32>(device, fields),
+                (Dtype::F64, _) => store_compound::<f64>(device, fields),
+                _ => panic!("a field is one of {FIELD_TYPES:?}"),
             }
         }
     };
@@ -154,15 +165,30 @@ numbers! {
 fn store_as<T: Number>(
     device: &Device,
     param: &Param,
-    elements: &[Scalar],
+    fields: &[Vec<Scalar>],
 ) -> Result<Box<dyn Stored>, Error> {
-    let elements = Vec::from_iter(elements.iter().copied().map(T::from_scalar));
-    Ok(match param.kind {
-        ParamKind::Scalar => Box::new(Single(elements[0])),
-        ParamKind::Tensor { .. } => {
-            Box::new(Tensor::from_slice(device, &elements, [elements.len()])?)
-        }
-    })
+    match param.kind {
+        ParamKind::Scalar => Ok(Box::new(Single(T::from_scalar(fields[0][0])))),
+        ParamKind::Tensor { .. } => store_fields::<T, 1>(device, fields),
+    }
+}
+
+fn store_fields<T: Number, const N: usize>(
+    device: &Device,
+    fields: &[Vec<Scalar>],
+) -> Result<Box<dyn Stored>, Error> {
+    let element = |at: usize| std::array::from_fn(|field| T::from_scalar(fields[field][at]));
+    let elements: Vec<[T; N]> = (0..fields[0].len()).map(element).collect();
+    Ok(Box::new(Tensor::from_slice(device, &elements, [elements.len()])?))
+}
+
+fn store_compound<T: Number>(
+    device: &Device,
+    fields: &[Vec<Scalar>],
+) -> Result<Box<dyn Stored>, Error> {
+    [store_fields::<T, 2>, store_fields::<T, 3>, store_fields::<T, 4>][fields.len() - 2](
+        device, fields,
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -170,10 +196,11 @@ struct Single<T>(T);
 
 trait Stored {
     fn view(&mut self, spec: &Spec) -> Result<Box<dyn Viewed + '_>, Error>;
-    fn contents(&self) -> Result<Vec<Scalar>, Error>;
+    /// The elements of each field.
+    fn contents(&self) -> Result<Memory, Error>;
 }
 
-impl<T: Number> Stored for Tensor<T, 1> {
+impl<T: Number, const N: usize> Stored for Tensor<[T; N], 1> {
     fn view(&mut self, spec: &Spec) -> Result<Box<dyn Viewed + '_>, Error> {
         let view = spec.view_of(self)?;
         Ok(match spec.extents[..] {
@@ -185,8 +212,9 @@ impl<T: Number> Stored for Tensor<T, 1> {
         })
     }
 
-    fn contents(&self) -> Result<Vec<Scalar>, Error> {
-        Ok(self.to_vec()?.into_iter().map(T::to_scalar).collect())
+    fn contents(&self) -> Result<Memory, Error> {
+        let elements = self.to_vec()?;
+        Ok((0..N).map(|field| elements.iter().map(|x| x[field].to_scalar()).collect()).collect())
     }
 }
 
@@ -195,8 +223,8 @@ impl<T: Number> Stored for Single<T> {
         Ok(Box::new(*self))
     }
 
-    fn contents(&self) -> Result<Vec<Scalar>, Error> {
-        Ok(vec![self.0.to_scalar()])
+    fn contents(&self) -> Result<Memory, Error> {
+        Ok(vec![vec![self.0.to_scalar()]])
     }
 }
 
@@ -218,29 +246,34 @@ impl<T: Element> Viewed for Single<T> {
 
 /// The arguments of one launch, on its device.
 pub(super) struct Tensors<'a> {
-    case: &'a Case,
-    stored: Vec<Box<dyn Stored>>,
+    /// Each with the parameter and the spec of its first field.
+    stored: Vec<(&'a Param, &'a Spec, Box<dyn Stored>)>,
 }
 
 impl<'a> Tensors<'a> {
     pub fn new(device: &Device, case: &'a Case, memory: &Memory) -> Result<Tensors<'a>, Error> {
-        let params = case.kernel.params().zip(memory);
-        let stored = params.map(|((_, param), elements)| store(device, param, elements));
-        Ok(Tensors { case, stored: stored.collect::<Result<_, _>>()? })
+        let (mut stored, mut first) = (Vec::new(), 0);
+        for specs in case.arguments.chunk_by(|_, next| next.is_next_field) {
+            let (_, param) = case.kernel.params().nth(first).expect("each spec has a parameter");
+            stored.push((param, &specs[0], store(device, param, &memory[first..][..specs.len()])?));
+            first += specs.len();
+        }
+        Ok(Tensors { stored })
     }
 
     pub fn with_arguments<R>(
         &mut self,
         launch: impl FnOnce(&[Argument<'_>]) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let views = self.stored.iter_mut().zip(&self.case.arguments);
-        let mut views: Vec<_> =
-            views.map(|(stored, spec)| stored.view(spec)).collect::<Result<_, _>>()?;
-        let views = views.iter_mut().zip(self.case.kernel.params());
-        launch(&Vec::from_iter(views.map(|(view, (_, param))| view.argument(param.is_writable()))))
+        let mut views = Vec::new();
+        for (param, spec, stored) in &mut self.stored {
+            views.push((stored.view(spec)?, param.is_writable()));
+        }
+        launch(&Vec::from_iter(views.iter_mut().map(|(view, writes)| view.argument(*writes))))
     }
 
     pub fn contents(&self) -> Result<Memory, Error> {
-        self.stored.iter().map(|stored| stored.contents()).collect()
+        let fields = self.stored.iter().map(|(.., stored)| stored.contents());
+        Ok(fields.collect::<Result<Vec<_>, _>>()?.concat())
     }
 }

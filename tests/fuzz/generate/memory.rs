@@ -30,9 +30,29 @@ impl Generator<'_> {
     }
 
     pub(super) fn load_window(&mut self, tensor: ParamId, shape: Shape, window: &[Value]) -> Value {
-        let tile = self.op(OpKind::Load(tensor, shape), window);
-        self.note(tile).padded = true;
-        self.read_from(tensor, tile)
+        let fields = [vec![tensor], self.later_fields(tensor)].concat();
+        let mut tiles = Vec::new();
+        for field in fields {
+            let tile = self.op(OpKind::Load(field, shape), window);
+            self.note(tile).padded = true;
+            tiles.push(self.read_from(field, tile));
+        }
+        self.scope.tiles.extend(&tiles[1..]);
+        tiles[0]
+    }
+
+    /// Stores `tile`, and most often something in each later field too.
+    fn store_window(&mut self, tensor: ParamId, window: &[Value], tile: Value) {
+        let mut stores = vec![(tensor, tile)];
+        for field in self.later_fields(tensor) {
+            if !self.tape.one_in(12) {
+                stores.push((field, self.matching(self.type_of(tile))));
+            }
+        }
+        for (field, tile) in stores {
+            self.results(OpKind::Store(field), &[window, &[tile]].concat(), &[]);
+            self.written_to(field, tile);
+        }
     }
 
     /// `tile` with as many axes as an output can have.
@@ -50,10 +70,8 @@ impl Generator<'_> {
         let Type { dtype, shape } = self.type_of(tile);
         let earlier = may_overwrite.then(|| self.earlier_output(dtype, shape.rank())).flatten();
         let tensor = earlier.unwrap_or_else(|| self.new_output(dtype, shape));
-        let mut operands = self.cell_window(tensor, shape);
-        operands.push(tile);
-        self.results(OpKind::Store(tensor), &operands, &[]);
-        self.written_to(tensor, tile);
+        let window = self.cell_window(tensor, shape);
+        self.store_window(tensor, &window, tile);
     }
 
     /// It may read the tensor before or after, at the same place or at another.
@@ -73,9 +91,7 @@ impl Generator<'_> {
             if self.tape.one_in(3) {
                 operands = self.cell_window(tensor, shape);
             }
-            operands.push(tile);
-            self.results(OpKind::Store(tensor), &operands, &[]);
-            self.written_to(tensor, tile);
+            self.store_window(tensor, &operands, tile);
         } else {
             self.store(tile, true);
         }

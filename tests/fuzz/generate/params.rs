@@ -4,7 +4,7 @@ use tile_ir::{AtomicOp, Dtype, OpKind, Param, ParamId, ParamKind, Shape, Value};
 
 use super::exact::Size;
 use super::{Generator, Scale};
-use crate::case::{Data, MAX_TENSOR_RANK, Spec};
+use crate::case::{Data, FIELD_TYPES, MAX_TENSOR_RANK, Spec};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -76,10 +76,25 @@ impl Generator<'_> {
             Role::Input => ('x', ParamKind::Tensor { rank: tile.rank(), writable: false }),
             _ => ('y', ParamKind::Tensor { rank: tile.rank(), writable: true }),
         };
-        let id =
-            self.b.param(Param { name: format!("{letter}{}", self.arguments.len()), dtype, kind });
-        self.arguments.push(Argument { id, spec, role, tile, is_shared: true });
-        id
+        let is_compound =
+            role != Role::Scalar && FIELD_TYPES.contains(&dtype) && self.tape.one_in(4);
+        let (first, fields) =
+            (self.arguments.len(), if is_compound { self.tape.pick(&[2, 2, 4, 3]) } else { 1 });
+        for field in 0..fields {
+            let id =
+                self.b.param(Param { name: format!("{letter}{}", first + field), dtype, kind });
+            let spec =
+                Spec { seed: spec.seed + field as u64, is_next_field: field > 0, ..spec.clone() };
+            self.arguments.push(Argument { id, spec, role, tile, is_shared: true });
+        }
+        self.arguments[first].id
+    }
+
+    /// The fields that follow `tensor` in its element. A window of one suits them all.
+    pub(super) fn later_fields(&self, tensor: ParamId) -> Vec<ParamId> {
+        let later = self.arguments[tensor.index() + 1..].iter();
+        let later = later.take_while(|it| it.spec.is_next_field);
+        later.filter(|it| it.is_shared).map(|it| it.id).collect()
     }
 
     fn data(&mut self) -> Data {

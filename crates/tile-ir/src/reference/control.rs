@@ -1,19 +1,18 @@
-//! Branches, loops, maps and scans.
+//! Branches, loops and scans.
 //!
 //! A loop variable has its lasting tests from the start, even if the loop never runs. They are found
 //! by rehearsal: running code with its stores and its loops' iterations left out.
 
 use std::rc::Rc;
 
-use super::Machine;
-use super::tile::{Test, Tile};
-use crate::{BinaryOp, Dtype, Op, OpKind, RegionId, Scalar, Shape, Value};
+use super::origin::Origin;
+use super::test::{Guard, Test};
+use super::tile::Tile;
+use super::{Machine, steps};
+use crate::{Dtype, Op, OpKind, RegionId, Scalar, Shape};
 
 /// Tests that a loop keeps on moving never settle. Such a loop is refused, and has no meaning.
 const MAX_REHEARSALS: usize = 64;
-
-/// In [`Test::taken`], after the number of a map's body: the test came with the map's operands.
-pub(super) const GIVEN: usize = usize::MAX;
 
 impl Machine<'_> {
     fn rehearse(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {
@@ -25,15 +24,20 @@ impl Machine<'_> {
 
     pub(super) fn branch(&mut self, op: &Op, condition: &Tile) -> Vec<Tile> {
         let arm = usize::from(condition.lanes[0].bits() == 0);
+        let Origin { name, maps, .. } = self.origins[&op.operands[0]];
+        // Where lanes differ this is a `select`, which has the tests of both arms.
+        let (is_select, before) = (maps > 0, (self.diverged, self.lane_is_absent));
+        self.diverged |= is_select;
         let taken = self.region(op.regions[arm], Vec::new());
-        if !self.pads {
-            return taken;
-        }
-        let other = self.rehearse(op.regions[1 - arm], Vec::new());
+        self.lane_is_absent |= is_select;
+        let other = self.pads.then(|| self.rehearse(op.regions[1 - arm], Vec::new()));
+        (self.diverged, self.lane_is_absent) = before;
+        let Some(other) = other else { return taken };
         let guarded = |own: &Tile, other: &Tile, ran: bool| {
+            let guard = Guard { condition: name, varies: condition.varies, ran };
             let guard = |mut test: Test| {
-                if !other.tests.contains(&test) && !test.guards.contains(&(condition.varies, ran)) {
-                    test.guards.push((condition.varies, ran));
+                if !is_select && !other.tests.contains(&test) && !test.guards.contains(&guard) {
+                    test.guards.push(guard);
                 }
                 test
             };
@@ -63,10 +67,19 @@ impl Machine<'_> {
         };
         let conditions = usize::from(op.kind == OpKind::Loop);
         let mut variables = initial.to_vec();
+        let maps = self.maps.len();
+        self.origins.extend(kernel[body].params.iter().map(|&it| (it, Origin::unique(it, maps))));
+        if let Some(&counter) = kernel[body].params.first().filter(|_| !bounds.is_empty()) {
+            let is_shared = !self.diverged && self.spread(&op.operands[..2]) == 0;
+            self.origins.insert(counter, Origin::unique(counter, if is_shared { 0 } else { maps }));
+        }
         if self.pads {
             let carried = kernel.carried(op);
             for (&variable, &next) in carried.variables.iter().zip(carried.next) {
-                self.find_steps(next, variable, None);
+                for (step, acc) in steps::between(kernel, variable, next, None).unwrap_or_default()
+                {
+                    self.steps.entry(step).or_insert((acc, depth));
+                }
             }
             for _ in 0..MAX_REHEARSALS {
                 let next = self.rehearse(body, params(0, &variables)).split_off(conditions);
@@ -90,78 +103,12 @@ impl Machine<'_> {
         variables.into_iter().map(|tile| Tile { varies: self.loops, ..tile }).collect()
     }
 
-    /// Whether `value` is `variable` after steps `acc ⊕ x`, which are noted. `after` is the operator
-    /// of the step that directly follows.
-    fn find_steps(&mut self, value: Value, variable: Value, after: Option<BinaryOp>) -> bool {
-        use BinaryOp::{Add, Max, Min, Mul};
-        let kernel = self.kernel;
-        let Some(op) = kernel.producer(value).filter(|_| value > variable) else {
-            return value == variable;
-        };
-        let slot =
-            op.results.iter().position(|&result| result == value).expect("it made the value");
-        match op.kind {
-            OpKind::Binary(own @ (Add | Mul | Min | Max))
-                if after.is_none_or(|next| next == own) =>
-            {
-                let acc =
-                    (0..2).find(|&side| self.find_steps(op.operands[side], variable, Some(own)));
-                acc.map(|acc| self.steps.entry(value).or_insert((acc, self.loops))).is_some()
-            }
-            OpKind::If => {
-                let arms = [0, 1].map(|arm| {
-                    self.find_steps(kernel[op.regions[arm]].yields[slot], variable, None)
-                });
-                arms.contains(&true)
-            }
-            OpKind::Select => {
-                [1, 2].map(|arm| self.find_steps(op.operands[arm], variable, None)).contains(&true)
-            }
-            OpKind::For | OpKind::Loop => {
-                let inner = kernel.carried(op);
-                self.find_steps(inner.initial[slot], variable, None)
-                    && self.find_steps(inner.next[slot], inner.variables[slot], None)
-            }
-            _ => false,
-        }
-    }
-
-    pub(super) fn map(&mut self, op: &Op, operands: &[Tile]) -> Vec<Tile> {
-        let shape = Tile::together(operands).first().map_or(Shape::SCALAR, |x| x.shape);
-        let operands: Vec<_> = operands.iter().map(|x| x.broadcast(shape)).collect();
-        let outer = self.lane_is_padding;
-        let run_lane = |lane: usize| {
-            self.lane_is_padding = outer || operands.iter().any(|x| !x.is_data(lane));
-            let scalars = operands.iter().map(|x| x.gather(Shape::SCALAR, &[lane], |_, _| false));
-            let unmarked = |mut x: Tile| {
-                x.tests
-                    .iter_mut()
-                    .for_each(|test| test.taken = Some((op.regions[0].index(), GIVEN)));
-                x
-            };
-            self.region(op.regions[0], scalars.map(unmarked).collect())
-        };
-        let lanes: Vec<_> = (0..shape.elements()).map(run_lane).collect();
-        self.lane_is_padding = outer;
-        let result = |slot: usize| {
-            let tile = Tile {
-                varies: lanes[0][slot].varies,
-                ..Tile::new(shape, |lane| lanes[lane][slot].lanes[0])
-            };
-            let scalars: Vec<_> = lanes.iter().map(|yields| &yields[slot]).collect();
-            tile.carrying(operands.iter().flat_map(|x| x.tests.clone())).carrying(picked_up(
-                &scalars,
-                shape,
-                op.regions[0],
-            ))
-        };
-        (0..op.results.len()).map(result).collect()
-    }
-
     /// Goes along each fibre in order. A lane that is padding holds the identities.
     pub(super) fn scan(&mut self, op: &Op, operands: &[Tile], axis: usize) -> Vec<Tile> {
         let (tiles, identities) = operands.split_at(op.results.len());
         let (mut tiles, dtype) = (Tile::together(tiles), identities[0].lanes[0].dtype());
+        let params = &self.kernel[op.regions[0]].params;
+        self.origins.extend(params.iter().map(|&param| (param, Origin::unique(param, 0))));
         let widened = self.kernel.scan_operator(op).filter(|_| dtype.is_narrow_float());
         for mut fibre in tiles[0].fibres(axis) {
             if op.kind == OpKind::Scan(axis, true) {
@@ -197,32 +144,13 @@ impl Machine<'_> {
     }
 }
 
-/// The tests that the lanes of a map have got from outer values, given a scalar of each lane.
-fn picked_up(scalars: &[&Tile], shape: Shape, body: RegionId) -> Vec<Test> {
-    let spread = |test: &Test| {
-        let holds = |scalar: &&Tile| match test.taken {
-            Some(_) => scalar.tests.iter().all(|own| own.taken != test.taken || own.holds(0)),
-            None => test.holds(0),
-        };
-        let axes = (0..shape.rank()).filter(|_| test.taken.is_some()).collect();
-        Test {
-            passes: scalars.iter().map(holds).collect(),
-            axes,
-            guards: Vec::new(),
-            ..test.clone()
-        }
-    };
-    let tests = scalars.iter().flat_map(|scalar| &scalar.tests);
-    tests.filter(|test| test.taken != Some((body.index(), GIVEN))).map(spread).collect()
-}
-
 /// Gives each variable the tests of its next value that do not vary in the loop at `depth`, and says
 /// whether any was new.
 fn inherit(variables: &mut [Tile], next: Vec<Tile>, depth: usize) -> bool {
     let mut gained = false;
     for (variable, next) in variables.iter_mut().zip(next) {
         for mut test in next.tests {
-            while test.varies_in(depth) && test.guards.pop().is_some() {}
+            test.guards.retain(|guard| guard.varies < depth);
             if !test.varies_in(depth) && !variable.tests.contains(&test) {
                 variable.tests.push(test);
                 gained = true;

@@ -6,11 +6,17 @@
 
 mod control;
 mod lanes;
+mod map;
+mod origin;
+mod steps;
+mod test;
 mod tile;
 
 use rustc_hash::FxHashMap;
 
-use self::tile::{Position, Test, Tile, positions};
+use self::origin::{Origin, name};
+use self::test::Test;
+use self::tile::{Position, Tile, positions};
 use crate::{
     AtomicOp, Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window,
 };
@@ -74,11 +80,15 @@ pub fn watch(
         block: [0; 3],
         arguments,
         values: FxHashMap::default(),
+        origins: FxHashMap::default(),
         steps: FxHashMap::default(),
+        maps: Vec::new(),
         loops: 0,
         rehearsing: false,
         exited: false,
+        diverged: false,
         lane_is_padding: false,
+        lane_is_absent: false,
     };
     for block in 0..grid.iter().product() {
         machine.block = [block % grid[0], block / grid[0] % grid[1], block / grid[0] / grid[1]];
@@ -95,15 +105,22 @@ struct Machine<'a> {
     block: [u64; 3],
     arguments: &'a mut [Argument],
     values: FxHashMap<Value, Tile>,
+    origins: FxHashMap<Value, Origin>,
     /// For the result of each `acc ⊕ x`: which operand is `acc`, and its loop's depth.
     steps: FxHashMap<Value, (usize, usize)>,
+    /// The shapes of the maps that are running.
+    maps: Vec<Shape>,
     /// How many loops are running.
     loops: usize,
     /// Whether code is being run only to see which tests it gives, and so must not store or loop.
     rehearsing: bool,
     /// Whether the block has ended. The rest of its code is gone through as in a rehearsal.
     exited: bool,
+    /// Whether this is in a branch on which the lanes of a map may differ.
+    diverged: bool,
     lane_is_padding: bool,
+    /// Whether this is the arm of such a branch that the lane did not choose.
+    lane_is_absent: bool,
 }
 
 fn index(value: u64) -> Scalar {
@@ -138,6 +155,9 @@ impl Machine<'_> {
                 }
             };
             results.iter().for_each(|tile| (self.watcher)(&tile.lanes));
+            for (slot, tile) in results.iter().enumerate() {
+                self.origins.insert(op.results[slot], self.origin(op, slot, tile));
+            }
             self.values.extend(op.results.iter().copied().zip(results));
         }
         kernel[region].yields.iter().map(|value| self.values[value].clone()).collect()
@@ -168,7 +188,7 @@ impl Machine<'_> {
             (OpKind::Reduce(reduce, axis), [x]) => x.reduce(reduce, axis),
             (OpKind::Mma(precision), [a, b, acc]) => Tile::mma(precision, a, b, acc),
             (OpKind::Slice(lanes), [x]) => x.slice(lanes),
-            (OpKind::Take, [x, positions]) => x.take(positions, op.result()),
+            (OpKind::Take, [x, positions]) => self.take(op, x, positions),
             (OpKind::Histogram(_), [x]) => Tile::new(shape, |bin| {
                 let counts = |&lane: &usize| x.is_data(lane) && x.lanes[lane].bits() == bin as u64;
                 Scalar::from_bits(Dtype::U32, (0..x.lanes.len()).filter(counts).count() as u64)
@@ -276,10 +296,12 @@ impl Machine<'_> {
             let distances = self.distances(window, ty.shape, axis);
             tile.tests.push(Test {
                 passes: positions(ty.shape).map(|at| distances[at[axis]].is_some()).collect(),
+                name: name([window.origins, window.extents].map(|it| self.origins[&it[axis]].name)),
                 axes: vec![axis],
+                along: Vec::from_iter((ty.shape[axis] > 1).then_some(axis)),
+                is_edge: true,
                 varies: origin.varies.max(extent.varies),
                 guards: Vec::new(),
-                taken: None,
             });
         }
         tile

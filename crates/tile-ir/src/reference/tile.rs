@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::test::{Axis, Test, union};
 use crate::{BinaryOp, Dtype, MAX_RANK, OpKind, Permutation, Precision, ReduceOp, Scalar, Shape};
 
 #[derive(Clone)]
@@ -14,30 +15,6 @@ pub(super) struct Tile {
     pub tests: Vec<Test>,
     /// The depth of the innermost loop whose iteration it depends on; 0 for none.
     pub varies: usize,
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Test {
-    /// An entry for each lane of its tile.
-    pub passes: Rc<[bool]>,
-    /// The axes that it belongs to, in order.
-    pub axes: Vec<usize>,
-    pub varies: usize,
-    /// For each branch that has it in one arm only: how its condition varies, and if that arm ran.
-    pub guards: Vec<(usize, bool)>,
-    /// The `take` that moved it, and which of that op's tests it is. This matches it between the
-    /// lanes of a map.
-    pub taken: Option<(usize, usize)>,
-}
-
-impl Test {
-    pub fn holds(&self, lane: usize) -> bool {
-        self.passes[lane] || self.guards.iter().any(|&(_, ran)| !ran)
-    }
-
-    pub fn varies_in(&self, depth: usize) -> bool {
-        self.varies >= depth || self.guards.iter().any(|&(varies, _)| varies >= depth)
-    }
 }
 
 /// An index for each axis of a tile, and then zeros.
@@ -84,6 +61,13 @@ fn runs(shape: Shape, other: Shape) -> Vec<(usize, usize)> {
     shape.iter().map(run).collect()
 }
 
+/// What `axes` become in `shape`, whose axis `new` comes from `old` if `follows(old, new)`.
+fn followed(axes: &[Axis], shape: Shape, follows: impl Fn(usize, usize) -> bool) -> Vec<Axis> {
+    let (own, of_maps) = axes.split_at(axes.partition_point(|&axis| axis < MAX_RANK));
+    let moved = (0..shape.rank()).filter(|&new| own.iter().any(|&old| follows(old, new)));
+    moved.chain(of_maps.iter().copied()).collect()
+}
+
 /// `sum` plus the product of each pair in turn, with every product and sum rounded.
 fn dot<'a>(sum: Scalar, pairs: impl Iterator<Item = (&'a Scalar, &'a Scalar)>) -> Scalar {
     let single = |x: &Scalar| f32::from_bits(x.bits() as u32);
@@ -126,17 +110,11 @@ impl Tile {
     }
 
     /// The tile made of these lanes, whose axis `new` comes from `old` if `follows(old, new)`.
-    pub fn gather(
-        &self,
-        shape: Shape,
-        from: &[usize],
-        follows: impl Fn(usize, usize) -> bool,
-    ) -> Tile {
+    fn gather(&self, shape: Shape, from: &[usize], follows: impl Fn(usize, usize) -> bool) -> Tile {
         let moved = |test: &Test| Test {
             passes: from.iter().map(|&lane| test.passes[lane]).collect(),
-            axes: (0..shape.rank())
-                .filter(|&new| test.axes.iter().any(|&old| follows(old, new)))
-                .collect(),
+            axes: followed(&test.axes, shape, &follows),
+            along: followed(&test.along, shape, &follows),
             ..test.clone()
         };
         let tile = Tile { varies: self.varies, ..Tile::new(shape, |lane| self.lanes[from[lane]]) };
@@ -154,9 +132,22 @@ impl Tile {
 
     pub fn reshape(&self, shape: Shape) -> Tile {
         let (before, after) = (runs(self.shape, shape), runs(shape, self.shape));
-        self.gather(shape, &Vec::from_iter(0..shape.elements()), |old, new| {
-            before[old] == after[new]
-        })
+        let follows = |old: usize, new: usize| before[old] == after[new];
+        let is_whole = |&axis: &Axis| {
+            let alone = |runs: &[_]| runs.iter().filter(|&&run| run == before[axis]).count() == 1;
+            axis >= MAX_RANK || alone(&before) && alone(&after)
+        };
+        let spread = |test: &Test| match test.along.iter().all(is_whole) {
+            true => test.clone(),
+            false => {
+                let long = |axis: &Axis| self.shape.get(*axis).is_some_and(|&extent| extent > 1);
+                let spanned = Vec::from_iter(test.axes.iter().copied().filter(long));
+                let lanes = (0..self.lanes.len()).map(|lane| test.holds(lane));
+                Test { along: union(&test.along, &spanned), ..test.derived(lanes) }
+            }
+        };
+        let spread = Tile { tests: self.tests.iter().map(spread).collect(), ..self.clone() };
+        spread.gather(shape, &Vec::from_iter(0..shape.elements()), follows)
     }
 
     pub fn permute(&self, order: Permutation) -> Tile {
@@ -223,13 +214,18 @@ impl Tile {
     /// The chosen tests with `axis` contracted, on a tile whose values mean nothing.
     fn projected(&self, axis: usize, chosen: impl Fn(&[usize]) -> bool) -> Tile {
         let fibres = self.fibres(axis);
-        let project = |test: &Test| Test {
-            passes: fibres
-                .iter()
-                .map(|fibre| fibre.iter().any(|&lane| test.passes[lane]))
-                .collect(),
-            axes: test.axes.iter().copied().filter(|&own| own != axis).collect(),
-            ..test.clone()
+        let project = |test: &Test| {
+            let any = fibres.iter().map(|fibre| fibre.iter().any(|&lane| test.holds(lane)));
+            let mut left = match test.along.contains(&axis) {
+                true => test.derived(any),
+                false => Test {
+                    passes: fibres.iter().map(|fibre| test.passes[fibre[0]]).collect(),
+                    ..test.clone()
+                },
+            };
+            left.axes.retain(|&own| own != axis);
+            left.along.retain(|&own| own != axis);
+            left
         };
         let tests = self.tests.iter().filter(|test| chosen(&test.axes)).map(project);
         Tile::new(self.shape.with_extent(axis, 1), |_| self.lanes[0]).carrying(tests)
@@ -238,24 +234,11 @@ impl Tile {
     /// The tests that outlast a contraction of `axis`. Those of the same other axes that a slice
     /// has made to differ along this one count as one.
     pub fn lasting(&self, axis: usize) -> Tile {
-        let fibres = self.fibres(axis);
-        let is_partial = |test: &&Test| {
-            let differs = |fibre: &Vec<usize>| {
-                fibre.iter().any(|&lane| test.holds(lane) != test.holds(fibre[0]))
-            };
-            !test.axes.contains(&axis) && fibres.iter().any(differs)
-        };
-        let joined = |mut test: Test| {
-            if is_partial(&&test) {
-                for other in
-                    self.tests.iter().filter(is_partial).filter(|other| other.axes == test.axes)
-                {
-                    test.passes =
-                        test.passes.iter().zip(&*other.passes).map(|(a, b)| a & b).collect();
-                    test.varies = test.varies.max(other.varies);
-                }
-            }
-            test
+        let is_partial = |test: &&Test| test.along.contains(&axis) && !test.axes.contains(&axis);
+        let joined = |test: Test| {
+            let parts = self.tests.iter().filter(is_partial).filter(|it| it.axes == test.axes);
+            let all = parts.cloned().reduce(|a, b| a.and(&b));
+            all.filter(|_| is_partial(&&test)).unwrap_or(test)
         };
         let joined =
             Tile { tests: self.tests.iter().cloned().map(joined).collect(), ..self.clone() };

@@ -485,3 +485,38 @@ fn a_test_that_is_joined_with_itself_again_and_again_is_made_once() {
     );
     check(&body, &[5.0; 4]);
 }
+
+#[test]
+fn a_branch_that_is_never_taken_gives_a_variable_no_padding() {
+    let body = |condition: &str| {
+        format!(
+            "%x: f32[2] = load x[4]\n %ones: f32[2] = broadcast 1.0\n %wanted = {condition} %n, 5
+            %sum = for %k in 0..4 carry %sum = %ones {{
+              %sum = if %wanted {{
+                %first = eq %k, 0
+                %sum = if %first {{ %more = add %sum, %x\n yield %more }} else {{ yield %sum }}
+                yield %sum
+              }} else {{ yield %sum }}
+              yield %sum
+            }}
+            %out = fill %sum, -1.0"
+        )
+    };
+    check(&body("eq"), &[6.0, -1.0]);
+    check(&body("ne"), &[1.0, 1.0]);
+}
+
+#[test]
+fn an_inner_loop_that_multiplies_by_a_variable_is_no_step_of_it() {
+    let body = "%x: f32[2] = load x[4]\n %ones: f32[2] = broadcast 1.0\n %first = add %x, 2.0
+        %last = for %k in 0..1 carry %last = %first {
+          %power = for %j in 0..2 carry %power = %ones {
+            %never = gt %k, %k
+            %power = if %never { yield %ones } else { %more = mul %power, %last\n yield %more }
+            yield %power
+          }
+          yield %power
+        }
+        %out = add %last, 0.0";
+    check(body, &[49.0, 4.0]);
+}

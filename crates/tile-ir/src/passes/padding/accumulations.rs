@@ -19,15 +19,15 @@ pub(super) struct Step {
 
 /// The steps of a kernel, by their results.
 pub(super) fn find(kernel: &Kernel) -> FxHashMap<Value, Step> {
-    let mut search = Search { kernel, initial: FxHashMap::default(), steps: FxHashMap::default() };
+    let mut search = Search { kernel, totals: FxHashMap::default(), steps: FxHashMap::default() };
     search.region(Kernel::BODY, 0);
     search.steps
 }
 
 struct Search<'k> {
     kernel: &'k Kernel,
-    /// The first value of each loop variable.
-    initial: FxHashMap<Value, Value>,
+    /// The results of loops that are their variables after some steps, with those steps.
+    totals: FxHashMap<Value, Vec<Value>>,
     steps: FxHashMap<Value, Step>,
 }
 
@@ -43,11 +43,14 @@ impl Search<'_> {
         for op in kernel.ops(region) {
             op.regions.iter().for_each(|&inner| self.region(inner, depth + 1));
             if op.kind.is_loop() {
-                let Carried { initial, variables, next } = kernel.carried(op);
-                for (&variable, &next) in variables.iter().zip(next) {
-                    self.mark(next, &self.versions(variable, next), depth + 1);
+                let Carried { variables, next, .. } = kernel.carried(op);
+                for ((&variable, &next), &result) in variables.iter().zip(next).zip(&op.results) {
+                    let versions = self.versions(variable, next);
+                    if versions.contains(&next) {
+                        let steps = self.mark(next, &versions, depth + 1);
+                        self.totals.insert(result, steps);
+                    }
                 }
-                self.initial.extend(variables.iter().copied().zip(initial.iter().copied()));
             }
         }
     }
@@ -55,9 +58,7 @@ impl Search<'_> {
     /// The values that `value` could be a later version of.
     fn sources(&self, value: Value) -> SmallVec<[Value; 2]> {
         let kernel = self.kernel;
-        let Some(op) = kernel.producer(value) else {
-            return self.initial.get(&value).copied().into_iter().collect();
-        };
+        let Some(op) = kernel.producer(value) else { return smallvec![] };
         if let Some(own) = operator(op) {
             let alike =
                 |&x: &Value| kernel.producer(x).and_then(operator).is_none_or(|op| op == own);
@@ -67,7 +68,7 @@ impl Search<'_> {
         match op.kind {
             OpKind::Select => op.operands[1..].into(),
             OpKind::If => op.regions.iter().map(|&arm| kernel[arm].yields[slot]).collect(),
-            OpKind::For | OpKind::Loop => smallvec![kernel.carried(op).next[slot]],
+            _ if self.totals.contains_key(&value) => smallvec![kernel.carried(op).initial[slot]],
             _ => smallvec![],
         }
     }
@@ -92,22 +93,30 @@ impl Search<'_> {
         versions
     }
 
-    fn mark(&mut self, next: Value, versions: &FxHashSet<Value>, depth: usize) {
-        let (mut seen, mut pending) = (FxHashSet::default(), vec![next]);
+    /// Notes the steps that lead to `next`, those of inner loops too, and returns them.
+    fn mark(&mut self, next: Value, versions: &FxHashSet<Value>, depth: usize) -> Vec<Value> {
+        let (mut seen, mut pending, mut steps) = (FxHashSet::default(), vec![next], Vec::new());
         while let Some(value) = pending.pop() {
-            if !versions.contains(&value) || !seen.insert(value) {
+            if !seen.insert(value) {
                 continue;
             }
             let mut sources = self.sources(value);
             sources.retain(|source| versions.contains(source));
-            if let Some(op) = self.kernel.producer(value).filter(|op| operator(op).is_some()) {
+            let step = self.kernel.producer(value).filter(|op| operator(op).is_some());
+            if let Some(op) = step {
                 sources.truncate(1);
-                self.steps.insert(
-                    value,
-                    Step { variable: usize::from(op.operands[0] != sources[0]), depth },
-                );
+                let variable = usize::from(op.operands[0] != sources[0]);
+                self.steps.insert(value, Step { variable, depth });
+                steps.push(value);
             }
+            steps.extend(self.totals.get(&value).into_iter().flatten());
             pending.extend(sources);
         }
+        steps.sort_unstable();
+        steps.dedup();
+        for step in &steps {
+            self.steps.entry(*step).and_modify(|step| step.depth = depth);
+        }
+        steps
     }
 }

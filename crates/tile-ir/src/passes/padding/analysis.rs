@@ -92,16 +92,25 @@ impl<'k> Analysis<'k> {
     /// Whether a step in that loop skips by `test`. A branch that chooses between tiles moves along
     /// their axes, but a scalar has none, so its test must change by itself.
     pub fn is_skipped(&self, test: Test, depth: usize) -> bool {
-        self.varies(&if test.spans == 0 { self.inherited(test, depth) } else { test }, depth)
+        let mut term = test.term;
+        while let Some((.., inner)) = self.terms[term].term.guard().filter(|_| test.spans == 0) {
+            term = inner;
+        }
+        self.terms[term].depth >= depth
     }
 
-    /// `test` as a loop variable would inherit it: whichever way the loop's own branches go.
-    pub fn inherited(&self, mut test: Test, depth: usize) -> Test {
-        while let Term::When { inner, .. } | Term::Yielded { inner, .. } =
-            self.terms[test.term].term
+    /// `test` as a loop variable would inherit it: whichever way the branches go that change with
+    /// the iteration. Those that do not still guard it.
+    pub fn inherited(&mut self, mut test: Test, depth: usize) -> Test {
+        let mut lasting = Vec::new();
+        while let Some((condition, arm, inner)) = self.terms[test.term].term.guard()
             && self.varies(&test, depth)
         {
+            lasting.extend((self.depths[condition] < depth).then_some((condition, arm)));
             test.term = inner;
+        }
+        for (condition, arm) in lasting.into_iter().rev() {
+            test.term = self.terms.when(condition, self.depths[condition], arm, test.term);
         }
         test
     }
@@ -217,7 +226,7 @@ impl<'k> Analysis<'k> {
         if entry.depth <= depth {
             return self.terms.when(condition, self.depths[condition], arm, inner);
         }
-        let term = Term::Yielded { arm: branch.regions[arm], inner };
+        let term = Term::Yielded { region: branch.regions[arm], condition, arm, inner };
         let id = self.terms.add(Entry { term, depth, ..entry });
         let yielded = self.yielded.entry(branch.regions[0]).or_default();
         if !yielded.contains(&id) {
@@ -237,8 +246,9 @@ impl<'k> Analysis<'k> {
         for _ in 0..variables.len() + EXTRA_ROUNDS {
             let mut gained = false;
             for (&variable, &next) in variables.iter().zip(next) {
-                let inherited = self.tests[next].iter().map(|&test| self.inherited(test, depth));
-                let lasting = set(inherited.filter(|test| !self.varies(test, depth)));
+                let given = self.tests[next].clone();
+                let inherited = set(given.iter().map(|&test| self.inherited(test, depth)));
+                let lasting = set(inherited.iter().copied().filter(|it| !self.varies(it, depth)));
                 let all = union(&self.tests[variable], &lasting);
                 gained |= all.len() > self.tests[variable].len();
                 self.tests[variable] = all;

@@ -131,7 +131,7 @@ impl<'k> Padding<'k> {
             self.rewriter.open(&[]);
             let mut yields = self.inline(region);
             yields.extend(extra.iter().map(|&id| match self.analysis.terms[id].term {
-                Term::Yielded { arm, inner } if arm == region => self.term(inner),
+                Term::Yielded { region: own, inner, .. } if own == region => self.term(inner),
                 _ => self.rewriter.splat(Scalar::from_bool(true), self.analysis.terms[id].shape),
             }));
             self.rewriter.new.close_region(&yields)

@@ -51,12 +51,10 @@ impl Padding<'_> {
             if !self.check_count(op, &self.analysis.all(&[next])) {
                 continue;
             }
-            let analysis = &self.analysis;
-            let has = |test: &Test| analysis.tests[variable].binary_search(test).is_ok();
-            let mut given = analysis.tests[next].iter().copied();
-            if let Some(test) =
-                given.find(|&test| !has(&test) && !has(&analysis.inherited(test, depth)))
-            {
+            let [own, given] = [variable, next].map(|value| self.analysis.tests[value].clone());
+            let has = |test: Test| own.binary_search(&test).is_ok();
+            let is_new = |&test: &Test| !has(test) && !has(self.analysis.inherited(test, depth));
+            if let Some(test) = given.iter().copied().find(is_new) {
                 self.refuse_varying(old.producer(next).unwrap_or(op), test);
             }
         }

@@ -24,7 +24,7 @@ pub(super) enum Term {
     /// `inner` if a branch on `condition` took this arm, and otherwise true.
     When { condition: Value, arm: usize, inner: TermId },
     /// The same for an `inner` that cannot be computed outside the arm, and so is yielded by it.
-    Yielded { arm: RegionId, inner: TermId },
+    Yielded { region: RegionId, condition: Value, arm: usize, inner: TermId },
     /// `inner`, laid over the shape `from` and reshaped.
     Reshaped { inner: TermId, axes: Axes, from: Shape, to: Shape },
     /// Whether `inner` holds anywhere along one of its axes.
@@ -37,6 +37,18 @@ pub(super) enum Term {
     Both { parts: [(TermId, Axes); 2], shape: Shape },
     /// `inner`, laid over `shape`, with the lanes that pass moved to the front of `axis`.
     Sorted { inner: TermId, axes: Axes, shape: Shape, axis: usize },
+}
+
+impl Term {
+    /// The condition and the arm of the branch that it came out of, and what it was there.
+    pub fn guard(self) -> Option<(Value, usize, TermId)> {
+        match self {
+            Term::When { condition, arm, inner } | Term::Yielded { condition, arm, inner, .. } => {
+                Some((condition, arm, inner))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// A term, and what follows from it.
