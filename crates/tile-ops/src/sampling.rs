@@ -2,6 +2,9 @@
 //!
 //! Top-k and top-p each keep the logits from some cut up. A cut is found by bisection, in which
 //! each pass over the row moves a bound to a logit that is really there, so 10 to 20 passes do.
+//!
+//! A long row is first thinned to its *leaders*, the two greatest logits in each lane of its strips.
+//! A cut that leaves only leaders, as that of a small top-k nearly always does, is found among them.
 
 use tile_kernel::Error;
 use tile_kernel::prelude::*;
@@ -12,6 +15,9 @@ use crate::strips::{Strips, count};
 
 /// Counts of tokens are summed as `f32`.
 const MOST_TOKENS: usize = 1 << f32::MANTISSA_DIGITS;
+
+/// A shorter row is no quicker by way of its leaders.
+const LONG_STRIPS: usize = 4;
 
 /// The distribution that [`sample`] draws from. The fields apply in their order, and a token that
 /// ties with one that is kept is kept too. The default is the plain softmax.
@@ -66,7 +72,11 @@ pub fn sample<T: Float>(
         return argmax(logits, tokens);
     }
     let (top_k, tile) = (top_k.unwrap_or(width), strip(Machine::of(logits.device()), width));
-    launch!(draw::<T>(logits, seeds, tokens, temperature, top_k, top_p, tile), grid = [height])
+    let thins = (top_k < width || top_p < 1.0) && width > LONG_STRIPS * tile;
+    launch!(
+        draw::<T>(logits, seeds, tokens, temperature, top_k, top_p, tile, thins),
+        grid = [height]
+    )
 }
 
 fn check<T>(
@@ -118,38 +128,66 @@ fn draw<T: Float>(
     top_k: usize,
     top_p: f32,
     #[constant] tile: usize,
+    #[constant] thins: bool,
 ) {
     let (i, strips) = (block_id(0), logits.dim(1).div_ceil(tile));
     let strip =
         |j: Tile<usize>| logits.index_axis(0, i).load_or([j], [tile], T::NAN).cast::<T::Acc>();
-    let (mut cut, greatest) = range(strips, strip);
+    let (firsts, seconds, best_of_rest) = leaders(strips, strip, tile, thins);
+    let leading = |j: Tile<usize>| select(j == 0, firsts, seconds);
+    let (mut cut, greatest) = (scalar(<T::Acc>::MIN), firsts.reduce_max());
     let coldness = temperature.cast::<T::Acc>().recip();
     // The greatest is apart so that it may be infinite.
     let weight = |x: Tile<T::Acc>| select(x == greatest, 1.0, ((x - greatest) * coldness).exp());
+    let mass = |cut: Tile<T::Acc>| {
+        if thins && cut > best_of_rest {
+            total(2, |j| from(cut, leading(j), weight))
+        } else {
+            total(strips, |j| from(cut, strip(j), weight))
+        }
+    };
+    // The leaders' cut is never above the row's.
+    let raised = |mut cut, measure: &dyn Fn(Tile<T::Acc>) -> Tile<T::Acc>, needed| {
+        if thins {
+            cut = highest_cut(2, leading, measure, needed, (cut, greatest));
+        }
+        let highest = if thins { greatest.min(best_of_rest.max(cut)) } else { greatest };
+        highest_cut(strips, strip, measure, needed, (cut, highest))
+    };
 
     if top_k < logits.dim(1) {
-        let one = |_| scalar(<T::Acc>::ONE);
-        cut = highest_cut(strips, strip, one, top_k.cast::<T::Acc>(), (cut, greatest));
+        cut = raised(cut, &|_| scalar(<T::Acc>::ONE), top_k.cast::<T::Acc>());
     }
     if top_p < 1.0 {
-        let needed = top_p.cast::<T::Acc>() * total(strips, |j| from(cut, strip(j), weight));
-        cut = highest_cut(strips, strip, weight, needed, (cut, greatest));
+        cut = raised(cut, &weight, top_p.cast::<T::Acc>() * mass(cut));
     }
     let uniform = rand::<T::Acc>(seeds.gather([i]), 0_usize, [1]).reshape([]);
-    let token = choose(strips, |j| from(cut, strip(j), weight), uniform, tile);
+    let token = choose(strips, |j| from(cut, strip(j), weight), uniform * mass(cut), tile);
     tokens.store([i], token as u32);
 }
 
-/// The least and the greatest logit that can be drawn.
+/// The greatest logit in each lane of the strips. If it `thins`, also the next greatest, and the
+/// greatest of all the rest.
 #[tile_fn]
-fn range<A: Float>(strips: usize, strip: impl Fn(Tile<usize>) -> Tile<A>) -> (A, A) {
-    let (mut least, mut greatest) = (scalar(A::INFINITY), scalar(A::NEG_INFINITY));
+fn leaders<A: Float>(
+    strips: usize,
+    strip: impl Fn(Tile<usize>) -> Tile<A>,
+    #[constant] tile: usize,
+    #[constant] thins: bool,
+) -> (Tile<A>, Tile<A>, A) {
+    let none = full::<A>([if thins { tile } else { 1 }], A::NEG_INFINITY);
+    let (mut firsts, mut seconds, mut best_of_rest) = (none, none, scalar(A::NEG_INFINITY));
     for j in 0..strips {
-        let x = strip(j);
-        least = least.min(select(x > A::NEG_INFINITY, x, A::INFINITY).reduce_min());
-        greatest = greatest.max(x.reduce_max());
+        if thins {
+            let x = strip(j).max(A::NEG_INFINITY);
+            let beaten = firsts.min(x);
+            best_of_rest = best_of_rest.max(seconds.min(beaten).reduce_max());
+            (firsts, seconds) = (firsts.max(x), seconds.max(beaten));
+        } else {
+            firsts = firsts.max(strip(j).reduce_max());
+        }
     }
-    (least, greatest)
+    (firsts, seconds, best_of_rest)
 }
 
 /// The `measure` of the logits from `cut` up, and zero for the others.
@@ -192,21 +230,21 @@ fn highest_cut<A: Float>(
     low
 }
 
-/// The place at which the running sum of `weights` passes the share `uniform` of their total. It
-/// is the last with a weight that starts by then, so rounding cannot lead to one with none.
+/// The place at which the running sum of `weights` passes `target`. It is the last with a weight
+/// that starts by then, so rounding cannot lead to one with none.
 #[tile_fn]
 fn choose<A: Float>(
     strips: usize,
     weights: impl Fn(Tile<usize>) -> Tile<A>,
-    uniform: A,
+    target: A,
     #[constant] tile: usize,
 ) -> usize {
-    let mut left = uniform * total(strips, &weights);
-    let (mut chosen, mut within) = (0_usize, left);
-    for j in 0..strips {
+    let (mut chosen, mut within, mut left) = (0_usize, target, target);
+    let mut j = 0_usize;
+    while j < strips && left >= 0.0 {
         let sum = weights(j).sum();
-        (chosen, within) = if sum > 0.0 && left >= 0.0 { (j, left) } else { (chosen, within) };
-        left -= sum;
+        (chosen, within) = if sum > 0.0 { (j, left) } else { (chosen, within) };
+        (j, left) = (j + 1, left - sum);
     }
     let weight = weights(chosen);
     let reached = (weight > 0.0) & (weight.cumsum_axis(0) - weight <= within);

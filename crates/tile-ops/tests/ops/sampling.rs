@@ -96,8 +96,25 @@ fn draws_follow_the_distribution_that_sorting_gives() -> Outcome {
             });
             check_draws::<bf16>(device, tied, &x, sampling)?;
         }
-        let long = Case::dense([2, 17_001]);
-        check_draws::<f32>(device, long, &long.values::<f32>(8.0, 3), samplings[3])
+        Ok(())
+    })
+}
+
+#[test]
+fn a_long_row_keeps_its_likeliest_tokens_wherever_they_lie() -> Outcome {
+    let case = Case::dense([3, 41_001]);
+    let spread = case.values::<f32>(8.0, 3);
+    // In the second row they all fall in two lanes of the strips, and in the third there are few.
+    let x = Array::from_fn(case.shape, |[i, j]| match i {
+        1 if j % 4096 < 2 => spread[[i, j]] / 8.0 + 10.0,
+        2 if j % 2000 != 7 => [f64::NAN, f64::NEG_INFINITY][j % 2],
+        _ => spread[[i, j]],
+    });
+    on_each_device(|device| {
+        for (top_k, top_p) in [(Some(12), 1.0), (Some(40), 0.6), (None, 0.1)] {
+            check_draws::<f32>(device, case, &x, Sampling { temperature: 0.9, top_k, top_p })?;
+        }
+        Ok(())
     })
 }
 
