@@ -185,6 +185,12 @@ pub struct Expected {
     pub stream: usize,
 }
 
+impl Expected {
+    pub fn is_one_run(&self) -> bool {
+        self.access.axes.iter().filter(|axis| axis.lanes > 1).count() <= 1
+    }
+}
+
 /// Fused elementwise work on tiles of one shape, done a strip at a time.
 #[derive(Debug)]
 pub struct Sweep {

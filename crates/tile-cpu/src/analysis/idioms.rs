@@ -13,6 +13,9 @@ use super::forms::{Forms, Test, Tests, keeps_axes, source_axis};
 /// How many ops deep a constant tile is worked out.
 const DEEPEST: usize = 8;
 
+/// Shorter rows are quicker to write out than to reduce one by one.
+const LEAST_MERGED_ROW: usize = 64;
+
 pub enum Idiom {
     /// A gather or a scatter that moves a box, as a load or a store does.
     Window(Placement),
@@ -24,6 +27,8 @@ pub enum Idiom {
     Join(usize),
     /// Half of the product of a `u32` and a uniform `u64` that would fit one.
     Product { high: bool },
+    /// A reduction along its axis and all after it, which a reshape had made one.
+    MergedReduction,
 }
 
 pub struct Placement {
@@ -107,8 +112,21 @@ impl Finder<'_> {
             (OpKind::Cast(Dtype::U32), &[wide]) if self.kernel.dtype(wide) == Dtype::U64 => {
                 self.product(op, wide)
             }
+            (OpKind::Reduce(_, axis), &[merged]) => self.merged_reduction(op, merged, axis),
             _ => None,
         }
+    }
+
+    fn merged_reduction(&self, op: &Op, merged: Value, axis: usize) -> Option<Found> {
+        let to = self.kernel.shape(merged);
+        let [source] = self.made_by(OpKind::Reshape(to), merged)?;
+        let from = self.kernel.shape(source);
+        let merges = axis + 1 == to.rank()
+            && from.rank() > to.rank()
+            && from[..axis] == to[..axis]
+            && (LEAST_MERGED_ROW..to[axis]).contains(&from[from.rank() - 1]);
+        (merges && self.kernel.producer(source)?.kind.is_elementwise())
+            .then(|| (op.kind, smallvec![source], Idiom::MergedReduction))
     }
 
     /// The gather that makes `value`, if it can be done later because nothing stores to its tensor.

@@ -124,6 +124,12 @@ impl Builder<'_> {
             match (op.kind, self.analysis.idioms.at(original)) {
                 (OpKind::If | OpKind::For | OpKind::Loop, _) => self.control(op),
                 (OpKind::Store(_), None) => self.store(op),
+                (OpKind::Reduce(_, first), Some(Idiom::MergedReduction)) => {
+                    let shape = self.kernel.shape(op.operands[0]);
+                    (first..shape.rank())
+                        .for_each(|axis| self.reach.want(op.operands[0], axis, None));
+                    self.inherit(op, |kept| Some(kept).filter(|_| kept < first));
+                }
                 (OpKind::Reduce(reduce, axis), _) => {
                     let (source, result) = (op.operands[0], op.result());
                     let identity = reduce.identity(self.kernel.dtype(source)).bits();

@@ -47,12 +47,15 @@ impl Compiler<'_> {
                 prefetched.push(track);
             }
         }
+        let last = &sweep.ports[sweep.ports.len() - 1];
+        let is_shared = |&axis: &usize| self.word(last.strides[axis]) == ZERO;
         let tracks = Tracks {
             sweep,
             ports,
             prefetched,
             unit: nest.unit(sweep),
             units: sweep.shape[nest.along],
+            rows_share_totals: nest.outer(sweep).iter().any(is_shared),
         };
         let room = self.spill();
         let runs = self.runs(&tracks, room);

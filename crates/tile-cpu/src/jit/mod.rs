@@ -30,6 +30,7 @@ use isa::{Isa, Jump, Test, Word};
 use pulp::Arch;
 
 use crate::SimdLevel;
+use crate::estimate::Estimate;
 use crate::plan::{Expected, Known, Plan, Reg, Step};
 
 const ZERO: Word = Word::Constant(0);
@@ -47,7 +48,8 @@ pub fn compile(plan: &Plan, level: SimdLevel) -> Option<Code> {
         _ => None?,
     };
     let (spills, detours, ahead) = (Spills::new(), Vec::new(), Vec::new());
-    let mut compiler = Compiler { isa, plan, spills, detours, ahead };
+    let prefetches_runs = Estimate::of(&plan.body).leaves_memory_idle();
+    let mut compiler = Compiler { isa, plan, spills, detours, ahead, prefetches_runs };
     let entries = [&plan.prologue, &plan.body].map(|steps| compiler.function(steps));
     Code::new(compiler.isa.assembly(), entries, compiler.spills)
 }
@@ -60,6 +62,8 @@ struct Compiler<'p> {
     detours: Vec<(Vec<Jump>, &'p Step, usize)>,
     /// The windows that the present sweep prefetches.
     ahead: Vec<&'p Expected>,
+    /// Whether the machine prefetches even a window that the processor could follow.
+    prefetches_runs: bool,
 }
 
 impl<'p> Compiler<'p> {
@@ -105,6 +109,7 @@ impl<'p> Compiler<'p> {
             Step::Fill { address, lines: lines @ ..=4, value, size } => {
                 self.fill(address, lines, value, size)
             }
+            Step::Expect(ref window) if !self.prefetches_runs && window.is_one_run() => {}
             Step::Expect(ref window) => {
                 let jump = self.isa.jump_if(Test::Unequal, self.word(window.wanted), ZERO);
                 self.detour(vec![jump], step);

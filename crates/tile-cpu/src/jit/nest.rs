@@ -95,6 +95,9 @@ impl Compiler<'_> {
             offsets = offsets.iter().flat_map(lanes).collect();
         }
         // Lanes of one vector cannot share a total, unless they all do.
+        if port.role == Role::Accumulate && strides.iter().all(|&stride| stride == 0) {
+            offsets.truncate(1);
+        }
         let shares = port.role == Role::Accumulate && offsets.len() > 1 && strides.contains(&0);
         (!shares).then(|| Track { base, size: port.size, step: strides[0], offsets })
     }

@@ -32,6 +32,8 @@ pub struct Tracks<'a> {
     /// The lanes of a unit, and the most units.
     pub unit: usize,
     pub units: usize,
+    /// Whether several rows go into each total of a reduction.
+    pub rows_share_totals: bool,
 }
 
 impl Tracks<'_> {
@@ -79,6 +81,7 @@ impl Compiler<'_> {
             track.is_adjacent() || (track.is_repeated() && port.role != Role::Write)
         };
         let masked = (sizes.has_tails
+            && unit == 1
             && tracks.ports.iter().zip(&tracks.sweep.ports).all(is_plain))
         .then(|| self.block(tracks, 1, Span::Tail, Way::Plain))
         .flatten();
@@ -301,7 +304,11 @@ fn finish_totals(builder: &Builder, tracks: &Tracks, fold: &Reduction) {
         total = combine(builder, fold, total, builder.op(Op::Swap(bytes as u8), &[total]));
         bytes /= 2;
     }
-    builder.store(&tracks.ports[tracks.ports.len() - 1], Span::First(1), false, false, total);
+    let track = &tracks.ports[tracks.ports.len() - 1];
+    if tracks.rows_share_totals {
+        total = combine(builder, fold, total, builder.load(track, Span::First(1), false));
+    }
+    builder.store(track, Span::First(1), false, false, total);
 }
 
 fn combine(builder: &Builder, reduction: &Reduction, x: Bundle, y: Bundle) -> Bundle {

@@ -130,15 +130,19 @@ unsafe fn pick<T: Copy>(
 
 /// `[tensor, mask, offsets, values]`
 pub fn scatter(lanes: usize, size: usize) -> Routine {
-    by_size!(size, T => Routine::new(lanes, move |_, addresses| {
+    by_size!(size, T => Routine::new(lanes, move |context, addresses| {
+        let place = if context.alone { place::<T, false> } else { place::<T, true> };
         // SAFETY: the tiles have these lanes, and the offsets under the mask are in the tensor.
-        unsafe { place::<T>(addresses, lanes) };
+        unsafe { place(addresses, lanes) };
     }))
 }
 
-/// Indices often come in runs, and a run is one move.
-#[inline(always)]
-unsafe fn place<T: Copy + Default>([tensor, mask, offsets, values]: [*mut u8; 4], lanes: usize) {
+/// Indices often come in runs, and a run is one move. Blocks that mark the same elements would fight
+/// over their lines, so where they are `SHARED` an element that has its value already is left alone.
+unsafe fn place<T: Copy + Default + Eq, const SHARED: bool>(
+    [tensor, mask, offsets, values]: [*mut u8; 4],
+    lanes: usize,
+) {
     const RUN: usize = 8;
     // If the compiler saw that nothing reads it, it would branch round each lane's store.
     let mut spare = T::default();
@@ -150,7 +154,9 @@ unsafe fn place<T: Copy + Default>([tensor, mask, offsets, values]: [*mut u8; 4]
         let value = |lane: usize| values.wrapping_add(lane * size_of::<T>());
         let one = |lane: usize| {
             let to = std::hint::select_unpredictable(*mask.add(lane) != 0, element(lane), unwanted);
-            write(to.cast(), read::<T>(value(lane)));
+            let x = read::<T>(value(lane));
+            let has_it = SHARED && read::<T>(to.cast()) == x;
+            write(std::hint::select_unpredictable(has_it, unwanted, to).cast(), x);
         };
         for first in (0..lanes / RUN).map(|run| run * RUN) {
             let distance =

@@ -9,7 +9,7 @@ use pulp::{Arch, Simd, WithSimd};
 use tile_ir::Dtype;
 
 use super::prefetch::prefetch;
-use super::{LINE, Plane, Prefetcher, copy, read, write};
+use super::{LINE, Plane, Prefetcher, copy, read, thin, write};
 
 /// The most rows of a panel. With fewer, loading and storing the sums would show.
 const DEPTH: usize = 640;
@@ -22,11 +22,6 @@ static ZEROS: [u8; VECTORS * LINE] = [0; _];
 
 /// How many rows ahead `b` is fetched as it is packed.
 const AHEAD: usize = 8;
-
-/// With no more rows or columns than this, packing costs more than it saves; or with twice as many
-/// columns, if the product is deep enough to hide the sum across each vector.
-const THIN: usize = 4;
-const DEEP: usize = 256;
 
 /// The room that a [`Product`] of this depth needs: for a block at the ragged edge of `c`, which is one
 /// vector wide, and for a panel.
@@ -88,16 +83,22 @@ pub(super) trait Ring: Pod {
     fn mul_add<S: Simd>(simd: S, operands: [Self::Vector<S>; 3]) -> Self::Vector<S>;
 }
 
-trait Number: Ring {
+pub(super) trait Number: Ring {
     fn plus(self, other: Self) -> Self;
+    fn add<S: Simd>(simd: S, operands: [Self::Vector<S>; 2]) -> Self::Vector<S>;
 }
 
 macro_rules! rings {
-    ($($T:ty: $Vector:ident $splat:ident $plus:path, |$simd:ident, $x:ident, $y:ident, $z:ident| $sum:expr;)*) => {$(
+    ($($T:ty: $Vector:ident $splat:ident $add:ident $plus:path, |$simd:ident, $x:ident, $y:ident, $z:ident| $sum:expr;)*) => {$(
         impl Number for $T {
             #[inline(always)]
             fn plus(self, other: $T) -> $T {
                 $plus(self, other)
+            }
+
+            #[inline(always)]
+            fn add<S: Simd>(simd: S, [x, y]: [S::$Vector; 2]) -> S::$Vector {
+                simd.$add(x, y)
             }
         }
 
@@ -118,10 +119,10 @@ macro_rules! rings {
 }
 
 rings! {
-    f32: f32s splat_f32s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f32s(x, y, z);
-    f64: f64s splat_f64s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f64s(x, y, z);
-    u32: u32s splat_u32s u32::wrapping_add, |simd, x, y, z| simd.add_u32s(simd.mul_u32s(x, y), z);
-    u64: u64s splat_u64s u64::wrapping_add, |simd, x, y, z| simd.add_u64s(simd.mul_u64s(x, y), z);
+    f32: f32s splat_f32s add_f32s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f32s(x, y, z);
+    f64: f64s splat_f64s add_f64s std::ops::Add::add, |simd, x, y, z| simd.mul_add_e_f64s(x, y, z);
+    u32: u32s splat_u32s add_u32s u32::wrapping_add, |simd, x, y, z| simd.add_u32s(simd.mul_u32s(x, y), z);
+    u64: u64s splat_u64s add_u64s u64::wrapping_add, |simd, x, y, z| simd.add_u64s(simd.mul_u64s(x, y), z);
 }
 
 unsafe fn multiply<T: Number>(product: &Product) {
@@ -136,12 +137,9 @@ unsafe fn multiply<T: Number>(product: &Product) {
             let unit = size_of::<T>() as isize;
             // SAFETY: only `multiply` makes a job, from its caller's valid product.
             unsafe {
-                if (m.min(n) <= THIN || (n <= 2 * THIN && self.0.k >= DEEP))
-                    && a.col == unit
-                    && b.row == unit
-                {
+                if thin::suits::<T, S>(self.0) {
                     self.0.begin(size_of::<T>());
-                    by_dots::<T, S>(simd, self.0);
+                    thin::by_dots::<T, S>(simd, self.0);
                 } else {
                     // A column of results is also a row, which suits an `a` that runs down.
                     let (a, b, c) =
@@ -299,62 +297,4 @@ unsafe fn block<T: Ring, S: Simd, const HEIGHT: usize, const WIDTH: usize, const
             write(c.at(row, 0), sums);
         }
     }
-}
-
-/// For a thin product in which both factors run along `k`: each result is a dot product, and four
-/// of them share each vector of the thin factor.
-#[inline(always)]
-unsafe fn by_dots<T: Number, S: Simd>(simd: S, whole: &Product) {
-    let Product { a, b, c, m, n, k, prefetcher, .. } = *whole;
-    let (many, few, c) =
-        if n <= m { (a, b.transposed(), c) } else { (b.transposed(), a, c.transposed()) };
-    let (lanes, long) = (size_of::<T::Vector<S>>() / size_of::<T>(), m.max(n));
-    for first in (0..long).step_by(4) {
-        prefetcher.during(4 * k / lanes);
-        // A last group repeats its last row.
-        let rows = [0, 1, 2, 3].map(|row| many.from((first + row).min(long - 1), 0));
-        for col in 0..m.min(n) {
-            let mut sums: [T::Vector<S>; 4] = bytemuck::Zeroable::zeroed();
-            // SAFETY: the factors have these rows, of `k` adjacent elements, and `c` each result.
-            unsafe {
-                for at in (0..k - k % lanes).step_by(lanes) {
-                    let y = read(few.at(col, 0).wrapping_add(at * size_of::<T>()));
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = T::mul_add(
-                            simd,
-                            [read(row.address.wrapping_add(at * size_of::<T>())), y, *sum],
-                        );
-                    }
-                }
-                for (index, mut sum) in sums.into_iter().enumerate().take(long - first) {
-                    if k % lanes != 0 {
-                        let mut ends: [T::Vector<S>; 2] = bytemuck::Zeroable::zeroed();
-                        for (end, row) in ends.iter_mut().zip([rows[index], few.from(col, 0)]) {
-                            let end = std::ptr::from_mut(end).cast::<u8>();
-                            end.copy_from_nonoverlapping(
-                                row.at(0, k - k % lanes),
-                                k % lanes * size_of::<T>(),
-                            );
-                        }
-                        sum = T::mul_add(simd, [ends[0], ends[1], sum]);
-                    }
-                    let total = c.at(first + index, col);
-                    write(total, read::<T>(total).plus(across::<T, S>(sum)));
-                }
-            }
-        }
-    }
-}
-
-/// The sum of a vector's lanes, by halves.
-#[inline(always)]
-fn across<T: Number, S: Simd>(vector: T::Vector<S>) -> T {
-    let mut vector = [vector];
-    let lanes: &mut [T] = bytemuck::cast_slice_mut(&mut vector);
-    for half in [8, 4, 2, 1] {
-        for lane in 0..if half < lanes.len() { half } else { 0 } {
-            lanes[lane] = lanes[lane].plus(lanes[lane + half]);
-        }
-    }
-    lanes[0]
 }

@@ -22,6 +22,7 @@ mod prefetch;
 mod prefix;
 mod routine;
 mod sort;
+mod thin;
 mod transpose;
 
 pub use atomic::{TALLY_BYTES, atomic, settle, start_tally, tally};

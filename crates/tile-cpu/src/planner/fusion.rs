@@ -19,7 +19,7 @@ pub enum Sink {
     Write(View, Dtype),
     /// Writes what this kernel makes of it.
     Apply(View, Kernel),
-    /// Combines it into totals, which have a stride of zero along the reduced axis.
+    /// Combines it into totals, which have a stride of zero along each reduced axis.
     Reduce(View, ReduceOp),
     /// Writes it to a tensor, past the caches if the register says so.
     Store(View, Option<Reg>),

@@ -198,3 +198,27 @@ fn the_start_of_a_sort() {
         case.check([1; 3], (dtype, len));
     }
 }
+
+#[test]
+fn reductions_of_merged_axes() {
+    let tiles: [&[usize]; 5] =
+        [&[3, 64], &[5, 4, 64], &[2, 3, 70], &[3, 2, 2, 128], &[1, 1, 2, 64]];
+    let dtypes = [Dtype::F32, Dtype::F64, Dtype::I16];
+    for (tile, dtype) in tiles.into_iter().flat_map(|tile| dtypes.map(|dtype| (tile, dtype))) {
+        for (layout, knows_strides) in
+            [(Layout::Dense, true), (Layout::Padded, false), (Layout::ColumnMajor, true)]
+        {
+            let mut case = Case::new();
+            case.knows_strides = knows_strides;
+            let [x, y] = [layout, Layout::Dense].map(|layout| case.input(dtype, tile, layout));
+            for (kept, reduce) in [ReduceOp::Max, ReduceOp::Sum].into_iter().enumerate() {
+                let merged = [&tile[..kept], &[tile[kept..].iter().product()]].concat();
+                let terms = case.builder.binary([BinaryOp::Sub, BinaryOp::Add][kept], x, y);
+                let terms = case.op(OpKind::Reshape(shape(&merged)), &[terms]);
+                let totals = case.op(OpKind::Reduce(reduce, kept), &[terms]);
+                case.output(totals);
+            }
+            case.check([1; 3], (tile, dtype, layout));
+        }
+    }
+}

@@ -79,6 +79,15 @@ fn thin_products_and_dot_instructions_in_every_layout() {
 }
 
 #[test]
+fn deep_products_with_every_count_of_few_rows_or_columns() {
+    for (few, dtype) in (1..=25).zip([Dtype::F32, Dtype::F64, Dtype::I32].into_iter().cycle()) {
+        for extents in [[few, 27, 259], [30, few, 256]] {
+            check(dtype, extents, [Layout::Dense, Layout::ColumnMajor]);
+        }
+    }
+}
+
+#[test]
 fn a_loop_over_tiles_that_overhang_every_edge() {
     for (dtype, [m, n, k]) in [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::I8]
         .into_iter()

@@ -52,7 +52,7 @@ pub(super) fn add_int4_product<A: Number, B: Number>(
     scales: &Tensor<A, 2>,
     zeros: Option<&Tensor<A, 2>>,
     [k, j]: [usize; 2],
-    mut sum: Tile<A::Acc>,
+    sum: Tile<A::Acc>,
     #[constant] steps: Steps,
     #[constant] group: usize,
 ) -> Tile<A::Acc> {
@@ -69,18 +69,32 @@ pub(super) fn add_int4_product<A: Number, B: Number>(
         let weights = (bytes.unpack_u4(2).cast::<A>() - zero) * scale;
         return add_product(a, weights.reshape([columns, depth]), sum, steps);
     }
-    // It is cheaper to take a few rows of `a` apart than to put every weight's fields in order.
-    let (scale, zero) = (scale.cast::<A::Acc>(), zero.cast::<A::Acc>());
-    let (low, high) = ((bytes & 15).cast::<A::Acc>(), (bytes >> 4).cast::<A::Acc>());
-    let a = a.fill(A::ZERO).cast::<A::Acc>().reshape([rows, groups, pairs, 2]);
+    // Only floats have 4-bit weights, and are summed in one of these.
+    let a = a.fill(A::ZERO).reshape([rows, groups, pairs, 2]);
+    match size_of::<A>() {
+        8 => add_dots::<f64>(a.cast(), bytes, scale.cast(), zero.cast(), sum.cast()).cast(),
+        _ => add_dots::<f32>(a.cast(), bytes, scale.cast(), zero.cast(), sum.cast()).cast(),
+    }
+}
+
+/// It is cheaper to take a few rows of `a` apart than to put every weight's fields in order.
+#[tile_fn]
+fn add_dots<F: Float<FloatAcc = F>>(
+    a: Tile<F>,
+    bytes: Tile<u8>,
+    scale: Tile<F>,
+    zero: Tile<F>,
+    sum: Tile<F>,
+) -> Tile<F> {
+    let (columns, rows) = (sum.shape()[0], sum.shape()[1]);
+    let depth = 2 * a.shape()[1] * a.shape()[2];
+    let (low, high) = ((bytes & 15).cast::<F>(), (bytes >> 4).cast::<F>());
     let (even, odd) = (a.index_axis(3, 0), a.index_axis(3, 1));
     if rows == 1 {
-        let products = (low * even + high * odd - zero * (even + odd)) * scale;
+        let products = low.mul_add(even, high.mul_add(odd, -zero * (even + odd))) * scale;
         return sum + products.reshape([columns, depth / 2]).sum_axis(1);
     }
-    for (fields, a) in [(low, even), (high, odd)] {
-        let weights = ((fields - zero) * scale).reshape([columns, depth / 2]);
-        sum = mma(weights, a.reshape([rows, depth / 2]).transpose(), sum);
-    }
-    sum
+    let weights = concatenate(2, [low, high].map(|fields| fields.mul_add(scale, -zero * scale)));
+    let a = concatenate(2, [even, odd]).reshape([rows, depth]);
+    mma(weights.reshape([columns, depth]), a.transpose(), sum)
 }
