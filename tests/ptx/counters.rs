@@ -1,6 +1,7 @@
 //! What the examples move through global and shared memory, and how often they wait.
 
-use tile_kernel::{Feature, Features, Target};
+use tile_kernel::prelude::*;
+use tile_kernel::{Error, Feature, Features};
 
 use crate::workload::Workload::{self, *};
 
@@ -91,4 +92,40 @@ fn the_fields_of_complex_numbers_move_together() {
     for shape @ [rows, cols] in [[64, 128], [70, 100]] {
         assert_moves(ComplexSquare(shape), 2 * rows * cols, 2 * rows * cols);
     }
+}
+
+/// Threads that each read it could see two values, and then part at a barrier.
+#[test]
+fn what_steers_is_read_once_only_if_another_block_could_write_it() -> Result<(), Error> {
+    #[tile_kernel]
+    fn steer(
+        given: &Tensor<u32, 1>,
+        y: &mut Tensor<u32, 1>,
+        out: &mut Tensor<u32, 2>,
+        #[constant] way: u8,
+    ) {
+        let value = match way {
+            0 => given.gather([0]),
+            1 | 2 => y.gather([0]),
+            _ => y.load([0], [1]).reshape([]),
+        };
+        let mut row = 0;
+        for _ in 0..given.dim(0) {
+            if way == 1 || row == 0 {
+                out.store([block_id(0), 0], full([1, 128], value));
+            }
+            if way != 1 {
+                row += value;
+            }
+        }
+    }
+    let device = Device::simulated(Target::Sm80, 0)?;
+    let (given, mut y) = (Tensor::zeros(&device, [3])?, Tensor::zeros(&device, [1])?);
+    let (mut out, schedule) =
+        (Tensor::zeros(&device, [2, 128])?, Schedule::default().with_warps(4));
+    for (way, readers) in [(0, 4), (1, 4), (2, 1), (3, 1)] {
+        launch!(steer(&given, &mut y, &mut out, way), grid = [2], schedule)?;
+        assert_eq!(device.counters().unwrap().total().sectors_loaded, 2 * readers, "{way}");
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use tile_ir::{BinaryOp, Dtype, Op, ParamId, Scalar, UnaryOp, Window};
+use tile_ir::{BinaryOp, Dtype, Effect, Op, ParamId, Scalar, UnaryOp, Window};
 
 use super::Lowering;
 use super::tile::{Tile, is_first_copy};
@@ -62,12 +62,43 @@ impl Lowering<'_> {
         if !demands.iter().all(|layout| access.suits(layout, self.plan.threads(), 2)) {
             layouts = vec![self.plan.coalesced(&access.order)];
         }
-        let always = self.b.truth(true);
+        if self.plan.contested.contains(&value) {
+            layouts.truncate(1);
+        }
         let tiles = layouts
             .into_iter()
-            .map(|layout| Rc::new(self.read_global(op, layout, always)))
+            .map(|layout| {
+                let takes_part = self.takes_part(op, &layout);
+                let tile = self.read_global(op, layout, takes_part);
+                Rc::new(self.hand_round(op, tile))
+            })
             .collect();
         self.define(value, tiles);
+    }
+
+    /// Whether the access `op` is left to the first of the threads that hold an element in `layout`.
+    fn is_by_first_copy(&self, op: &Op, layout: &Layout) -> bool {
+        let is_read = matches!(op.kind.effect(), Effect::Reads(_));
+        layout.has_copies(self.plan.thread_bits)
+            && (!is_read || self.plan.contested.contains(&op.result()))
+    }
+
+    /// Whether this thread makes the access `op` to its elements in `layout`.
+    pub(super) fn takes_part(&mut self, op: &Op, layout: &Layout) -> Reg {
+        if self.is_by_first_copy(op, layout) {
+            is_first_copy(&mut self.b, layout)
+        } else {
+            self.b.truth(true)
+        }
+    }
+
+    /// The result of the access `op` in every thread, from those that [took part](Self::takes_part).
+    pub(super) fn hand_round(&mut self, op: &Op, tile: Tile) -> Tile {
+        if self.is_by_first_copy(op, &tile.layout) {
+            self.convert_layout(&tile, self.kernel.dtype(op.result()), tile.layout)
+        } else {
+            tile
+        }
     }
 
     /// The tile that the load `op` reads, in `layout`; zeros unless `wanted`.

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use tile_ir::{AtomicOp, BinaryOp, CompareOp, Dtype, Op, OpKind, Ordering, UnaryOp};
 
 use super::cast::cast;
-use super::tile::{Tile, is_first_copy};
+use super::tile::Tile;
 use super::window::{Bounds, tensor_address};
 use super::words::{self, Elements};
 use super::{Lowering, element};
@@ -37,7 +37,8 @@ impl Lowering<'_> {
             _ => {}
         }
         let (bounds, base) = (Bounds::of_shape(b, &layout), tensor_address(b, access.tensor));
-        let takes_part = if values.is_empty() { b.truth(true) } else { is_first_copy(b, &layout) };
+        let takes_part = self.takes_part(op, &layout);
+        let b = &mut self.b;
         let mut result = Tile::filled(layout, base);
         for start in mask.map.groups(&vector) {
             let (exists, chosen) = (bounds.contain(b, &start), b.and(takes_part, mask.at(&start)));
@@ -69,10 +70,7 @@ impl Lowering<'_> {
         else {
             return;
         };
-        // Only the first of the threads that hold an element has updated it.
-        if !values.is_empty() && layout.has_copies(self.plan.thread_bits) {
-            result = self.convert_layout(&result, dtype, layout);
-        }
+        let result = self.hand_round(op, result);
         self.define(value, smallvec![Rc::new(result)]);
     }
 }

@@ -8,6 +8,7 @@
 
 mod access;
 mod channels;
+mod contested;
 mod demands;
 mod homes;
 mod lockstep;
@@ -40,6 +41,8 @@ pub(crate) struct Plan<'a> {
     pub thread_bits: usize,
     pub channels: Channels<'a>,
     pub reaches: ValueMap<Reach>,
+    /// What must be read from its tensor just once, by one thread for each element.
+    pub contested: FxHashSet<Value>,
     residents: FxHashSet<Value>,
     /// The loads that a loop converts into operands of its products.
     converted: FxHashSet<Value>,
@@ -63,6 +66,7 @@ impl<'a> Plan<'a> {
             thread_bits: settings.thread_bits(),
             channels: Channels::default(),
             reaches: scalars::find_reaches(kernel),
+            contested: contested::find_contested(kernel),
             residents: FxHashSet::default(),
             converted: FxHashSet::default(),
             tilings: FxHashMap::default(),

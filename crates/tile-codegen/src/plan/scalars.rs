@@ -66,7 +66,7 @@ fn spread(kernel: &Kernel, region: RegionId, around: Reach, reaches: &mut ValueM
 }
 
 /// The values that decide which way the branch or loop `op` goes.
-fn controls<'k>(kernel: &'k Kernel, op: &'k Op) -> &'k [Value] {
+pub(super) fn controls<'k>(kernel: &'k Kernel, op: &'k Op) -> &'k [Value] {
     match op.kind {
         OpKind::If => &op.operands[..1],
         OpKind::For => &op.operands[..2],
