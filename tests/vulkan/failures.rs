@@ -6,7 +6,7 @@ use std::path::Path;
 use tile_kernel::prelude::*;
 use tile_kernel::{Error, Pinned, raw};
 
-use crate::{Outcome, assert_says, is_child, on_lavapipe, on_vulkan, pass_in_child, run_child};
+use crate::{Outcome, assert_says, is_child, on_lavapipe, on_vulkan, run_child};
 
 fn assert_no_vulkan(words: &str) -> Outcome {
     let error = assert_says(Device::from_name("vulkan"), words);
@@ -66,19 +66,28 @@ fn spin(x: &mut Tensor<u32, 1>, turns: u32) {
 fn a_lost_device() -> Outcome {
     on_lavapipe(|device| {
         if !is_child() {
-            let none = Path::new("");
-            // Lavapipe goes on compiling for the lost device, so the child may crash as it exits.
-            pass_in_child(&[("MESA_VK_MAX_TIMEOUT", Path::new("1")), ("VK_INSTANCE_LAYERS", none)]);
-            return Ok(());
+            let (limit, none) = (Path::new("3000"), Path::new(""));
+            return run_child(&[("MESA_VK_MAX_TIMEOUT", limit), ("VK_INSTANCE_LAYERS", none)]);
         }
         let mut x = Tensor::zeros(device, [64])?;
-        launch!(spin(&mut x, 1 << 26), grid = [1])?;
+        launch!(spin(&mut x, u32::MAX), grid = [1])?;
         let later = || Tensor::<u8, 1>::zeros(device, [1]).map(drop);
         for result in [device.synchronize(), x.to_vec().map(drop), later(), device.trim()] {
             let error = assert_says(result, "VK_ERROR_DEVICE_LOST: the device was lost");
             assert!(matches!(error, Error::Fault { .. }), "{error}");
         }
         Ok(())
+    })
+}
+
+#[test]
+fn a_process_may_end_with_work_queued() -> Outcome {
+    on_lavapipe(|device| {
+        if !is_child() {
+            return run_child(&[("MESA_SHADER_CACHE_DISABLE", Path::new("true"))]);
+        }
+        let mut x = Tensor::zeros(device, [64])?;
+        (0..300).try_for_each(|_| launch!(spin(&mut x, 1 << 12), grid = [1]))
     })
 }
 

@@ -7,10 +7,11 @@ mod code;
 mod failures;
 mod memory;
 mod queues;
+mod races;
 
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::{env, io, thread};
 
 use tile_kernel::Error;
@@ -42,15 +43,8 @@ fn is_child() -> bool {
     env::var_os("TILE_TEST_CHILD").is_some()
 }
 
-/// Like [`pass_in_child`], and the process must end cleanly too.
-fn run_child(variables: &[(&str, &Path)]) -> Outcome {
-    let status = pass_in_child(variables);
-    assert!(status.success(), "the test passed, but its process ended with {status}");
-    Ok(())
-}
-
 /// Runs this test again in a new process, which has these variables and no `TILE_DEVICE`.
-fn pass_in_child(variables: &[(&str, &Path)]) -> ExitStatus {
+fn run_child(variables: &[(&str, &Path)]) -> Outcome {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap()]).env_remove("TILE_DEVICE");
     let output =
@@ -59,7 +53,12 @@ fn pass_in_child(variables: &[(&str, &Path)]) -> ExitStatus {
     assert!(out.contains("ok. 1 passed"), "{out}{err}");
     // The validation layer writes to standard output.
     assert!(!out.contains("Validation"), "{out}");
-    output.status
+    assert!(
+        output.status.success(),
+        "the test passed, but its process ended with {}",
+        output.status
+    );
+    Ok(())
 }
 
 #[track_caller]

@@ -40,6 +40,7 @@ pub(crate) struct Vulkan {
     compiler: Vec<u8>,
     /// Every pipeline's: all the push constants, and no descriptors.
     layout: vk::PipelineLayout,
+    push_constant_bytes: usize,
     batches: &'static Batches,
     streams: AtomicUsize,
     memory: Mutex<Memory>,
@@ -122,6 +123,7 @@ impl Vulkan {
             tick_nanoseconds: properties.limits.timestamp_period.into(),
             compiler: [bytemuck::bytes_of(&versions), &properties.pipeline_cache_uuid].concat(),
             layout,
+            push_constant_bytes: adapter.profile.push_constant_bytes,
             streams: AtomicUsize::new(0),
             stages: Mutex::new(Stages::new(&mut memory)?),
             zeros: memory.find(Side::Host, zeros, 4)?,

@@ -53,7 +53,22 @@ impl Vulkan {
         };
         let pipeline = Box::new(Pipeline { handle, slots_in_buffer: module.slots_in_buffer });
         let pipeline = Box::into_raw(pipeline) as Handle;
+        if self.is_software {
+            // SAFETY: the pipeline is new. If this fails it leaks, since it may still be queued.
+            unsafe { self.finish_compiling(pipeline)? };
+        }
         Ok(Entry { module: pipeline, function: pipeline, registers: None })
+    }
+
+    /// lavapipe puts off most of its compiling until a pipeline's first dispatch, on a thread of its
+    /// own. A process that ended meanwhile would destroy LLVM's statics under it, and might crash.
+    ///
+    /// # Safety
+    /// The pipeline is live.
+    unsafe fn finish_compiling(&self, pipeline: Handle) -> Result<(), Failure> {
+        // SAFETY: the caller's promise, and with no blocks nothing reads the slots.
+        unsafe { self.dispatch(0, pipeline, [0; 3], &[&vec![0; self.push_constant_bytes]])? };
+        self.batches.wait(self.batches.end()?)
     }
 
     /// # Safety
