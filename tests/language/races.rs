@@ -274,6 +274,121 @@ fn a_release_and_an_acquire_order_what_lies_beyond_them() -> Outcome {
     Ok(())
 }
 
+/// Block 0 stores to `data`, and the last block loads it. Each block `i` acquires flag `from[i]` and
+/// then releases flag `to[i]`, or does those in the `reverse` order.
+#[tile_kernel]
+fn relay(
+    data: &mut Tensor<i32, 1>,
+    flags: &mut Tensor<u32, 1>,
+    from: &Tensor<usize, 1>,
+    to: &Tensor<usize, 1>,
+    reverse: bool,
+) {
+    let i = block_id(0);
+    if i == 0 {
+        data.store([0], full([4], 7));
+    }
+    for step in 0..2_u32 {
+        if (step == 0) != reverse {
+            let _ = flags.atomic([from.gather([i])]).ordering(Ordering::Acquire).fetch_add(0);
+        } else {
+            let _ = flags.atomic([to.gather([i])]).ordering(Ordering::Release).fetch_add(1);
+        }
+    }
+    if i + 1 == num_blocks(0) {
+        data.store([1], data.load([0], [4]));
+    }
+}
+
+#[test]
+fn only_a_chain_of_releases_and_acquires_orders_two_blocks() -> Outcome {
+    let run = |from: &[usize], to: &[usize], reverse| {
+        let (mut data, mut flags, grid) = (zeroed(8), vector(&[0; 4]), [from.len()]);
+        let (from, to) = (vector(from), vector(to));
+        launch!(relay(&mut data, &mut flags, &from, &to, reverse), grid, check = true)
+    };
+    run(&[3, 0], &[0, 3], false)?;
+    run(&[3, 0, 1, 2], &[0, 1, 2, 3], false)?;
+    run(&[3, 3, 0], &[0, 0, 3], false)?;
+    for (from, to, reverse) in [
+        // The links are broken, in the wrong order in the middle block, and in the wrong order in time.
+        (&[3, 2, 1][..], &[0, 1, 3][..], false),
+        (&[3, 0, 1], &[0, 1, 3], true),
+        (&[3, 1, 0, 2], &[0, 2, 1, 3], false),
+    ] {
+        let race = format!("blocks [0, 0, 0] and [{}, 0, 0] race on `data[0]`", from.len() - 1);
+        assert_eq!(found(run(from, to, reverse)), race);
+    }
+    expect![[r#"
+        the launch failed its check
+        error: blocks [0, 0, 0] and [1, 0, 0] race on `data[0]`
+        |
+        |         data.store([0], full([4], 7));
+        |         ----------------------------- block [0, 0, 0] stores it here
+        ...
+        |         data.store([1], data.load([0], [4]));
+        |                         ^^^^^^^^^^^^^^^^^^^ block [1, 0, 0] loads it here
+        |
+        = help: an acquire comes after a release only if both are on one element, or other blocks link them so
+    "#]].assert_eq(&drawn(&run(&[3, 1], &[0, 3], false).unwrap_err()));
+    Ok(())
+}
+
+#[test]
+fn each_release_covers_only_what_came_before_it() -> Outcome {
+    #[tile_kernel]
+    fn in_stages(
+        data: &mut Tensor<i32, 1>,
+        flags: &mut Tensor<u32, 1>,
+        awaited: usize,
+        late: bool,
+    ) {
+        if block_id(0) == 0 {
+            for stage in 0..4_usize {
+                data.store([stage], 1);
+                let _ = flags.atomic([stage]).ordering(Ordering::Release).swap(1);
+            }
+            return;
+        }
+        let _ = flags
+            .atomic([arange(4)])
+            .mask(arange(4) < awaited)
+            .ordering(Ordering::Acquire)
+            .fetch_add(0);
+        data.store([4], data.load([0], [3]).sum());
+        if late {
+            let _ = flags.atomic([3]).ordering(Ordering::Acquire).fetch_add(0);
+        }
+        data.store([5], data.gather([3]));
+    }
+    let run = |awaited, late| {
+        let (mut data, mut flags) = (zeroed(6), vector(&[0; 4]));
+        launch!(in_stages(&mut data, &mut flags, awaited, late), grid = [2], check = true)
+    };
+    run(4, false)?;
+    run(3, true)?;
+    assert_eq!(found(run(3, false)), "blocks [0, 0, 0] and [1, 0, 0] race on `data[3]`");
+    assert_eq!(found(run(2, true)), "blocks [0, 0, 0] and [1, 0, 0] race on `data[2]`");
+    Ok(())
+}
+
+#[test]
+fn a_lock_guards_only_against_its_other_holders() -> Outcome {
+    #[tile_kernel]
+    fn add_under_lock(sums: &mut Tensor<i32, 1>, locks: &mut Tensor<u32, 1>, rogue: usize) {
+        let lock = (block_id(0) == rogue).cast::<usize>();
+        while locks.atomic([lock]).ordering(Ordering::Acquire).swap(1) == 1 {}
+        sums.store([0], sums.load([0], [64]) + 1);
+        let _ = locks.atomic([lock]).ordering(Ordering::Release).swap(0);
+    }
+    let (mut sums, mut locks) = (zeroed(64), vector(&[0; 2]));
+    launch!(add_under_lock(&mut sums, &mut locks, 5000), grid = [5000], check = true)?;
+    assert_eq!(sums.to_vec()?, [5000; 64]);
+    let outcome = launch!(add_under_lock(&mut sums, &mut locks, 77), grid = [5000], check = true);
+    assert_eq!(found(outcome), "blocks [76, 0, 0] and [77, 0, 0] race on `sums[0]`");
+    Ok(())
+}
+
 #[test]
 fn a_load_in_a_map_races_only_in_the_lanes_that_reach_it() -> Outcome {
     #[tile_kernel]
@@ -286,5 +401,44 @@ fn a_load_in_a_map_races_only_in_the_lanes_that_reach_it() -> Outcome {
     launch!(follow(&mut vector(&[1, -3, 0, 2, 4])), grid = [3], check = true)?;
     let race = found(launch!(follow(&mut vector(&[1, -3, 0, 4, 0])), grid = [3], check = true));
     assert_eq!(race, "blocks [1, 0, 0] and [2, 0, 0] race on `x[4]`");
+    Ok(())
+}
+
+/// An index that was tested as one value and used as another would end the process.
+#[test]
+fn indices_that_other_blocks_keep_changing_stay_inside_on_the_cpu() -> Outcome {
+    #[tile_kernel]
+    fn chase(
+        at: &mut Tensor<usize, 1>,
+        x: &Tensor<i32, 2>,
+        y: &mut Tensor<i32, 2>,
+        #[constant] way: u8,
+    ) {
+        for turn in 0..at.dim(0) {
+            let (i, one) = (at.load([0], [256]), at.gather([0]));
+            let row = x.load([0, 0], [1, 256]).reshape([256]);
+            let found = match way {
+                0 => x.gather([one, i]),
+                1 => x.slice([one.., ..one + 9]).load([0, one], [1, 256]).reshape([256]),
+                2 => x.gather([i.reshape([256, 1]), arange(16)]).sum_axis(1).reshape([256]),
+                3 => x.gather([
+                    0,
+                    if turn % 2 == 0 { i.cast::<f64>() } else { full([256], 1.0) }.cast::<usize>(),
+                ]),
+                4 => row.take(i),
+                5 => i.histogram(256).cast::<i32>(),
+                _ => y.atomic_add([i, i], 1),
+            };
+            y.scatter([0, i], found.fill(0));
+            at.store([one % 2], arange(256) + (((turn + block_id(0)) % 2) << 44));
+        }
+    }
+    let (cpu, mut at) = (Device::cpu(), vector(&[0; 256]));
+    let x = Tensor::from_slice(&cpu, &[1; 256 * 256], [256, 256])?;
+    let mut y = Tensor::zeros(&cpu, [256, 256])?;
+    for way in 0..7 {
+        launch!(chase(&mut at, &x, &mut y, way), grid = [256], check = false)?;
+        assert!(at.to_vec()?.iter().zip(0..).all(|(at, lane)| at % (1 << 44) == lane));
+    }
     Ok(())
 }

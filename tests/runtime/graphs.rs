@@ -85,3 +85,41 @@ fn what_cannot_be_replayed_is_refused() -> Outcome {
     assert_eq!(y.to_vec()?, [3]);
     Ok(())
 }
+
+#[test]
+fn a_checked_launch_is_checked_in_each_replay_on_what_the_graph_has_made() -> Outcome {
+    #[tile_kernel]
+    fn share(divisors: &Tensor<i32, 1>, shares: &mut Tensor<i32, 1>, total: (u8, i32)) {
+        let d = divisors.load([0], [2]);
+        shares.store([0], shares.load([0], [2]) + total.1 / d);
+    }
+    on_each_device(|device| {
+        let [x, shares, done] = [(); 3].map(|()| vector(device, &[0; 2]));
+        let ones = vector(device, &[1; 2])?;
+        let buffers = (x?, shares?, done?, &ones);
+        let mut graph = Graph::record(device, buffers, |(x, shares, done, ones)| {
+            let mut divisors = Tensor::zeros(device, [2])?;
+            axpy(1, x, &mut divisors)?;
+            axpy(1, ones, &mut divisors)?;
+            for total in [12, 24] {
+                launch!(share(&divisors, shares, (0, total)), grid = [1], check = true)?;
+            }
+            axpy(1, ones, done)
+        })?;
+        let queue = Queue::new(device)?;
+        for (x, is_sound, shares, done) in [
+            ([0, 2], true, [36, 12], 1),
+            ([3, -1], false, [36, 12], 1),
+            ([1, 3], true, [54, 21], 2),
+        ] {
+            graph.buffers_mut().0.copy_from_slice(&x)?;
+            match queue.scope(|| graph.replay()) {
+                outcome if is_sound => outcome?,
+                outcome => assert_error!(outcome, Error::Check(_), "divides by zero"),
+            }
+            assert_eq!(graph.buffers().1.to_vec()?, shares);
+            assert_eq!(graph.buffers().2.to_vec()?, [done; 2]);
+        }
+        Ok(())
+    })
+}

@@ -161,24 +161,31 @@ impl Instrument<'_> {
 
     /// Makes the first lane in which `wrong` holds the finding, unless there is one already.
     pub fn record(&mut self, site: u64, wrong: Value, details: &[Value]) {
-        let (wrong, site) = (self.filled(wrong), self.rewriter.new.index(site));
-        let shape = self.rewriter.shape(wrong);
-        let any = (0..shape.rank()).fold(wrong, |any, axis| {
+        self.if_any(wrong, |pass, wrong| {
+            // Of all the lanes, in this op or in a `map` around it, just one finds zero here.
+            let site = pass.rewriter.new.index(site);
+            let [place, zero] = [Dtype::I64, Dtype::U64]
+                .map(|dtype| pass.rewriter.new.constant(Scalar::from_bits(dtype, 0)));
+            let claim = OpKind::Atomic(pass.ledger, AtomicOp::CompareExchange, Ordering::Relaxed);
+            let earlier = pass.rewriter.new.value(claim, &[wrong, place, zero, site]);
+            let is_first = pass.compare(CompareOp::Eq, earlier, zero);
+            let chosen = pass.binary(BinaryOp::And, wrong, is_first);
+            for (word, &detail) in (Finding::DETAILS..).zip(details) {
+                let place = pass.rewriter.new.index(word as u64);
+                pass.write(place, chosen, detail);
+            }
+        });
+    }
+
+    /// A branch that is taken if any lane of `mask` holds. `body` is given that, with no padding.
+    pub fn if_any(&mut self, mask: Value, body: impl FnOnce(&mut Self, Value)) {
+        let mask = self.filled(mask);
+        let any = (0..self.rewriter.shape(mask).rank()).fold(mask, |any, axis| {
             self.rewriter.new.value(OpKind::Reduce(ReduceOp::Max, axis), &[any])
         });
         let any = self.rewriter.reshape(any, Shape::SCALAR);
         self.rewriter.open(&[]);
-        // Of all the lanes, in this op or in a `map` around it, just one finds zero here.
-        let [place, zero] = [Dtype::I64, Dtype::U64]
-            .map(|dtype| self.rewriter.new.constant(Scalar::from_bits(dtype, 0)));
-        let claim = OpKind::Atomic(self.ledger, AtomicOp::CompareExchange, Ordering::Relaxed);
-        let earlier = self.rewriter.new.value(claim, &[wrong, place, zero, site]);
-        let is_first = self.compare(CompareOp::Eq, earlier, zero);
-        let chosen = self.binary(BinaryOp::And, wrong, is_first);
-        for (word, &detail) in (Finding::DETAILS..).zip(details) {
-            let place = self.rewriter.new.index(word as u64);
-            self.write(place, chosen, detail);
-        }
+        body(self, mask);
         let then = self.rewriter.new.close_region(&[]);
         self.rewriter.open(&[]);
         let otherwise = self.rewriter.new.close_region(&[]);
@@ -187,12 +194,12 @@ impl Instrument<'_> {
 
     /// Words of the ledger, or zero where `mask` is false.
     pub fn read(&mut self, places: Value, mask: Value) -> Value {
-        let places = self.rewriter.new.value(OpKind::Cast(Dtype::I64), &[places]);
+        let places = self.cast(places, Dtype::I64);
         self.rewriter.new.value(OpKind::Gather(self.ledger), &[mask, places])
     }
 
     pub fn write(&mut self, places: Value, mask: Value, words: Value) {
-        let places = self.rewriter.new.value(OpKind::Cast(Dtype::I64), &[places]);
+        let places = self.cast(places, Dtype::I64);
         let operands = [mask, places, words].map(|operand| self.filled(operand));
         self.rewriter.results(OpKind::Scatter(self.ledger), &operands, &[]);
     }
@@ -202,6 +209,10 @@ impl Instrument<'_> {
         let zero = Scalar::from_bits(self.rewriter.new.kernel().dtype(value), 0);
         let zero = self.rewriter.new.constant(zero);
         self.rewriter.new.value(OpKind::Fill, &[value, zero])
+    }
+
+    pub fn cast(&mut self, value: Value, dtype: Dtype) -> Value {
+        self.rewriter.new.value(OpKind::Cast(dtype), &[value])
     }
 
     pub fn binary(&mut self, op: BinaryOp, x: Value, y: Value) -> Value {

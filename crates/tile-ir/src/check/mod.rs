@@ -9,15 +9,18 @@
 //!
 //! | Words | What |
 //! |---|---|
-//! | [`Checked::HEADER`] | The first [`Finding`], and the last block to acquire |
-//! | One for each block, if any atomic is ordered | How many times it has released |
+//! | A header | The first [`Finding`], the last block to acquire, and the length of the trail |
+//! | If any atomic is ordered | The trail of releases and acquires, and each block's tallies |
 //! | [`Shadow::words`] for each element of each shadowed tensor | Who has touched it |
 
+mod history;
 mod instrument;
+mod ordering;
 mod report;
 mod reshapes;
 mod shadow;
 
+pub use history::History;
 pub use report::Finding;
 pub use reshapes::{has_reshapes, impossible_reshape};
 
@@ -75,6 +78,8 @@ enum Check {
     Reshape,
     Index { tensor: ParamId, touch: Touch, axis: usize },
     Race { tensor: ParamId, touch: Touch },
+    Acquire { tensor: ParamId },
+    Release { tensor: ParamId },
 }
 
 /// The part of the ledger that follows one tensor.
@@ -102,14 +107,13 @@ pub struct Checked {
     pub kernel: Kernel,
     /// One for each tensor in which blocks might race.
     pub shadows: Vec<Shadow>,
-    /// Whether the ledger has a word for each block.
-    pub counts_releases: bool,
+    /// Whether the ledger has a trail and tallies.
+    counts_releases: bool,
     sites: Vec<Site>,
 }
 
 impl Checked {
-    /// The words at the start of the ledger.
-    pub const HEADER: usize = Finding::WORDS + 1;
+    const HEADER: usize = ordering::TRAIL_LENGTH + 1;
 
     /// The most blocks that the ledger can tell apart.
     pub const MAX_BLOCKS: u64 = shadow::Stamp::MAX_TURNS;
@@ -131,5 +135,18 @@ impl Checked {
         let counts_releases = !shadows.is_empty() && races::is_ordered(kernel);
         let (kernel, sites) = instrument::instrument(kernel, &shadows, counts_releases);
         (!sites.is_empty()).then_some(Checked { kernel, shadows, counts_releases, sites })
+    }
+
+    /// How many words of the ledger come before the shadows.
+    pub fn leading_words(&self, blocks: u64) -> usize {
+        if self.counts_releases {
+            ordering::FIRST_TALLY + ordering::Tally::WORDS * blocks as usize
+        } else {
+            Checked::HEADER
+        }
+    }
+
+    fn site(&self, finding: Finding) -> Site {
+        self.sites[finding.site as usize - 1]
     }
 }

@@ -9,8 +9,10 @@ use crate::{Diagnostic, Mistake, ParamId, Span};
 /// and the other block's stamp.
 #[derive(Clone, Copy, Debug)]
 pub struct Finding {
-    site: u64,
-    details: [u64; 2],
+    pub(super) site: u64,
+    pub(super) details: [u64; 2],
+    /// Whether it is a race of a block that released with one that acquired something else.
+    pub(super) was_excused: bool,
 }
 
 impl Finding {
@@ -18,9 +20,9 @@ impl Finding {
     pub(super) const WORDS: usize = 3;
 
     /// The one in a ledger that starts with `header`, if there is one.
-    pub fn read(header: &[u64]) -> Option<Finding> {
+    pub(super) fn read(header: &[u64]) -> Option<Finding> {
         let &[site @ (1..), first, second, ..] = header else { return None };
-        Some(Finding { site, details: [first, second] })
+        Some(Finding { site, details: [first, second], was_excused: false })
     }
 }
 
@@ -39,12 +41,12 @@ impl Checked {
     /// and `element` the indices of the element at some offset in a tensor.
     pub fn explain(
         &self,
-        Finding { site, details }: Finding,
+        finding @ Finding { details, .. }: Finding,
         turn: u64,
         block: impl Fn(u64) -> [u64; 3],
         element: impl Fn(ParamId, i64) -> Vec<usize>,
     ) -> Diagnostic {
-        let (Site { span, check }, own) = (self.sites[site as usize - 1], block(turn));
+        let (Site { span, check }, own) = (self.site(finding), block(turn));
         match check {
             Check::Divisor => {
                 let message = format!("block {own:?} divides by zero");
@@ -68,8 +70,10 @@ impl Checked {
                 let stamp = Stamp(details[1]);
                 let place = element(tensor, details[0].cast_signed());
                 let element = format!("{}{place:?}", self.kernel[tensor].users_name());
-                self.race(&element, (own, span, touch), (block(stamp.turn()), stamp.site()))
+                let other = (block(stamp.turn()), stamp.site());
+                self.race(&element, (own, span, touch), other, finding.was_excused)
             }
+            Check::Acquire { .. } | Check::Release { .. } => unreachable!("neither is a mistake"),
         }
     }
 
@@ -78,6 +82,7 @@ impl Checked {
         element: &str,
         (own, span, touch): ([u64; 3], Span, Touch),
         (other, site): ([u64; 3], u64),
+        was_excused: bool,
     ) -> Diagnostic {
         let (their_span, their_touch) = match site.checked_sub(1).map(|it| self.sites[it as usize])
         {
@@ -85,6 +90,9 @@ impl Checked {
             _ => (Span::UNKNOWN, Touch::Store),
         };
         let help = match (their_touch, touch) {
+            _ if was_excused => {
+                "an acquire comes after a release only if both are on one element, or other blocks link them so"
+            }
             (Touch::Store, Touch::Store) => {
                 "give each block its own elements, or combine their values with an atomic such as `atomic_add`"
             }

@@ -1,31 +1,30 @@
 //! Finds races by stamping each element with the block that loaded it, stored it or updated it.
 //!
 //! Blocks run in turn, so a stamp that is not this block's is an earlier one's. The two race unless
-//! both load, or both are atomic, or both store the same bits, or they are *ordered*: the earlier
-//! block has released since its stamp, and this one has acquired. Which atomics did so is not
-//! followed, so a race can be missed, but none is made up.
+//! both load, or both are atomic, or both store the same bits, or a release and an acquire
+//! [order](super::ordering) them.
 
 use super::instrument::Instrument;
-use super::report::Finding;
-use super::{Check, Checked, Touch};
-use crate::BinaryOp::{Add, And, Min, Mul, Or, SaturatingSub, Shl, Shr};
+use super::{Check, Touch};
+use crate::BinaryOp::{Add, And, Mul, Or, SaturatingSub, Shl, Shr};
 use crate::passes::rewrite::Pass;
 use crate::{CompareOp, Dtype, Op, OpKind, Ordering, ParamId, Scalar, Shape, Value, Window};
-
-/// The word with one more than the turn of the last block to acquire.
-const ACQUIRER: u64 = Finding::WORDS as u64;
 
 /// From the top bit down: one more than a block's turn, its releases so far, and a site.
 pub(super) struct Stamp(pub u64);
 
 impl Stamp {
-    const SITE_BITS: u64 = 20;
+    pub const SITE_BITS: u64 = 20;
     const TURN_SHIFT: u64 = 32;
-    const MAX_RELEASES: u64 = (1 << (Stamp::TURN_SHIFT - Stamp::SITE_BITS)) - 1;
+    pub const MAX_RELEASES: u64 = (1 << (Stamp::TURN_SHIFT - Stamp::SITE_BITS)) - 1;
     pub const MAX_TURNS: u64 = u64::MAX >> Stamp::TURN_SHIFT;
 
     pub fn turn(&self) -> u64 {
         (self.0 >> Stamp::TURN_SHIFT) - 1
+    }
+
+    pub fn releases(&self) -> u64 {
+        self.0 >> Stamp::SITE_BITS & Stamp::MAX_RELEASES
     }
 
     /// It is 0 for a site whose number did not fit.
@@ -36,28 +35,24 @@ impl Stamp {
 
 /// The elements that an access touches, with no padding.
 #[derive(Clone, Copy)]
-struct Footprint {
-    mask: Value,
-    offsets: Value,
+pub(super) struct Footprint {
+    pub mask: Value,
+    pub offsets: Value,
 }
 
 impl<'k> Instrument<'k> {
     /// An update is ordered after what it acquires, and before what it releases.
     pub(super) fn access(&mut self, op: &'k Op) {
-        let ordering = match op.kind {
-            OpKind::Atomic(.., ordering) if self.counts_releases => ordering,
-            _ => Ordering::Relaxed,
+        let (tensor, ordering) = match op.kind {
+            OpKind::Atomic(tensor, _, ordering) if self.counts_releases => (tensor, ordering),
+            _ => return self.stamp(op),
         };
         if matches!(ordering, Ordering::Acquire | Ordering::AcqRel) {
-            let (mask, place) = (self.footprint(op).mask, self.rewriter.new.index(ACQUIRER));
-            let own = self.with(Add, self.turn, 1);
-            self.write(place, mask, own);
+            self.acquire(op, tensor);
         }
         self.stamp(op);
         if matches!(ordering, Ordering::Release | Ordering::AcqRel) {
-            let (mask, (place, releases)) = (self.footprint(op).mask, self.own_releases());
-            let releases = self.with(Add, releases, 1);
-            self.write(place, mask, releases);
+            self.release(op, tensor);
         }
     }
 
@@ -71,72 +66,60 @@ impl<'k> Instrument<'k> {
         let before = (touch == Touch::Store).then(|| self.bits(tensor, footprint));
         self.keep(op);
         let site = self.site(op, Check::Race { tensor, touch });
-        let offsets = self.rewriter.new.value(OpKind::Cast(Dtype::U64), &[footprint.offsets]);
+        let offsets = self.cast(footprint.offsets, Dtype::U64);
         let scaled = self.with(Mul, offsets, shadow.words() as u64);
         let first_word = self.binary(Add, base, scaled);
         for (word, &earlier) in (0..).zip(&shadow.touches) {
             let places = self.with(Add, first_word, word);
             let stamps = self.read(places, footprint.mask);
-            let rivals = self.rivals(stamps);
-            if earlier != touch {
-                self.record(site, rivals, &[offsets, stamps]);
-                continue;
-            }
-            if let Some(before) = before {
-                let after = self.bits(tensor, footprint);
-                let changed = self.compare(CompareOp::Ne, before, after);
-                let wrong = self.binary(And, rivals, changed);
+            let turns = self.turns_of(stamps);
+            let others = self.compare(CompareOp::Lt, turns, self.turn);
+            let excused = self.counts_releases.then(|| self.excused(stamps, others));
+            let rivals = excused.map_or(others, |excused| self.unless(others, excused));
+            let conflicts = match before {
+                _ if earlier != touch => Some(others),
+                Some(before) => {
+                    let after = self.bits(tensor, footprint);
+                    Some(self.compare(CompareOp::Ne, before, after))
+                }
+                None => None,
+            };
+            if let Some(conflicts) = conflicts {
+                let wrong = self.binary(And, rivals, conflicts);
                 self.record(site, wrong, &[offsets, stamps]);
+                if let Some(excused) = excused {
+                    let doubtful = self.binary(And, excused, conflicts);
+                    self.note_excused(site, doubtful, [offsets, stamps]);
+                }
             }
-            // A rival's stamp stays, since this block's next access may race with it.
-            let (mask, own) = (self.unless(footprint.mask, rivals), self.own_stamp(site));
-            self.write(places, mask, own);
+            if earlier == touch {
+                // A rival's stamp stays, since this block's next access may race with it.
+                let (mask, own) = (self.unless(footprint.mask, rivals), self.own_stamp(site));
+                self.write(places, mask, own);
+            }
         }
     }
 
     fn own_stamp(&mut self, site: u64) -> Value {
-        let own = self.with(Add, self.turn, 1);
-        let own = self.with(Shl, own, Stamp::TURN_SHIFT);
+        let own = self.stamped_turn();
         let own = self.with(Or, own, if site < 1 << Stamp::SITE_BITS { site } else { 0 });
         if !self.counts_releases {
             return own;
         }
-        let (_, releases) = self.own_releases();
-        let releases = self.with(Min, releases, Stamp::MAX_RELEASES);
-        let releases = self.with(Shl, releases, Stamp::SITE_BITS);
+        let releases = self.stamped_releases();
         self.binary(Or, own, releases)
     }
 
-    /// Where this block's count is, and what it is.
-    fn own_releases(&mut self) -> (Value, Value) {
-        let place = self.with(Add, self.turn, Checked::HEADER as u64);
-        (place, self.word(place))
+    /// This block's turn, in its place in a stamp.
+    pub(super) fn stamped_turn(&mut self) -> Value {
+        let own = self.with(Add, self.turn, 1);
+        self.with(Shl, own, Stamp::TURN_SHIFT)
     }
 
-    fn word(&mut self, place: Value) -> Value {
-        let always = self.rewriter.new.constant(Scalar::from_bool(true));
-        self.read(place, always)
-    }
-
-    /// Which of `stamps` are another block's, and not ordered before this point.
-    fn rivals(&mut self, stamps: Value) -> Value {
+    /// An element with no stamp wraps to the greatest turn.
+    pub(super) fn turns_of(&mut self, stamps: Value) -> Value {
         let turns = self.with(Shr, stamps, Stamp::TURN_SHIFT);
-        // An element with no stamp wraps to the greatest turn.
-        let turns = self.with(Add, turns, u64::MAX);
-        let earlier = self.compare(CompareOp::Lt, turns, self.turn);
-        if !self.counts_releases {
-            return earlier;
-        }
-        let then = self.with(Shr, stamps, Stamp::SITE_BITS);
-        let then = self.with(And, then, Stamp::MAX_RELEASES);
-        let places = self.with(Add, turns, Checked::HEADER as u64);
-        let in_all = self.read(places, earlier);
-        let released = self.compare(CompareOp::Lt, then, in_all);
-        let place = self.rewriter.new.index(ACQUIRER);
-        let acquirer = self.word(place);
-        let acquired = self.compare(CompareOp::Gt, acquirer, self.turn);
-        let ordered = self.binary(And, released, acquired);
-        self.unless(earlier, ordered)
+        self.with(Add, turns, u64::MAX)
     }
 
     /// What the elements hold now, in a type whose `==` compares bits.
@@ -149,7 +132,7 @@ impl<'k> Instrument<'k> {
         self.rewriter.new.value(OpKind::Bitcast(dtype.unsigned()), &[elements])
     }
 
-    fn footprint(&mut self, op: &Op) -> Footprint {
+    pub(super) fn footprint(&mut self, op: &Op) -> Footprint {
         let operands = self.rewriter.images(&op.operands);
         let (mask, offsets) = match op.kind {
             OpKind::Load(_, shape) => self.lanes(Window::of(&operands), shape),
@@ -174,7 +157,7 @@ impl<'k> Instrument<'k> {
             let inside = self.compare(CompareOp::Lt, lanes, room);
             mask = self.binary(And, mask, inside);
             let index = self.binary(Add, origin, lanes);
-            let index = self.rewriter.new.value(OpKind::Cast(Dtype::I64), &[index]);
+            let index = self.cast(index, Dtype::I64);
             let step = self.binary(Mul, index, window.strides[axis]);
             offsets = self.binary(Add, offsets, step);
         }

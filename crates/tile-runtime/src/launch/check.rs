@@ -3,20 +3,21 @@
 //! The rehearsal writes only copies. So it serves every device, a launch that fails it has changed
 //! nothing, and one that passes runs the very code that it would have run unchecked.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use tile_cpu::Program;
-use tile_ir::check::{Checked, Finding, Shadow};
+use tile_ir::check::{Checked, History, Shadow};
 use tile_ir::message::Log;
 use tile_ir::races::GridAxes;
-use tile_ir::{Diagnostic, Diagnostics, Kernel, Mistake, ParamId, Span, passes};
+use tile_ir::{Diagnostic, Diagnostics, Mistake, ParamId, Span, passes};
 
-use super::copies::TensorCopy;
+use super::copies::{Recorded, TensorCopy};
 use super::cpu::Params;
 use super::logs::logs_of;
-use super::options::block_at;
+use super::options::{block_at, count_blocks};
 use super::traced::Binding;
 use super::{Argument, Launch};
+use crate::queue::{Check, is_recording, record_check};
 use crate::{Device, Error, Field, Tensor};
 
 const VARIABLE: &str = "TILE_CHECK";
@@ -41,80 +42,103 @@ pub(super) fn is_on() -> Result<bool, Error> {
 /// The checked forms of one traced kernel: one for each set of long axes that a grid can have.
 #[derive(Default)]
 pub(super) struct Rehearsals(
-    [OnceLock<Result<Option<Box<Rehearsal>>, Diagnostics>>; GridAxes::COUNT],
+    [OnceLock<Result<Option<Arc<Rehearsal>>, Diagnostics>>; GridAxes::COUNT],
 );
 
 struct Rehearsal {
     checked: Checked,
     program: Program,
-}
-
-impl Rehearsals {
-    fn get(&self, kernel: &Kernel, grid: [u64; 3]) -> Result<Option<&Rehearsal>, Error> {
-        let long = GridAxes::long_in(grid);
-        let compile = |checked: Checked| {
-            let program = Program::new(&passes::lower(&checked.kernel)?)?;
-            Ok(Box::new(Rehearsal { checked, program }))
-        };
-        let made = self.0[long.index()]
-            .get_or_init(|| Checked::new(kernel, long).map(compile).transpose());
-        made.as_ref().map(Option::as_deref).map_err(|mistakes| Error::Check(mistakes.clone()))
-    }
+    /// The traced kernel's, and then those of the parameters that the checks add.
+    bindings: Vec<Binding>,
 }
 
 impl Launch<'_> {
+    /// Rehearses it now, or in a recording before each replay of it.
+    ///
     /// # Safety
     /// As [`Call::launch`](super::Call::launch).
     #[cold]
     pub(super) unsafe fn check(&self) -> Result<(), Error> {
-        let (kernel, grid) = (&self.traced.kernel, self.options.grid);
         // The kernel's own mistakes come first, and in their usual form.
         self.compile()?;
-        let Some(rehearsal) = self.traced.rehearsals.get(kernel, grid)? else { return Ok(()) };
+        let (Some(rehearsal), grid) = (self.rehearsal()?, self.options.grid) else { return Ok(()) };
         if self.blocks > Checked::MAX_BLOCKS {
             let message = format!("a checked launch has at most {} blocks", Checked::MAX_BLOCKS);
             let mistake = Diagnostic::new(Mistake::Limit, Span::UNKNOWN, message);
-            return Err(Error::Check(kernel.report([mistake.help("check a smaller problem")])));
+            let mistake = mistake.help("check a smaller problem");
+            return Err(Error::Check(self.traced.kernel.report([mistake])));
         }
-        let is_elsewhere = self.device.gpu().is_some();
-        let copies = TensorCopy::of_each(&Device::cpu(), self.arguments, |argument| {
-            is_elsewhere || argument.is_output()
+        if !is_recording() {
+            // SAFETY: the caller's promise.
+            return unsafe { rehearsal.run(self.arguments, grid) };
+        }
+        let recorded: Vec<_> = self.arguments.iter().map(Recorded::of).collect();
+        let check: Check = Box::new(move |buffers| {
+            let arguments: Vec<_> = recorded.iter().map(|it| it.argument(buffers)).collect();
+            // SAFETY: the caller's promise. A graph runs its checks only with the use of their buffers.
+            unsafe { rehearsal.run(&arguments, grid) }
+        });
+        record_check(self.device, self.arguments.iter().filter_map(Argument::touch), check)
+    }
+
+    fn rehearsal(&self) -> Result<Option<Arc<Rehearsal>>, Error> {
+        let (kernel, long) = (&self.traced.kernel, GridAxes::long_in(self.options.grid));
+        let compile = |checked: Checked| {
+            let program = Program::new(&passes::lower(&checked.kernel)?)?;
+            let mut bindings = self.traced.bindings.clone();
+            let hidden = (self.arguments.len() + logs_of(kernel).count()..).map(Binding::of_words);
+            bindings.extend(hidden.take(checked.kernel.params().len() - bindings.len()));
+            Ok(Arc::new(Rehearsal { checked, program, bindings }))
+        };
+        let made = self.traced.rehearsals.0[long.index()]
+            .get_or_init(|| Checked::new(kernel, long).map(compile).transpose());
+        made.clone().map_err(Error::Check)
+    }
+}
+
+impl Rehearsal {
+    /// # Safety
+    /// As [`Call::launch`](super::Call::launch), for a launch of the kernel that this checks.
+    unsafe fn run(&self, arguments: &[Argument<'_>], grid: [u64; 3]) -> Result<(), Error> {
+        let cpu = Device::cpu();
+        let copies = TensorCopy::of_each(&cpu, arguments, |argument| {
+            argument.is_output() || argument.device() != Some(&cpu)
         })?;
         copies.iter().try_for_each(TensorCopy::fill)?;
-        let mut arguments = self.arguments.to_vec();
+        let mut arguments = arguments.to_vec();
         copies.iter().for_each(|copy| arguments[copy.position] = copy.held.argument());
         // SAFETY: the caller's promise. Every tensor with elements is now on the CPU, laid out as before.
-        unsafe { Launch { arguments: &arguments, ..*self }.rehearse(rehearsal) }
+        unsafe { self.run_blocks(&arguments, grid) }
     }
 
     /// # Safety
-    /// As [`Call::launch`](super::Call::launch), and the tensors' elements are on the CPU.
-    unsafe fn rehearse(&self, Rehearsal { checked, program }: &Rehearsal) -> Result<(), Error> {
-        let (cpu, grid) = (Device::cpu(), self.options.grid);
-        let (bases, words) = self.lay_out_ledger(checked);
+    /// As [`Rehearsal::run`], and the tensors' elements are on the CPU.
+    unsafe fn run_blocks(&self, given: &[Argument<'_>], grid: [u64; 3]) -> Result<(), Error> {
+        let (Rehearsal { checked, program, bindings }, cpu) = (self, Device::cpu());
+        let (blocks, mut history) = (count_blocks(grid)?, History::new(checked));
+        let (bases, words) = self.lay_out_ledger(given, blocks);
         let mut ledger = Tensor::<u64, 1>::zeros(&cpu, [words])?;
         // No record fits these logs. The real launch prints, and reports what fails.
         let logs =
-            logs_of(&self.traced.kernel).map(|_| Tensor::<u64, 1>::zeros(&cpu, [Log::HEADER + 1]));
+            logs_of(&checked.kernel).map(|_| Tensor::<u64, 1>::zeros(&cpu, [Log::HEADER + 1]));
         let mut logs = logs.collect::<Result<Vec<_>, _>>()?;
-        let mut bindings = self.traced.bindings.clone();
-        let hidden = (self.arguments.len() + logs.len()..).map(Binding::of_words);
-        bindings.extend(hidden.take(checked.kernel.params().len() - bindings.len()));
 
-        for turn in 0..self.blocks {
+        for turn in 0..blocks {
             let numbers = [&block_at(turn, grid)[..], &grid, &[turn], &bases].concat();
-            let mut arguments = self.arguments.to_vec();
+            let mut arguments = given.to_vec();
             arguments.extend(logs.iter_mut().chain([&mut ledger]).map(Argument::tensor_mut));
             arguments.extend(numbers.iter().map(Argument::scalar));
             let mut params = Params::default();
             // SAFETY: these are the parameters that `Checked` lists. Its program assumes nothing of
             // them, and the ledger has each word that a stamp can be at.
             unsafe {
-                params.fill(&bindings, &arguments);
+                params.fill(bindings, &arguments);
                 params.run(program, [1; 3])?;
             }
-            if let Some(finding) = Finding::read(&ledger.slice([..Checked::HEADER])?.to_vec()?) {
-                let element = |tensor, offset| self.element_at(tensor, offset);
+            // SAFETY: the ledger is this long and on the CPU, and the block has ended.
+            let ledger = unsafe { std::slice::from_raw_parts(ledger.address() as _, words) };
+            if let Some(finding) = history.finding(turn, ledger) {
+                let element = |tensor, offset| self.element_at(given, tensor, offset);
                 let mistake = checked.explain(finding, turn, |turn| block_at(turn, grid), element);
                 return Err(Error::Check(checked.kernel.report([mistake])));
             }
@@ -123,26 +147,25 @@ impl Launch<'_> {
     }
 
     /// The place of each shadow's offset 0, and the ledger's length, which saturates.
-    fn lay_out_ledger(&self, checked: &Checked) -> (Vec<u64>, usize) {
-        let mut end =
-            Checked::HEADER + if checked.counts_releases { self.blocks as usize } else { 0 };
+    fn lay_out_ledger(&self, arguments: &[Argument<'_>], blocks: u64) -> (Vec<u64>, usize) {
+        let mut end = self.checked.leading_words(blocks);
         let place = |shadow: &Shadow| {
             let Binding { argument, field: Field { dtype, .. }, .. } =
-                self.traced.bindings[shadow.tensor.index()];
-            let argument = &self.arguments[argument];
+                self.bindings[shadow.tensor.index()];
+            let argument = &arguments[argument];
             let span = argument.span().unwrap_or(argument.address..argument.address);
             let words = |bytes: u64| (bytes as usize / dtype.size()).saturating_mul(shadow.words());
             let base = end.saturating_add(words(argument.address - span.start));
             end = end.saturating_add(words(span.end - span.start));
             base as u64
         };
-        (checked.shadows.iter().map(place).collect(), end)
+        (self.checked.shadows.iter().map(place).collect(), end)
     }
 
     /// The indices of the element at `offset` fields from a tensor's address.
-    fn element_at(&self, tensor: ParamId, offset: i64) -> Vec<usize> {
-        let binding = &self.traced.bindings[tensor.index()];
-        let Argument { extents, strides, .. } = self.arguments[binding.argument];
+    fn element_at(&self, arguments: &[Argument<'_>], tensor: ParamId, offset: i64) -> Vec<usize> {
+        let binding = &self.bindings[tensor.index()];
+        let Argument { extents, strides, .. } = arguments[binding.argument];
         let mut axes: Vec<_> = (0..extents.len()).filter(|&axis| extents[axis] > 1).collect();
         axes.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].abs()));
         // From the lowest address, each axis is a digit, which a negative stride counts down.

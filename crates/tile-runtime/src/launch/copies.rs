@@ -11,7 +11,7 @@ use tile_ir::ParamKind;
 use crate::device::Buffer;
 use crate::gpu::Direction;
 use crate::launch::Argument;
-use crate::queue::{Access, perform};
+use crate::queue::{Access, Used, perform};
 use crate::tensor::try_vec;
 use crate::{Device, ElementType, Error};
 
@@ -57,6 +57,35 @@ impl Held {
                 rest /= self.extents[axis];
             }
             visit(self.address.wrapping_add_signed((offset * size as isize) as i64), run * size);
+        }
+    }
+}
+
+/// An argument in a graph. It has no handle on its buffer, since a graph counts those.
+pub(super) struct Recorded {
+    held: Held,
+    buffer: Option<usize>,
+    /// A scalar's bytes, aligned for any field.
+    scalar: Box<[MaybeUninit<u64>]>,
+}
+
+impl Recorded {
+    pub fn of(argument: &Argument<'_>) -> Recorded {
+        let buffer = argument.buffer.map(Used::key);
+        let bytes = if buffer.is_none() { argument.element.size() } else { 0 };
+        let mut scalar = Box::<[u64]>::new_uninit_slice(bytes.div_ceil(8));
+        if buffer.is_none() {
+            let from = argument.address as *const u8;
+            // SAFETY: the scalar is borrowed and this long, and the box has room for it.
+            unsafe { from.copy_to_nonoverlapping(scalar.as_mut_ptr().cast(), bytes) };
+        }
+        Recorded { held: Held { buffer: None, ..Held::of(argument) }, buffer, scalar }
+    }
+
+    pub fn argument<'a>(&'a self, buffers: &'a Used) -> Argument<'a> {
+        match self.buffer {
+            Some(key) => Argument { buffer: Some(buffers.get(key)), ..self.held.argument() },
+            None => Argument { address: self.scalar.as_ptr() as u64, ..self.held.argument() },
         }
     }
 }

@@ -159,8 +159,8 @@ impl<'a> Launch<'a> {
     /// # Safety
     /// As [`Call::launch`].
     unsafe fn run(&self) -> Result<(), Error> {
-        // A recording has no data yet, and the tuner's choice is checked when it is launched.
-        if self.options.check.map_or_else(check::is_on, Ok)? && !self.is_trial && !is_recording() {
+        // The tuner's choice is checked when it is launched.
+        if self.options.check.map_or_else(check::is_on, Ok)? && !self.is_trial {
             // SAFETY: the caller's promise.
             unsafe { self.check()? };
         }

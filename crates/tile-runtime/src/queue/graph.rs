@@ -2,7 +2,8 @@
 //!
 //! Recording runs the user's closure with nothing queued, and collects its steps. Only then are
 //! they captured, on a stream of their own, so no code of the user's runs under the driver's rules
-//! for capture. The CPU just runs the steps again.
+//! for capture. The CPU just runs the steps again. A checked launch needs the host between steps,
+//! so it starts a new capture.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::submit::{Recording, recording_of};
-use super::{Access, Buffers, Destination, Loans, Step, refuse_in_recording};
+use super::{Access, Buffers, Check, Destination, Loans, Step, refuse_in_recording};
 use crate::device::Buffer;
 use crate::gpu::Handle;
 use crate::{Device, Error};
@@ -26,18 +27,46 @@ pub struct Graph<B> {
 
 struct Plan {
     device: Device,
-    program: Program,
-    /// Each buffer once, with the most that any step does to it.
-    touches: Vec<(Arc<Buffer>, Access)>,
-    places: FxHashMap<usize, usize>,
+    parts: Vec<Part>,
+    used: Used,
     lent: Vec<Option<Access>>,
     /// Whether each buffer is the runtime's own, and has had no owner but the plan.
     temporaries: Vec<bool>,
 }
 
-enum Program {
-    Steps(Vec<Step>),
+enum Part {
+    OnCpu(Step),
     Captured(Handle),
+    Check(Check),
+}
+
+/// The buffers that a graph uses.
+#[derive(Default)]
+pub(crate) struct Used {
+    /// Each once, with the most that any step does to it.
+    touches: Vec<(Arc<Buffer>, Access)>,
+    /// The place of each, by its key.
+    places: FxHashMap<usize, usize>,
+}
+
+impl Used {
+    pub fn key(buffer: &Arc<Buffer>) -> usize {
+        Arc::as_ptr(buffer).addr()
+    }
+
+    pub fn get(&self, key: usize) -> &Arc<Buffer> {
+        &self.touches[self.places[&key]].0
+    }
+
+    fn add(&mut self, buffer: Arc<Buffer>, access: Access) {
+        let place = *self.places.entry(Used::key(&buffer)).or_insert_with(|| {
+            self.touches.push((buffer, access));
+            self.touches.len() - 1
+        });
+        if access == Access::Write {
+            self.touches[place].1 = access;
+        }
+    }
 }
 
 impl<B: Buffers> Graph<B> {
@@ -54,20 +83,22 @@ impl<B: Buffers> Graph<B> {
         Ok(Graph { buffers, plan })
     }
 
-    /// Queues the recorded work on this thread's queue.
+    /// Queues the recorded work on this thread's queue. Each launch that was recorded as a checked
+    /// one is checked first, and a mistake in it ends the replay there.
     pub fn replay(&mut self) -> Result<(), Error> {
         refuse_in_recording("replay a graph")?;
-        self.plan.with_loans(&mut self.buffers, |device, program, touches| {
-            match (program, device.gpu()) {
-                (&Program::Captured(graph), Some(gpu)) => {
-                    let touches = touches.iter().map(|(buffer, access)| (buffer, *access));
+        self.plan.with_loans(&mut self.buffers, |device, parts, used| {
+            parts.iter().try_for_each(|part| match part {
+                &Part::Captured(graph) => {
+                    let gpu = device.gpu().expect("only a GPU captures");
+                    let touches = used.touches.iter().map(|(buffer, access)| (buffer, *access));
                     // SAFETY: the plan owns the graph, and has the use of all its buffers.
                     let launch = |stream| unsafe { gpu.launch_graph(stream, graph) };
                     Destination::current(gpu).submit(touches, launch)
                 }
-                (Program::Steps(steps), _) => steps.iter().try_for_each(|step| step(0)),
-                (Program::Captured(_), None) => unreachable!("only a GPU captures"),
-            }
+                Part::OnCpu(step) => step(0),
+                Part::Check(check) => check(used),
+            })
         })
     }
 }
@@ -91,24 +122,31 @@ impl<B> Graph<B> {
 
 impl Plan {
     fn new(device: &Device, recording: Recording) -> Result<Plan, Error> {
-        let (mut touches, mut places) = (Vec::<(Arc<Buffer>, Access)>::new(), FxHashMap::default());
-        for (buffer, access) in recording.touches {
-            let place = *places.entry(Arc::as_ptr(&buffer).addr()).or_insert_with(|| {
-                touches.push((buffer, access));
-                touches.len() - 1
-            });
-            if access == Access::Write {
-                touches[place].1 = access;
+        let mut used = Used::default();
+        recording.touches.into_iter().for_each(|(buffer, access)| used.add(buffer, access));
+        let temporaries = used.touches.iter().map(|(buffer, _)| !buffer.is_foreign()).collect();
+        let lent = vec![None; used.touches.len()];
+        let mut plan = Plan { device: device.clone(), parts: Vec::new(), used, lent, temporaries };
+        let (mut steps, mut taken) = (recording.steps.into_iter(), 0);
+        for (place, check) in recording.checks {
+            if place > taken {
+                plan.add_steps(steps.by_ref().take(place - taken))?;
             }
+            plan.parts.push(Part::Check(check));
+            taken = place;
         }
-        let queue_all = |stream| recording.steps.iter().try_for_each(|step| step(stream));
-        let program = match device.gpu() {
-            Some(gpu) => Program::Captured(gpu.capture(queue_all)?),
-            None => Program::Steps(recording.steps),
-        };
-        let temporaries = touches.iter().map(|(buffer, _)| !buffer.is_foreign()).collect();
-        let lent = vec![None; touches.len()];
-        Ok(Plan { device: device.clone(), program, touches, places, lent, temporaries })
+        plan.add_steps(steps).map(|()| plan)
+    }
+
+    fn add_steps(&mut self, mut steps: impl Iterator<Item = Step>) -> Result<(), Error> {
+        match self.device.gpu() {
+            Some(gpu) => {
+                let graph = gpu.capture(|stream| steps.try_for_each(|step| step(stream)))?;
+                self.parts.push(Part::Captured(graph));
+            }
+            None => self.parts.extend(steps.map(Part::OnCpu)),
+        }
+        Ok(())
     }
 
     /// Calls `run` if the plan has the use of all its buffers: `buffers` lends each, or it is one
@@ -116,13 +154,14 @@ impl Plan {
     fn with_loans(
         &mut self,
         buffers: &mut impl Buffers,
-        run: impl FnOnce(&Device, &Program, &[(Arc<Buffer>, Access)]) -> Result<(), Error>,
+        run: impl FnOnce(&Device, &[Part], &Used) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.lent.fill(None);
-        let mut loans = Loans { places: &self.places, lent: &mut self.lent, lifetime: PhantomData };
+        let mut loans =
+            Loans { places: &self.used.places, lent: &mut self.lent, lifetime: PhantomData };
         buffers.lend(&mut loans);
         for (((buffer, access), &lent), temporary) in
-            self.touches.iter_mut().zip(&*loans.lent).zip(&mut self.temporaries)
+            self.used.touches.iter_mut().zip(&*loans.lent).zip(&mut self.temporaries)
         {
             *temporary = *temporary && lent.is_none() && Arc::get_mut(buffer).is_some();
             if !(*temporary || lent == Some(Access::Write) || lent == Some(*access)) {
@@ -132,21 +171,23 @@ impl Plan {
                 });
             }
         }
-        run(&self.device, &self.program, &self.touches)
+        run(&self.device, &self.parts, &self.used)
     }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        if let (&Program::Captured(graph), Some(gpu)) = (&self.program, self.device.gpu()) {
-            // SAFETY: this owns the handle.
-            let _ = unsafe { gpu.destroy_graph(graph) };
+        for part in &self.parts {
+            if let (&Part::Captured(graph), Some(gpu)) = (part, self.device.gpu()) {
+                // SAFETY: this owns the handle.
+                let _ = unsafe { gpu.destroy_graph(graph) };
+            }
         }
     }
 }
 
 impl<B> fmt::Debug for Graph<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a graph over {} buffers on {}", self.plan.touches.len(), self.plan.device)
+        write!(f, "a graph over {} buffers on {}", self.plan.used.touches.len(), self.plan.device)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Access;
+use super::{Access, Used};
 use crate::device::Buffer;
 use crate::{Tensor, TensorMut, View, ViewMut};
 
@@ -38,7 +38,7 @@ pub trait Buffers {
 
 /// The tensors that have been lent to one replay.
 pub struct Loans<'a> {
-    /// The place in `lent` of each buffer that the graph uses, by its address.
+    /// The place in `lent` of each buffer that the graph uses, by its key.
     pub(super) places: &'a FxHashMap<usize, usize>,
     pub(super) lent: &'a mut [Option<Access>],
     /// Invariant, so that no loan can be shorter than the replay.
@@ -57,7 +57,7 @@ impl<'a> Loans<'a> {
     }
 
     fn note(&mut self, buffer: &Arc<Buffer>, access: Access) {
-        if let Some(&place) = self.places.get(&Arc::as_ptr(buffer).addr()) {
+        if let Some(&place) = self.places.get(&Used::key(buffer)) {
             self.lent[place] = Some(access);
         }
     }

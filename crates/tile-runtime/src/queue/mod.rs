@@ -13,11 +13,13 @@ use std::sync::Arc;
 pub(crate) use event::Watchers;
 pub use event::{Completion, Event};
 pub use graph::Graph;
+pub(crate) use graph::Used;
 pub(crate) use history::{Access, History};
 pub use loans::{Buffers, Loans};
 pub use pinned::Pinned;
 pub(crate) use submit::{
-    Destination, Step, Touch, is_recording, perform, record, refuse_in_recording,
+    Check, Destination, Step, Touch, is_recording, perform, record, record_check,
+    refuse_in_recording,
 };
 
 use crate::gpu::{Handle, Lane, StreamOwner};

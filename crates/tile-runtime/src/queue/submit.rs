@@ -4,8 +4,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::Queue;
 use super::history::Access;
+use super::{Queue, Used};
 use crate::device::Buffer;
 use crate::gpu::{Gpu, Handle, Lane};
 use crate::{Device, Error};
@@ -16,9 +16,14 @@ pub(crate) type Touch<'a> = (&'a Arc<Buffer>, Access);
 /// Recorded work. On a GPU it queues itself on the stream that it is given; on the CPU it runs.
 pub(crate) type Step = Box<dyn Fn(Handle) -> Result<(), Error> + Send + Sync>;
 
+/// What the host does in each replay, once the steps before it have been queued.
+pub(crate) type Check = Box<dyn Fn(&Used) -> Result<(), Error> + Send + Sync>;
+
 pub(super) struct Recording {
     device: Device,
     pub steps: Vec<Step>,
+    /// Each with the number of steps before it.
+    pub checks: Vec<(usize, Check)>,
     pub touches: Vec<(Arc<Buffer>, Access)>,
 }
 
@@ -59,7 +64,8 @@ pub(super) fn recording_of(
     work: impl FnOnce() -> Result<(), Error>,
 ) -> Result<Recording, Error> {
     refuse_in_recording("record another graph")?;
-    let empty = Recording { device: device.clone(), steps: Vec::new(), touches: Vec::new() };
+    let (steps, checks, touches) = Default::default();
+    let empty = Recording { device: device.clone(), steps, checks, touches };
     let take = || SURROUNDINGS.with_borrow_mut(|own| own.recording.take());
     SURROUNDINGS.with_borrow_mut(|own| own.recording = Some(empty));
     let _end = Finally(|| drop(take()));
@@ -83,10 +89,27 @@ pub(crate) fn record<'a>(
     touches: impl IntoIterator<Item = Touch<'a>>,
     step: Step,
 ) -> Result<(), Error> {
+    extend_recording(device, touches, |recording| recording.steps.push(step))
+}
+
+/// Like [`record`], for a check.
+pub(crate) fn record_check<'a>(
+    device: &Device,
+    touches: impl IntoIterator<Item = Touch<'a>>,
+    check: Check,
+) -> Result<(), Error> {
+    extend_recording(device, touches, |own| own.checks.push((own.steps.len(), check)))
+}
+
+fn extend_recording<'a>(
+    device: &Device,
+    touches: impl IntoIterator<Item = Touch<'a>>,
+    add: impl FnOnce(&mut Recording),
+) -> Result<(), Error> {
     SURROUNDINGS.with_borrow_mut(|own| {
         let recording = own.recording.as_mut().filter(|recording| recording.device == *device);
         let recording = recording.ok_or(Error::Recording { action: "use another device" })?;
-        recording.steps.push(step);
+        add(recording);
         let touches = touches.into_iter().map(|(buffer, access)| (buffer.clone(), access));
         recording.touches.extend(touches);
         Ok(())
