@@ -7,7 +7,9 @@
 //! It refuses a call with no current context, another context's handle, unknown
 //! flags, a null pointer or a range outside an allocation.
 //!
-//! Each export has the contract that the manual gives it.
+//! Each export has the contract that the manual gives it, which is "the caller's promise" below: a
+//! pointer that is not null is valid for what the call reads or writes there, and host memory stays
+//! so until its copy has run. Handles and device addresses are only ever looked up.
 //!
 //! `STAND_IN_ARCH` lists the GPUs (default `sm_80,sm_86`). `STAND_IN_FAILURE` asks for one of:
 //!

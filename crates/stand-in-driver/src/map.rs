@@ -1,10 +1,8 @@
 //! Tensor maps.
 
-use std::slice;
-
 use tile_sim::TiledMap;
 
-use crate::state::{in_context, put, require};
+use crate::state::{in_context, list, put, require};
 use crate::status::{INVALID_VALUE, Status};
 
 #[unsafe(no_mangle)]
@@ -25,10 +23,9 @@ unsafe extern "C" fn cuTensorMapEncodeTiled(
     in_context(|driver, context| {
         require((1..=5).contains(&rank) && output.addr().is_multiple_of(64))?;
         let rank = rank as usize;
-        // SAFETY: the caller's promise.
-        let (global_dim, global_strides, [box_dim, element_strides]) = unsafe {
-            let lists = [lanes, steps].map(|list| slice::from_raw_parts(list, rank));
-            (slice::from_raw_parts(extents, rank), slice::from_raw_parts(strides, rank - 1), lists)
+        // SAFETY: the caller gives an item for each axis, but no stride for the first.
+        let (global_dim, global_strides, box_dim, element_strides) = unsafe {
+            (list(extents, rank)?, list(strides, rank - 1)?, list(lanes, rank)?, list(steps, rank)?)
         };
         let map = TiledMap {
             data_type,

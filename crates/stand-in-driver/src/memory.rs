@@ -153,7 +153,7 @@ unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
     in_context(|driver, context| {
         require(host != 0).and(driver.contexts[context].require_allocated(to, bytes))?;
         let upload = move |driver: &mut Driver| {
-            // SAFETY: the caller keeps the source until it has waited for the copy.
+            // SAFETY: it is not null, and the caller keeps these bytes until it has waited for the copy.
             let data = unsafe { slice::from_raw_parts(host as *const u8, bytes) };
             Ok(driver.contexts[context].gpu.copy_in(to, data)?)
         };
@@ -172,7 +172,8 @@ unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
         require(host != 0).and(driver.contexts[context].require_allocated(from, bytes))?;
         let download = move |driver: &mut Driver| {
             let data = driver.contexts[context].read(from, bytes)?;
-            // SAFETY: the caller keeps the destination until it has waited for the copy.
+            // SAFETY: it is not null, and the caller leaves these bytes alone until it has waited
+            // for the copy. `data` is as long, and is new.
             unsafe { (host as *mut u8).copy_from_nonoverlapping(data.as_ptr(), bytes) };
             Ok(())
         };

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
-use std::mem::replace;
-use std::slice;
+use std::mem::{MaybeUninit, replace};
 use std::sync::Arc;
 
 use tile_sim::{Function, Module};
 
 use crate::device::place_of;
 use crate::state::{
-    Driver, Handle, Kernel, Object, fails_with, in_context, initialised, put, put_text, require,
+    Driver, Handle, Kernel, Object, fails_with, in_context, initialised, list, put, put_text,
+    require,
 };
 use crate::status::{INVALID_HANDLE, INVALID_PTX, INVALID_VALUE, NOT_FOUND, Status};
 
@@ -22,7 +22,8 @@ const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 /// What every kernel is said to use.
 const REGISTERS: c_int = 77;
 
-/// `text` is null or ends in NUL.
+/// # Safety
+/// `text` is null, or ends in NUL and stays as it is for `'a`.
 unsafe fn read_text<'a>(text: *const c_char) -> Result<&'a str, Status> {
     require(!text.is_null())?;
     // SAFETY: the caller's promise.
@@ -67,23 +68,27 @@ unsafe extern "C" fn cuModuleLoadDataEx(
     options: *const u32,
     values: *const usize,
 ) -> Status {
-    // SAFETY: the caller's promise.
-    in_context(|driver, context| unsafe {
-        require(count == 0 || !(options.is_null() || values.is_null()))?;
+    in_context(|driver, context| {
+        // SAFETY: the caller gives a text, and `count` options with their values.
+        let (ptx, options, values) = unsafe {
+            (read_text(image)?, list(options, count as usize)?, list(values, count as usize)?)
+        };
         let (mut log, mut log_bytes) = (0, 0);
-        for index in 0..count as usize {
-            match *options.add(index) {
-                JIT_ERROR_LOG_BUFFER => log = *values.add(index),
-                JIT_ERROR_LOG_BUFFER_SIZE_BYTES => log_bytes = *values.add(index),
+        for (&option, &value) in options.iter().zip(values) {
+            match option {
+                JIT_ERROR_LOG_BUFFER => log = value,
+                // The option is an `unsigned int`, so the rest of its slot may hold anything.
+                JIT_ERROR_LOG_BUFFER_SIZE_BYTES => log_bytes = value as u32 as usize,
                 _ => return Err(INVALID_VALUE),
             }
         }
-        let ptx = read_text(image)?;
         let Err(complaint) = driver.compile(context, ptx) else {
-            return put(output, driver.add(Object::Library(ptx.into())));
+            // SAFETY: the caller's promise.
+            return unsafe { put(output, driver.add(Object::Library(ptx.into()))) };
         };
         if log_bytes > 0 {
-            put_text(log as *mut c_char, log_bytes, &complaint)?;
+            // SAFETY: the caller's options say that the log has this many bytes.
+            unsafe { put_text(log as *mut c_char, log_bytes, &complaint)? };
         }
         Err(INVALID_PTX)
     })
@@ -203,12 +208,11 @@ unsafe extern "C" fn cuLaunchKernel(
         require(extra == 0 && shared_bytes <= shared_limit)?;
         require(!grid.contains(&0) && !block.contains(&0) && grid_x <= i32::MAX as u32)?;
         let mut packed = vec![0; function.param_bytes()];
-        for (index, param) in function.params().iter().enumerate() {
-            // SAFETY: the caller gives a pointer to each parameter.
-            let bytes = unsafe {
-                require(!params.is_null() && !(*params.add(index)).is_null())?;
-                slice::from_raw_parts(*params.add(index), param.size)
-            };
+        // SAFETY: the caller gives a pointer for each parameter.
+        let pointers = unsafe { list(params, function.params().len())? };
+        for (&pointer, param) in pointers.iter().zip(function.params()) {
+            // SAFETY: each points to as many bytes as its parameter has.
+            let bytes = unsafe { list(pointer, param.size)? };
             packed[param.offset..][..param.size].copy_from_slice(bytes);
         }
         let run = move |driver: &mut Driver| {
@@ -228,9 +232,17 @@ struct LaunchConfig {
     block: [u32; 3],
     shared_bytes: u32,
     stream: Handle,
-    /// The first words of an attribute: its id, padding, and the start of its value.
-    attributes: *const [u32; 3],
+    attributes: *const Attribute,
     attribute_count: u32,
+}
+
+/// The start of a launch's attribute.
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    /// A caller need not write it.
+    padding: MaybeUninit<u32>,
+    value: u32,
 }
 
 /// Takes only a dependent launch, and refuses code that would race with the kernel before it.
@@ -242,12 +254,12 @@ unsafe extern "C" fn cuLaunchKernelEx(
     extra: usize,
 ) -> Status {
     const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
-    // SAFETY: the caller gives a configuration.
-    let config = unsafe { &*config };
+    // SAFETY: the caller gives a configuration, or null.
+    let Some(config) = (unsafe { config.as_ref() }) else { return INVALID_VALUE };
     let status = initialised(|driver| {
         require(config.attribute_count == 1)?;
         // SAFETY: there is one attribute.
-        let [id, _, value] = unsafe { *config.attributes };
+        let Attribute { id, value, .. } = unsafe { list(config.attributes, 1)? }[0];
         let library = driver.kernel(kernel)?.library;
         let waits = |ptx: &str| ptx.contains("griddepcontrol.wait");
         require(matches!(driver.objects.get(&library), Some(Object::Library(ptx)) if waits(ptx)))?;

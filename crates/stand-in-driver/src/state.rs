@@ -99,7 +99,23 @@ pub fn require(holds: bool) -> Result<(), Status> {
     if holds { Ok(()) } else { Err(INVALID_VALUE) }
 }
 
-/// Gives the caller a result. `output` is null or writable.
+/// The caller's array.
+///
+/// # Safety
+/// `first` is null, or starts `length` items that stay as they are for `'a`.
+pub unsafe fn list<'a, T>(first: *const T, length: usize) -> Result<&'a [T], Status> {
+    if length == 0 {
+        return Ok(&[]);
+    }
+    require(!first.is_null() && first.is_aligned())?;
+    // SAFETY: the caller's promise, and the pointer is neither null nor misaligned.
+    Ok(unsafe { std::slice::from_raw_parts(first, length) })
+}
+
+/// Gives the caller a result.
+///
+/// # Safety
+/// `output` is null or writable.
 pub unsafe fn put<T>(output: *mut T, value: T) -> Result<(), Status> {
     require(!output.is_null() && output.is_aligned())?;
     // SAFETY: the caller's promise.
@@ -107,11 +123,14 @@ pub unsafe fn put<T>(output: *mut T, value: T) -> Result<(), Status> {
     Ok(())
 }
 
-/// Gives the caller as much of `text` as fits. `output` is null or has `capacity` bytes.
+/// Gives the caller as much of `text` as fits.
+///
+/// # Safety
+/// `output` is null or has `capacity` bytes.
 pub unsafe fn put_text(output: *mut c_char, capacity: usize, text: &str) -> Result<(), Status> {
     require(!output.is_null() && capacity > 0)?;
     let length = text.len().min(capacity - 1);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller's promise, and the text and its NUL take at most `capacity` bytes.
     unsafe {
         output.copy_from_nonoverlapping(text.as_ptr().cast(), length);
         put(output.add(length), 0)

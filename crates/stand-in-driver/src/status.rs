@@ -37,6 +37,8 @@ statuses! {
 /// A code that `cuGetErrorName` does not know.
 pub const FROM_THE_FUTURE: Status = 4242;
 
+/// # Safety
+/// As [`put`].
 unsafe fn describe(status: Status, which: usize, output: *mut *const c_char) -> Status {
     call(|_| {
         let texts = TEXTS.iter().find(|(code, _)| *code == status);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tile_kernel::{Device, Target, Tensor};
 use tile_runtime::raw::{self, Function, Geometry, MapArguments};
 use tile_sim::witness::{Argument, Case, TensorMap, find_cases};
@@ -52,15 +52,30 @@ pub fn run(folder: &Path) -> Result<ExitCode> {
     }
 
     let shared_bytes = case.dynamic_shared_bytes;
+    check_parameters(&case, &params)?;
     let function = Function::load(&device, &case.ptx, &case.entry, shared_bytes)?;
     let geometry = Geometry { grid: case.grid, block: case.block, shared_bytes };
-    // SAFETY: a case lists its entry's parameters, and its kernel touches only its own buffers.
+    // SAFETY: these are the entry's parameters. A case is code that the user chose to run, and is
+    // trusted to stay in its buffers; this process has no other tensor, and any byte is a `u8`.
     unsafe { function.launch(geometry, &Vec::from_iter(params.iter().map(Vec::as_slice)))? };
     for (name, buffer) in &case.buffers {
         let checked = buffer.check(&tensors[name].to_vec()?);
         checked.map_err(|mismatch| anyhow!("buffer `{name}`: {mismatch}"))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A driver reads as many bytes as the entry declares, whatever the case lists.
+fn check_parameters(case: &Case, params: &[Vec<u8>]) -> Result<()> {
+    let gpu = tile_sim::Gpu::new(case.target.parse()?);
+    let function = gpu.load_module(&case.ptx)?.function(&case.entry)?;
+    let declared = Vec::from_iter(function.params().iter().map(|param| param.size));
+    let listed = Vec::from_iter(params.iter().map(Vec::len));
+    ensure!(
+        listed == declared,
+        "the case's parameters have {listed:?} bytes, but the entry's have {declared:?}"
+    );
+    Ok(())
 }
 
 /// The map as our own kernels would have it, if it is dense and reads zeros outside the tensor.

@@ -1,11 +1,12 @@
 //! What the host pays to turn a kernel's source into PTX and machine code, or to find the PTX in
 //! the disk cache. None of it needs a GPU.
 
-use std::fs;
 use std::io::ErrorKind;
+use std::process::Command;
 use std::time::Instant;
+use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tile_kernel::{Compiled, Device, Error, Target, Tensor, bf16, compile, f16, launch};
 
 use super::attention::{FULL, SCALE};
@@ -187,10 +188,23 @@ fn run(
     Ok(())
 }
 
+/// Names a cache that is this process's to delete.
+const SCRATCH_CACHE: &str = "TILE_BENCH_SCRATCH_CACHE";
+
+/// A process cannot set its own variables soundly once a driver has started threads in it.
+fn rerun_with_scratch_cache() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let variables =
+        ["TILE_CACHE_DIR", SCRATCH_CACHE].map(|name| (name, folder.path().join("cache")));
+    let status =
+        Command::new(env::current_exe()?).args(env::args_os().skip(1)).envs(variables).status()?;
+    ensure!(status.success(), "the run with a scratch cache ended with {status}");
+    Ok(())
+}
+
 fn run_cache(trial: &Trial) -> Result<()> {
-    let (folder, device) = (tempfile::tempdir()?, Device::simulated(Target::Sm80, 0)?);
-    // SAFETY: a benchmark has its process to itself, and has started no thread.
-    unsafe { std::env::set_var("TILE_CACHE_DIR", folder.path().join("cache")) };
+    let Some(cache) = env::var_os(SCRATCH_CACHE) else { return rerun_with_scratch_cache() };
+    let device = Device::simulated(Target::Sm80, 0)?;
     let zeros = || Matrix::zeros(&device, [trial.dims::<3>()[0]; 2]);
     let (a, mut c) = (zeros()?, zeros()?);
     (INSTANCES[0].empty_launch)(&a, &mut c)?;
@@ -198,7 +212,7 @@ fn run_cache(trial: &Trial) -> Result<()> {
     for (by, instances) in [(CACHE_MISS, misses), (OURS, hits)] {
         let samples = instances.iter().map(|instance| {
             if by == CACHE_MISS {
-                fs::remove_dir_all(folder.path().join("cache"))?;
+                fs::remove_dir_all(&cache)?;
             }
             let start = Instant::now();
             Ok((instance.empty_launch)(&a, &mut c).map(|()| start.elapsed())?)

@@ -69,10 +69,13 @@ fn run_launch(trial: &Trial) -> Result<()> {
     }
     let mut c = Vector::zeros(device, [TILE])?;
     let context = CudaContext::new(device.name().split([':', ' ']).nth(1).unwrap_or("").parse()?)?;
-    let mut bare = bare_call(&a, &b, &mut c)?;
+    // SAFETY: nothing else uses the tensors between the two waits, and the second is never skipped.
+    let time = unsafe { bare_call(&a, &b, &mut c) }.and_then(|mut bare| {
+        context.synchronize()?;
+        trial.method.batch_time(|| Ok(context.synchronize()?), || Ok(bare().result()?))
+    });
     context.synchronize()?;
-    let time = trial.method.batch_time(|| Ok(context.synchronize()?), || Ok(bare().result()?))?;
-    context.synchronize()?;
+    let time = time?;
     trial.check(&expected, &c).context(BARE_CALL)?;
     trial.measurement(BARE_CALL, String::new(), time).print();
     Ok(())
@@ -80,7 +83,10 @@ fn run_launch(trial: &Trial) -> Result<()> {
 
 /// `cuLaunchKernel` of the same code, with its parameters ready. It has a stream of its own in
 /// the current context.
-fn bare_call(
+///
+/// # Safety
+/// The tensors have [`TILE`] adjacent elements, and are left to the closure until its launches end.
+unsafe fn bare_call(
     a: &Vector,
     b: &Vector,
     c: &mut Vector,
@@ -103,7 +109,7 @@ fn bare_call(
     let (ptx, entry) = (CString::new(code.text())?, CString::new(code.entry())?);
     let (mut library, mut kernel, mut stream, none) =
         (null_mut(), null_mut(), null_mut(), null_mut());
-    // SAFETY: the outputs are writable, and the texts end in NUL.
+    // SAFETY: the outputs are writable, the texts end in NUL, and the driver copies the image.
     unsafe {
         let image = ptx.as_ptr().cast();
         sys::cuLibraryLoadData(&mut library, image, null_mut(), none, 0, null_mut(), none, 0)
@@ -114,7 +120,8 @@ fn bare_call(
     let (threads, shared) = (code.threads() as u32, code.shared_bytes() as u32);
     Ok(move || {
         let params = params.as_mut_ptr();
-        // SAFETY: these are the code's parameters, and the caller keeps the tensors.
+        // SAFETY: these are the code's parameters, whose values are leaked; the low bytes of each
+        // come first. The caller promises the tensors.
         unsafe {
             sys::cuLaunchKernel(kernel.cast(), 1, 1, 1, threads, 1, 1, shared, stream, params, none)
         }
