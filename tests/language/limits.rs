@@ -97,12 +97,78 @@ fn each_limit_is_refused_at_its_line() {
         (10, 60_000, "more than 262144 operations", "pow"),
     ] {
         let outcome = launch!(grow(&vector(&[1]), &mut vector(&[0]), way, n), grid = [1]);
-        let Err(Error::Compile(mistakes)) = outcome else { panic!("{way}: {outcome:?}") };
-        let [mistake] = mistakes.items() else { panic!("{mistakes}") };
-        let at = mistakes.sources().location(mistake.span).unwrap().start.line;
-        let source = include_str!("limits.rs").lines().nth(at as usize - 1).unwrap();
-        assert_eq!(mistake.kind, Mistake::Limit);
-        assert!(mistake.message.contains(said) && source.contains(line), "{mistakes}");
+        assert_refused(outcome, said, line);
+    }
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<(), Error>, said: &str, line: &str) {
+    let Err(Error::Compile(mistakes)) = outcome else { panic!("{said}: {outcome:?}") };
+    let [mistake] = mistakes.items() else { panic!("{mistakes}") };
+    let at = mistakes.sources().location(mistake.span).unwrap().start.line;
+    let source = include_str!("limits.rs").lines().nth(at as usize - 1).unwrap();
+    assert_eq!(mistake.kind, Mistake::Limit);
+    assert!(mistakes.to_string().contains(said) && source.contains(line), "{mistakes}");
+}
+
+/// Each way is within the language's limits, but past some back end's.
+#[tile_kernel]
+fn outgrow(x: &Tensor<u32, 1>, y: &mut Tensor<u32, 1>, #[constant] way: u8) {
+    match way {
+        0 => y.store([0], x.load([0], [1 << 24]).sort_axis(0)),
+        1 => {
+            let square = x.load([0], [1 << 14]).reshape([128, 128]).cast::<f64>().cast::<u64>();
+            y.store([0], mma(square, square, 0).sum().cast::<u32>());
+        }
+        2 => {
+            let mut tile = x.load([0], [1 << 13]);
+            #[unroll]
+            for _ in 0..20_000 {
+                tile = tile * tile + 1;
+            }
+            y.store([0], tile);
+        }
+        3 => {
+            let mut tiles = [x.load([0], [1 << 24]).cast::<u64>(); 24];
+            for _ in 0..x.dim(0) {
+                #[unroll]
+                for k in 0..24 {
+                    tiles[k] *= tiles[(k + 1) % 24];
+                }
+            }
+            y.store([0], tiles[0].cast::<u32>());
+        }
+        _ => {
+            let mut tile = x.load([0], [4]);
+            #[unroll]
+            for k in 1..300_usize {
+                tile += x.slice([k..]).load([0], [4]);
+            }
+            y.store([0], tile.sum());
+        }
+    }
+}
+
+#[test]
+fn each_limit_of_a_back_end_is_refused_at_its_line() {
+    if !is_capped("limits::each_limit_of_a_back_end_is_refused_at_its_line") {
+        return;
+    }
+    let (x, mut y) = (vector(&[1]), vector(&[0]));
+    for (way, said, line) in [
+        (0, "the limit is 1024", "sort_axis"),
+        (1, "the limit is 32768", "mma"),
+        (2, "over 500000 instructions", "tile * tile"),
+    ] {
+        let schedule = Schedule::default().with_warps(1);
+        assert_refused(
+            compile!(outgrow(&x, &mut y, way), target = Target::Sm80, schedule).map(drop),
+            said,
+            line,
+        );
+    }
+    for (way, said, line) in [(3, "on each CPU thread", "*="), (4, "over 256", "tile")] {
+        assert_refused(launch!(outgrow(&x, &mut y, way), grid = [1]), said, line);
     }
 }
 
