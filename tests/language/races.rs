@@ -355,7 +355,9 @@ fn each_release_covers_only_what_came_before_it() -> Outcome {
             .mask(arange(4) < awaited)
             .ordering(Ordering::Acquire)
             .fetch_add(0);
-        data.store([4], data.load([0], [3]).sum());
+        let read = &*data;
+        let seen = arange(4).map(|i| if i < 3 { read.gather([i]) } else { 0 });
+        data.store([4], seen.sum());
         if late {
             let _ = flags.atomic([3]).ordering(Ordering::Acquire).fetch_add(0);
         }
