@@ -37,7 +37,24 @@ maps! {
     sin |x: f32| -> f32 { x.sin() }
     narrow |x: f32| -> f16 { x.cast::<f16>() }
     leaky_relu |x: f32| -> f32 { select(x > 0.0, x, x * 0.01) }
+    tanh |x: f32| -> f32 { x.tanh() }
+    power |x: f32| -> f32 { (x + 2.0).powf(x) }
+    remainder |x: f32| -> f32 { x % 0.013 }
+    quantise |x: f32| -> f32 { x.cast::<e4m3>().cast::<f32>() }
     xorshift |x: u32| -> u32 { x ^ (x >> 7) }
+    count_ones |x: u32| -> u32 { x.count_ones() }
+}
+
+#[tile_kernel]
+pub fn divide(x: &Tensor<usize, 1>, y: &mut Tensor<usize, 1>, divisor: usize) {
+    y.store([block_id(0)], x.load([block_id(0)], [TILE]) / divisor);
+}
+
+/// Scales points of three coordinates to a length of one.
+#[tile_kernel]
+pub fn normalise(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>) {
+    let points = x.load([block_id(0), 0], [1024, 3]);
+    y.store([block_id(0), 0], points / (points * points).sum_axis(1).sqrt());
 }
 
 #[tile_kernel]
@@ -106,10 +123,10 @@ row_ops! {
 }
 
 #[tile_kernel]
-pub fn sum_columns(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>) {
-    let (j, mut sums) = (block_id(0), zeros::<f32>([1, TILE]));
+pub fn sum_columns(x: &Tensor<f32, 2>, y: &mut Tensor<f32, 2>, #[constant] cols: usize) {
+    let (j, mut sums) = (block_id(0), zeros::<f32>([1, cols]));
     for i in 0..x.dim(0).div_ceil(16) {
-        sums += x.load([i, j], [16, TILE]).sum_axis(0);
+        sums += x.load([i, j], [16, cols]).sum_axis(0);
     }
     y.store([0, j], sums);
 }
@@ -144,10 +161,15 @@ pub fn normal(y: &mut Tensor<f32, 1>, seed: u64) {
 }
 
 #[tile_kernel]
-pub fn matmul_i8(a: &Tensor<i8, 2>, b: &Tensor<i8, 2>, c: &mut Tensor<i32, 2>) {
-    let (i, j, mut acc) = (block_id(0), block_id(1), zeros::<i32>([256, 256]));
+pub fn matmul_i8(
+    a: &Tensor<i8, 2>,
+    b: &Tensor<i8, 2>,
+    c: &mut Tensor<i32, 2>,
+    #[constant] rows: usize,
+) {
+    let (i, j, mut acc) = (block_id(0), block_id(1), zeros::<i32>([rows, 256]));
     for k in 0..a.dim(1).div_ceil(1024) {
-        acc = mma(a.load([i, k], [256, 1024]), b.load([k, j], [1024, 256]), acc);
+        acc = mma(a.load([i, k], [rows, 1024]), b.load([k, j], [1024, 256]), acc);
     }
     c.store([i, j], acc);
 }

@@ -7,10 +7,11 @@ mod ops;
 mod race;
 mod workloads;
 
+use std::num::{NonZeroUsize, ParseIntError};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::race::{Race, Times};
 use self::workloads::WORKLOADS;
@@ -30,9 +31,17 @@ pub struct Options {
     /// The numbers of threads to use [default: one, and all]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
     threads: Vec<u16>,
+    /// Runs the chosen workloads at this size, such as `300x700`, and not at their own. It may be repeated.
+    #[arg(long, value_name = "EXTENTS", value_parser = parse_size, requires = "only")]
+    size: Vec<&'static [usize]>,
     /// Runs only the cases whose name and size, as in `softmax 64x256`, start with one of these.
     #[arg(value_name = "CASE")]
     only: Vec<String>,
+}
+
+fn parse_size(text: &str) -> Result<&'static [usize], ParseIntError> {
+    let extents = text.split('x').map(|extent| extent.parse().map(NonZeroUsize::get));
+    Ok(extents.collect::<Result<Vec<_>, _>>()?.leak())
 }
 
 pub struct Workload {
@@ -69,6 +78,19 @@ impl Against {
     }
 }
 
+impl Options {
+    /// The sizes at which `workload` is to run.
+    fn cases<'a>(&self, workload: &'a Workload) -> Vec<(&'a Workload, &'static [usize])> {
+        let sizes = if self.size.is_empty() { workload.sizes } else { &self.size };
+        let is_chosen = |dims: &&[usize]| {
+            let case = format!("{} {}", workload.name, extents(dims));
+            dims.len() == workload.sizes[0].len()
+                && (self.only.is_empty() || self.only.iter().any(|start| case.starts_with(start)))
+        };
+        sizes.iter().copied().filter(is_chosen).map(|dims| (workload, dims)).collect()
+    }
+}
+
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut counts = Vec::from_iter(options.threads.iter().map(|&count| usize::from(count)));
     if counts.is_empty() {
@@ -76,6 +98,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
         counts.dedup();
     }
     let ready = ops::workloads();
+    let cases = Vec::from_iter(WORKLOADS.iter().chain(&ready).flat_map(|it| options.cases(it)));
+    ensure!(!cases.is_empty(), "no workload has such a name and a size with so many extents");
     let mut one_core = std::collections::HashMap::new();
     for threads in counts {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
@@ -93,16 +117,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
             "|---".repeat(9)
         );
         let mut ratios = Vec::new();
-        for (workload, dims) in WORKLOADS
-            .iter()
-            .chain(&ready)
-            .flat_map(|it| it.sizes.iter().map(move |&dims| (it, dims)))
-        {
+        for &(workload, dims) in &cases {
             let case = format!("{} {}", workload.name, extents(dims));
-            if !options.only.is_empty() && !options.only.iter().any(|start| case.starts_with(start))
-            {
-                continue;
-            }
             let times = pool.install(|| Race::hold(workload, dims, &mut pythons))?;
             let ratio = workload.against.ratio(&times);
             ratios.extend(ratio.map(|ratio| (workload.against, ratio)));

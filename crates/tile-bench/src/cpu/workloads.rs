@@ -32,12 +32,19 @@ const fn workload(
     Workload { name, against, sizes, run }
 }
 
-/// A kernel from one vector of `f32` to another.
+/// A kernel from one vector to another, of `f32` unless it is of `u32`.
 macro_rules! map {
     ($name:ident) => {
-        workload(stringify!($name), Best, VECTORS, |race| {
-            let x = race.input(race.dims::<1>())?;
-            race.run(x.shape(), |y| launch!(kernels::$name(&x, y), grid = [x.len().div_ceil(TILE)]))
+        map!($name, |race| race.input(race.dims::<1>()))
+    };
+    ($name:ident, u32) => {
+        map!($name, |race| race.drawn(race.dims::<1>(), |random| random.u32(..1 << 31)))
+    };
+    ($name:ident, |$race:ident| $input:expr) => {
+        workload(stringify!($name), Best, VECTORS, |$race| {
+            let x = $input?;
+            $race
+                .run(x.shape(), |y| launch!(kernels::$name(&x, y), grid = [x.len().div_ceil(TILE)]))
         })
     };
 }
@@ -86,7 +93,14 @@ pub const WORKLOADS: &[Workload] = &[
     map!(sin),
     map!(narrow),
     map!(leaky_relu),
-    workload("xorshift", Best, VECTORS, xorshift),
+    map!(tanh),
+    map!(power),
+    map!(remainder),
+    map!(quantise),
+    map!(xorshift, u32),
+    map!(count_ones, u32),
+    workload("divide", Best, VECTORS, divide),
+    workload("normalise", Best, &[&[1 << 14], &[1_000_003]], normalise),
     by_row!(sum_rows, MATRICES, 1),
     workload("sum_columns", Best, MATRICES, sum_columns),
     by_row!(argmax, MATRICES, 1),
@@ -270,12 +284,18 @@ fn product<T: Float + Sample, const M: usize, const N: usize, const K: usize>(
     })
 }
 
+/// A tile's extent, at `most` this, that gives each thread a part of `extent`.
+fn share(extent: usize, most: usize) -> usize {
+    extent.div_ceil(rayon::current_num_threads()).next_multiple_of(64).min(most)
+}
+
 fn matmul_i8(race: &mut Race) -> Result<()> {
     let [m, n, k] = race.dims();
     let (a, b) =
         (race.drawn([m, k], |random| random.i8(..))?, race.drawn([k, n], |random| random.i8(..))?);
+    let rows = share(m, 256);
     race.run([m, n], |c| {
-        launch!(kernels::matmul_i8(&a, &b, c), grid = [m.div_ceil(256), n.div_ceil(256)])
+        launch!(kernels::matmul_i8(&a, &b, c, rows), grid = [m.div_ceil(rows), n.div_ceil(256)])
     })
 }
 
@@ -314,15 +334,23 @@ fn transpose(race: &mut Race) -> Result<()> {
     )
 }
 
-fn xorshift(race: &mut Race) -> Result<()> {
-    let [len] = race.dims();
-    let x = race.indices(len, 1 << 31)?;
-    race.run([len], |y| launch!(kernels::xorshift(&x, y), grid = [len.div_ceil(TILE)]))
+fn divide(race: &mut Race) -> Result<()> {
+    let x = race.drawn(race.dims::<1>(), |random| random.usize(..1 << 40))?;
+    race.run(x.shape(), |y| launch!(kernels::divide(&x, y, 1001), grid = [x.len().div_ceil(TILE)]))
+}
+
+fn normalise(race: &mut Race) -> Result<()> {
+    let [points] = race.dims();
+    let x = race.input([points, 3])?;
+    race.run(x.shape(), |y| launch!(kernels::normalise(&x, y), grid = [points.div_ceil(1024)]))
 }
 
 fn sum_columns(race: &mut Race) -> Result<()> {
     let ([_, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
-    race.run([1, cols], |y| launch!(kernels::sum_columns(&x, y), grid = [cols.div_ceil(TILE)]))
+    let tile = share(cols, TILE);
+    race.run([1, cols], |y| {
+        launch!(kernels::sum_columns(&x, y, tile), grid = [cols.div_ceil(tile)])
+    })
 }
 
 fn prefix_sum(race: &mut Race) -> Result<()> {
