@@ -14,8 +14,6 @@ pub(super) fn first_axis(maps: usize) -> Axis {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Test {
-    /// An entry for each lane of its tile.
-    pub passes: Rc<[bool]>,
     /// Tells it from tests that only happen to pass the same lanes.
     pub name: u64,
     /// The axes that it belongs to, in order.
@@ -27,6 +25,8 @@ pub(super) struct Test {
     pub varies: usize,
     /// One for each branch that has it in one arm only.
     pub guards: Vec<Guard>,
+    /// An entry for each lane of its tile. It is last, as it is the slowest to compare.
+    pub passes: Rc<[bool]>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
