@@ -16,8 +16,8 @@ pub enum Test {
     Uniform(Value),
     /// The lane is among the first `count` along the axis.
     Below { axis: usize, count: Value },
-    /// The linear `index`, which rises by one along the axis alone, is below the uniform `limit`.
-    Inside { axis: usize, index: Value, limit: Value },
+    /// The linear `index`, which moves by `step` along the axis alone, is below the uniform `limit`.
+    Inside { axis: usize, index: Value, step: i16, limit: Value },
 }
 
 pub type Tests = SmallVec<[Test; 2]>;
@@ -127,10 +127,10 @@ impl Forms {
                 let mut moving =
                     lanes(index).iter().enumerate().filter(|(_, facts)| facts.step != Some(0));
                 let (axis, facts) = moving.next()?;
-                let rises =
-                    facts.step == Some(1) && moving.next().is_none() && self.is_linear(index);
-                (rises && is_modest && self.is_uniform(limit))
-                    .then(|| smallvec![Test::Inside { axis, index, limit }])
+                let step = i16::try_from(facts.step?).ok()?;
+                let is_steady = moving.next().is_none() && self.is_linear(index);
+                (is_steady && is_modest && self.is_uniform(limit))
+                    .then(|| smallvec![Test::Inside { axis, index, step, limit }])
             }
             (_, &[x]) if keeps_axes(kernel, op) => {
                 let (mut tests, rank) = (self.tests(x)?, kernel.shape(op.result()).rank());

@@ -176,7 +176,7 @@ impl Finder<'_> {
     fn join(&self, mask: Value, first: Value, second: Value) -> Option<Found> {
         let (axis, limit) = match self.forms.tests(mask)?[..] {
             [Test::Below { axis, count }] => (axis, count),
-            [Test::Inside { axis, index, limit }]
+            [Test::Inside { axis, index, step: 1, limit }]
                 if self.at_lane(index, Some(axis), 0, DEEPEST)?.bits() == 0 =>
             {
                 (axis, limit)

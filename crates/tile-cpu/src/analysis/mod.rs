@@ -29,7 +29,7 @@ pub struct Analysis<'k> {
     pub usages: FxHashMap<ParamId, Usage>,
     /// How many operands and yields read each value, once idioms have replaced their ops.
     pub uses: ValueMap<u32>,
-    /// The tiles that the places of a gather, a scatter or an atomic may be worked out from.
+    /// The tiles that the places of a gather, a scatter, an atomic, a take or a histogram may be worked out from.
     pub steering: FxHashSet<Value>,
 }
 
@@ -110,6 +110,9 @@ fn find_steering(kernel: &Kernel, region: RegionId, steering: &mut FxHashSet<Val
             |&result: &Value| steering.contains(&result) && kernel.shape(result).elements() > 1;
         if op.kind.is_indexed_access() {
             steering.extend(&op.operands[..2]);
+        } else if let OpKind::Take | OpKind::Histogram(_) = op.kind {
+            let first = usize::from(op.kind == OpKind::Take && !steers(&op.result()));
+            steering.extend(&op.operands[first..]);
         } else if op.results.iter().any(steers) {
             steering.extend(&op.operands);
         } else if op.kind.is_loop() {

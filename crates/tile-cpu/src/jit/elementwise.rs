@@ -139,19 +139,47 @@ impl Builder<'_> {
         }
     }
 
-    /// A quotient of 32-bit integers is exact in `f64`.
     fn quotient(&self, dtype: Dtype, [x, y]: [Bundle; 2]) -> Bundle {
         let power = self.constant_in(y).filter(|y| y.is_power_of_two() && !dtype.is_signed_int());
         if let Some(power) = power {
             return self.op(Op::ShrBy(power.ilog2() as u8), &[x]);
-        } else if x.wide {
-            return self.refuse(true);
         }
-        let kind = if dtype.is_signed_int() { Kind::Signed } else { Kind::Unsigned };
-        let exact = self.op(Op::FloatDiv, &[x, y].map(|it| self.to_double(kind, it)));
-        let whole = self.of_whole_double(self.float_unary(UnaryOp::Trunc, exact));
-        let zero = self.constant(0, false);
+        let whole = match dtype {
+            Dtype::U64 => self.wide_quotient(x, y),
+            Dtype::I64 => {
+                let [top, bottom] = [x, y].map(|it| self.integer_unary(UnaryOp::Abs, dtype, it));
+                let signs = self.op(Op::SarBy(63), &[self.op(Op::Xor, &[x, y])]);
+                self.op(
+                    Op::Sub,
+                    &[self.op(Op::Xor, &[self.wide_quotient(top, bottom), signs]), signs],
+                )
+            }
+            // A quotient of 32-bit integers is exact in `f64`.
+            _ => {
+                let kind = if dtype.is_signed_int() { Kind::Signed } else { Kind::Unsigned };
+                let exact = self.op(Op::FloatDiv, &[x, y].map(|it| self.to_double(kind, it)));
+                self.of_whole_double(self.float_unary(UnaryOp::Trunc, exact))
+            }
+        };
+        let zero = self.constant(0, y.wide);
         self.select(self.test(Op::Compare(Test::Equal), y, zero), zero, whole)
+    }
+
+    /// The reciprocal is made small by more than four roundings can add. So the first guess is short by
+    /// at most 2^15 and one, and the second, which divides what is left, by at most one.
+    fn wide_quotient(&self, x: Bundle, y: Bundle) -> Bundle {
+        let float = |it| self.op(Op::ToFloat { signed: false }, &[it]);
+        let nearly_one = self.float(1.0 - 4.0 * f64::EPSILON, true);
+        let reciprocal = self.op(Op::FloatDiv, &[nearly_one, float(y)]);
+        let divide = |it| {
+            let guess = self.op(Op::FloatMul, &[float(it), reciprocal]);
+            let guess = self.op(Op::ToInteger { signed: false }, &[guess]);
+            (guess, self.op(Op::Sub, &[it, self.op(Op::Mul, &[guess, y])]))
+        };
+        let (first, left) = divide(x);
+        let (second, left) = divide(left);
+        let sum = self.op(Op::Add, &[first, second]);
+        self.select(self.test(Op::Compare(Test::Below), left, y), sum, self.with(Op::Add, sum, 1))
     }
 
     fn half_product(&self, x: Bundle, y: Bundle, high: bool) -> Bundle {

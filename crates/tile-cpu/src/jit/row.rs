@@ -15,6 +15,9 @@ use crate::plan::{Call, Port, Reduction, Reg, Role, Splat, Sweep};
 /// Longer code gains nothing from more vectors in step, and would crowd the instruction cache.
 const LONGEST_BLOCK: usize = 1024;
 
+/// A long chain of ops waits on itself, and gains more from vectors in step than a few spills cost.
+const INSTRUCTIONS_PER_SPILL: usize = 4;
+
 /// Shorter rows have too many parts of lines to pass the caches by.
 pub const STREAMED_ROW: usize = 256;
 
@@ -92,8 +95,10 @@ impl Compiler<'_> {
 
         let parts = tracks.fold().map_or(0, |fold| 1 + usize::from(fold.dtype.size() == 8));
         let (each, length) = (pressure(&rest).div_ceil(least) + parts, rest.len() / least);
+        // A wider block would find fewer runs whole.
+        let spills = if runs.is_some() { 0 } else { length / INSTRUCTIONS_PER_SPILL };
         let fits = |&copies: &usize| {
-            copies * each < sizes.vectors.into()
+            copies * each < usize::from(sizes.vectors) + spills
                 && copies * length <= LONGEST_BLOCK
                 && copies * sizes.lanes <= unit * tracks.units
         };

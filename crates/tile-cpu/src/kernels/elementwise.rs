@@ -174,7 +174,7 @@ fn float_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
         BinaryOp::Sub => kernel!(simd |x: T, y: T| -> T { x - y }),
         BinaryOp::Mul => kernel!(folding |x: T, y: T| -> T { x * y }),
         BinaryOp::Div => kernel!(simd |x: T, y: T| -> T { x / y }),
-        BinaryOp::Rem => kernel!(serial |x: T, y: T| -> T { x % y }),
+        BinaryOp::Rem => Kernel::long::<Remainder<T>>(),
         // Equal operands differ at most in the sign of zero, which `|` and `&` settle.
         BinaryOp::Min => kernel!(folding |x: T, y: T| -> T {
             let least = if x.is_nan() | (y < x) { y } else { x };
@@ -187,6 +187,40 @@ fn float_binary(op: BinaryOp, dtype: Dtype) -> Kernel {
         _ => unreachable!("`{}` is not defined for floats", op.name()),
     })
 }
+
+/// `%` on floats, which is exact.
+struct Remainder<T>(T);
+
+macro_rules! remainders {
+    ($($T:ty),*) => {$(
+        impl Lanewise for Remainder<$T> {
+            type X = $T;
+            type Y = $T;
+            type Z = ();
+            type Out = $T;
+
+            fn lane(x: $T, y: $T, (): ()) -> $T {
+                x % y
+            }
+
+            /// A small quotient is right or one too great, and either leaves a rest that is a float.
+            #[inline(always)]
+            fn chunk(x: [$T; LANES], y: [$T; LANES], _: [(); LANES]) -> [$T; LANES] {
+                let (mut rests, mut all_small) = (x, true);
+                for lane in 0..LANES {
+                    let (top, bottom) = (x[lane].abs(), y[lane].abs());
+                    let quotient = (top / bottom).trunc();
+                    let rest = (-quotient).mul_add(bottom, top);
+                    rests[lane] = (if rest < 0.0 { rest + bottom } else { rest }).copysign(x[lane]);
+                    all_small &= (quotient < 1.0 / <$T>::EPSILON) & (bottom < <$T>::INFINITY);
+                }
+                if all_small { rests } else { std::array::from_fn(|lane| x[lane] % y[lane]) }
+            }
+        }
+    )*};
+}
+
+remainders!(f32, f64);
 
 /// The ops in which the sign of an integer type matters.
 fn signed_binary(op: BinaryOp, dtype: Dtype) -> Kernel {

@@ -109,6 +109,9 @@ impl<'k> Planner<'k> {
             if !self.analysis.forms.is_padding_mask(value) {
                 self.force(value);
             }
+            if op.kind.is_loop() && self.borrowed.is_empty() {
+                self.pack_if_spread(value);
+            }
         }
         written.into_iter().for_each(|effect| self.prepare_for(effect));
         used

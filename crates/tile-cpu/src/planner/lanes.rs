@@ -173,10 +173,32 @@ impl<'k> Planner<'k> {
 
     pub(super) fn take_lanes(&mut self, op: &Op) -> Place<'k> {
         let (ty, source) = (self.kernel.type_of(op.result()), self.kernel.shape(op.operands[0]));
+        if ty.shape.elements() == 1 {
+            return self.take_one(op);
+        }
         let result = self.frame.buffer_for(ty);
         let routine = kernels::take(ty.shape.elements(), source.elements(), ty.dtype.size());
         self.routine(routine, &[result.address], &op.operands);
         Place::Buffer(result)
+    }
+
+    fn take_one(&mut self, op: &Op) -> Place<'k> {
+        let (source, position) = (op.operands[0], self.register(op.operands[1]));
+        let (ty, View { mut address, strides }) = (self.kernel.type_of(source), self.view(source));
+        let (frame, mut rest) = (&mut self.frame, position);
+        for axis in long_axes(ty.shape).rev() {
+            let lanes = frame.constant(ty.shape[axis] as u64);
+            let lane = frame.integer(BinaryOp::Rem, rest, lanes);
+            let offset = frame.integer(BinaryOp::Mul, lane, strides[axis]);
+            address = frame.integer(BinaryOp::Add, address, offset);
+            rest = frame.integer(BinaryOp::Div, rest, lanes);
+        }
+        let (to, zero) = (frame.variable(), frame.table(vec![0; 8]));
+        let is_past = frame.compute(OpKind::Cast(Dtype::Bool), Dtype::U64, &[rest]);
+        let address = frame.compute(OpKind::Select, Dtype::U64, &[is_past, zero, address]);
+        frame.emit(Step::Read { to, address, size: ty.dtype.size() });
+        self.release(source);
+        Place::Register(to)
     }
 
     pub(super) fn histogram(&mut self, op: &Op, bins: usize) -> Place<'k> {

@@ -44,6 +44,19 @@ impl<'k> Planner<'k> {
             && stride.is_some_and(|stride| stride > from.dtype.size() as u64)
     }
 
+    /// Copies a loaded tile whose lanes lie apart, as the fields of a struct do, for reading many times.
+    pub(super) fn pack_if_spread(&mut self, value: Value) {
+        let (Place::Loaded(view, _), ty) = (&self.places[value], self.kernel.type_of(value)) else {
+            return;
+        };
+        let last = long_axes(ty.shape).next_back();
+        let stride = last.and_then(|axis| self.frame.known(view.strides[axis]).usually());
+        if stride.is_some_and(|stride| stride > ty.dtype.size() as u64) {
+            let copy = self.duplicate(value);
+            self.relocate(value, Place::Buffer(copy));
+        }
+    }
+
     /// If a reshape only splits axes: for each of its result's, the operand's and how many lanes of that it steps.
     fn splits(&self, op: &Op) -> Option<Vec<Option<(usize, usize)>>> {
         let (from, to) = (self.kernel.shape(op.operands[0]), self.kernel.shape(op.result()));

@@ -150,9 +150,9 @@ impl<'k> Planner<'k> {
                     ends[axis] =
                         self.frame.integer(BinaryOp::Min, ends[axis], self.register(count));
                 }
-                Test::Inside { axis, index, limit } => {
+                Test::Inside { axis, index, step, limit } => {
                     let (first, limit) = (self.linear(index).0, self.register(limit));
-                    let (start, end) = self.run_inside(first, limit);
+                    let [start, end] = self.lanes_inside(first, step, limit, extents[axis]);
                     starts[axis] = self.frame.integer(BinaryOp::Max, starts[axis], start);
                     ends[axis] = self.frame.integer(BinaryOp::Min, ends[axis], end);
                 }
@@ -161,13 +161,34 @@ impl<'k> Planner<'k> {
         (starts, ends)
     }
 
+    /// Which of so many `lanes` have indices below `limit`, going by `step` from `first`.
+    fn lanes_inside(&mut self, mut first: Reg, step: i16, limit: Reg, lanes: usize) -> [Reg; 2] {
+        let size = u64::from(step.unsigned_abs());
+        let [one, by, spare, most] =
+            [1, size, size - 1, size * lanes as u64].map(|bits| self.frame.constant(bits));
+        if step < 0 {
+            // Counted from the tensor's other end, they rise.
+            let last = self.frame.integer(BinaryOp::Sub, limit, one);
+            first = self.frame.integer(BinaryOp::Sub, last, first);
+        }
+        let run = self.run_inside(first, limit);
+        if size == 1 {
+            return run;
+        }
+        run.map(|distance| {
+            let distance = self.frame.integer(BinaryOp::Min, distance, most);
+            let rounded = self.frame.integer(BinaryOp::Add, distance, spare);
+            self.frame.integer(BinaryOp::Div, rounded, by)
+        })
+    }
+
     /// The lanes whose indices, rising from `first`, are below `limit`, which fits an `i64`. An index
     /// that is negative when read as signed has wrapped below zero.
-    fn run_inside(&mut self, first: Reg, limit: Reg) -> (Reg, Reg) {
+    fn run_inside(&mut self, first: Reg, limit: Reg) -> [Reg; 2] {
         let (zero, frame) = (self.frame.constant(0), &mut self.frame);
         let above = frame.compute(OpKind::Binary(BinaryOp::Max), Dtype::I64, &[first, zero]);
         let start = frame.integer(BinaryOp::Sub, above, first);
         let count = frame.integer(BinaryOp::SaturatingSub, limit, above);
-        (start, frame.integer(BinaryOp::Add, start, count))
+        [start, frame.integer(BinaryOp::Add, start, count)]
     }
 }

@@ -87,6 +87,26 @@ fn binary_ops_and_comparisons() {
 }
 
 #[test]
+fn quotients_and_remainders_at_and_beside_whole_multiples() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for dtype in [Dtype::U64, Dtype::I64, Dtype::F32, Dtype::F64] {
+        for bits in [2, 11, 22, 33, 52, 54, 63] {
+            let [divisor, factor] = [bits, 64 - bits].map(|it| random.i128(1 << (it - 1)..1 << it));
+            let beside = |x: i128| {
+                let bits = Scalar::from_int(dtype, x).bits();
+                [-1, 0, 1].map(|by| Scalar::from_bits(dtype, bits.wrapping_add_signed(by)))
+            };
+            let factors = (0..=64 - bits).map(|shift| factor >> shift);
+            let ys = [divisor, -divisor].map(beside).concat();
+            for sign in [1, -1] {
+                let xs = Vec::from_iter(factors.clone().flat_map(|it| beside(sign * it * divisor)));
+                check(&[BinaryOp::Div, BinaryOp::Rem].map(OpKind::Binary), &[&xs, &ys], 16);
+            }
+        }
+    }
+}
+
+#[test]
 fn mul_add_rounds_once() {
     for dtype in [Dtype::F32, Dtype::F64] {
         let values = &edges(dtype)[10..];

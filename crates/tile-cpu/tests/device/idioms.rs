@@ -8,9 +8,11 @@ use crate::harness::{Case, Layout, run, shape};
 
 const TILE: [usize; 2] = [3, 20];
 
-/// `first` plus each lane's place along `axis`.
-fn indices(case: &mut Case, first: Value, axis: usize) -> Value {
+/// `first` plus `step` times each lane's place along `axis`.
+fn indices(case: &mut Case, first: Value, step: i128, axis: usize) -> Value {
     let lanes = case.op(OpKind::Iota(TILE[axis]), &[]);
+    let step = case.splat(Scalar::from_int(Dtype::U64, step), &[TILE[axis]]);
+    let lanes = case.builder.binary(BinaryOp::Mul, lanes, step);
     let first = case.builder.broadcast(first, shape(&[TILE[axis]]));
     let indices = case.builder.binary(BinaryOp::Add, first, lanes);
     case.op(OpKind::Reshape(shape(&TILE).keeping(|own| own == axis)), &[indices])
@@ -43,7 +45,7 @@ fn boxes_and_rows_at_every_edge() {
         .chain([Layout::Repeated])
         .flat_map(|x| firsts.map(|first| (x, first)))
     {
-        for other in [0, -1, 3] {
+        for (other, step) in [(0, 1), (-1, 1), (3, 1), (3, -1), (-1, 2), (6, -3)] {
             let mut case = Case::new();
             let (source, target) = (
                 case.tensor(Dtype::F32, &[5, 25], layout),
@@ -52,12 +54,12 @@ fn boxes_and_rows_at_every_edge() {
             let firsts = case.origins(&[other, first].map(i64::cast_unsigned));
             let (fill, whole) = (
                 case.splat(Scalar::from_int(Dtype::F32, 70), &TILE),
-                [0, 1].map(|axis| indices(&mut case, firsts[axis], axis)),
+                [0, 1].map(|axis| indices(&mut case, firsts[axis], step, axis)),
             );
             let rows = case.input_of(&[3, 1], Layout::Dense, |at| {
                 Scalar::from_int(Dtype::U64, 6 - 2 * at as i128)
             });
-            let swapped = [0, 1].map(|axis| indices(&mut case, firsts[1 - axis], axis));
+            let swapped = [0, 1].map(|axis| indices(&mut case, firsts[1 - axis], step, axis));
             for chosen in [whole, swapped, [rows, whole[1]]] {
                 let [mask, offsets] = choose(&mut case, source, chosen);
                 let read = case.op(OpKind::Gather(source), &[mask, offsets]);
@@ -69,7 +71,7 @@ fn boxes_and_rows_at_every_edge() {
                 case.builder.op(OpKind::Scatter(target), &[mask, offsets, filled], &[]);
                 case.output(before);
             }
-            case.check([1; 3], (layout, first, other));
+            case.check([1; 3], (layout, first, other, step));
         }
     }
 }
@@ -147,7 +149,7 @@ fn tiles_joined_and_nearly_joined() {
             case.op(OpKind::Slice(lanes), &[square])
         });
         let zero = case.builder.index(0);
-        let places = indices(&mut case, zero, axis);
+        let places = indices(&mut case, zero, 1, axis);
         let (places, limit) = (
             case.builder.broadcast(places, shape(&TILE)),
             case.splat(Scalar::from_int(Dtype::U64, chosen), &TILE),

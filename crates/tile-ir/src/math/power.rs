@@ -17,7 +17,9 @@ pub(super) fn powf<A: Arithmetic>(x: Real<A>, y: Real<A>) -> Real<A> {
     let y = x.equals(1.0).select(0.0, y.at_least(-huge).at_most(huge));
     let size = y.equals(0.0).select(1.0, x.abs());
     let log = ln::ln_as_pair(size);
-    let power = exp::exp_of_pair(Pair { high: ln::with_edges(size, log.high), ..log }.scaled(y));
+    let of_positive = size.below(f64::INFINITY).select(log.high, size);
+    let high = size.equals(0.0).select(f64::NEG_INFINITY, of_positive);
+    let power = exp::exp_of_pair(Pair { high, ..log }.scaled(y));
 
     let parity = (y * 0.5).round().mul_add(-2.0, y).abs();
     let of_negative = x.equals(f64::NEG_INFINITY).select(power, f64::NAN);
