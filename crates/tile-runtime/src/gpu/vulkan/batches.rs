@@ -9,6 +9,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -66,6 +67,16 @@ extern "C" fn finish_all() {
         let _ = batches.block(state.submitted, LAST_WAIT);
         let (call, cause) = ("vkQueueSubmit", "the process is ending".into());
         state.broken = Some(Failure { call, kind: FailureKind::Other, cause });
+    }
+}
+
+/// Puts [`finish_all`] ahead of the destructors of the statics that the driver and its layers have
+/// made so far, since handlers run last first. They make some at their first use, and a handler
+/// cannot be withdrawn, so this is done again ever more rarely.
+fn renew_exit_handler() {
+    static CALLS: AtomicU64 = AtomicU64::new(1);
+    if CALLS.fetch_add(1, Ordering::Relaxed).is_power_of_two() {
+        atexit(finish_all);
     }
 }
 
@@ -197,14 +208,20 @@ impl Batches {
     }
 
     pub fn submit_through(&self, ticket: Ticket) -> Result<(), Failure> {
-        let state = &mut *self.working()?;
-        if ticket > state.submitted { self.submit(state) } else { Ok(()) }
+        let mut state = self.working()?;
+        if ticket > state.submitted {
+            self.submit(&mut state)?;
+        }
+        drop(state);
+        renew_exit_handler();
+        Ok(())
     }
 
     pub fn wait(&self, ticket: Ticket) -> Result<(), Failure> {
         self.submit_through(ticket)?;
         (self.block(ticket, Duration::MAX))
             .inspect_err(|failure| lock(&self.state).broken = Some(failure.clone()))
+            .map(|()| renew_exit_handler())
     }
 
     fn block(&self, ticket: Ticket, limit: Duration) -> Result<(), Failure> {
