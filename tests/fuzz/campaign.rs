@@ -50,7 +50,8 @@ fn watchdog() -> mpsc::Sender<u64> {
         let last = std::iter::from_fn(|| seeds.recv_timeout(PATIENCE).ok()).last();
         if let (Some(seed), Err(mpsc::TryRecvError::Empty)) = (last, seeds.try_recv()) {
             // The test harness would hide `println!`.
-            let notice = format!("seed {seed} on some judge: it does not end\n");
+            let case = generate::case(&mut Tape::random(seed));
+            let notice = format!("seed {seed} on some judge: it does not end\n{case}\n");
             io::stdout().write_all(notice.as_bytes()).unwrap();
             process::exit(1);
         }
