@@ -520,3 +520,21 @@ fn an_inner_loop_that_multiplies_by_a_variable_is_no_step_of_it() {
         %out = add %last, 0.0";
     check(body, &[49.0, 4.0]);
 }
+
+/// A take makes one test of a row's test and of the same one after a reduction.
+#[test]
+fn too_many_edges_are_refused_though_a_take_merges_those_that_were_followed() {
+    let edge = |at: usize| {
+        format!(
+            "%more: f32[2, 1] = load a[0, {at}]\n %at: u64[2, 1] = cast %more
+            %more = take %lone, %at\n %sum = add %sum, %more\n"
+        )
+    };
+    let body = format!(
+        "%lone: f32[1] = broadcast 1.0\n %sum: f32[2, 1] = broadcast 0.0\n {}
+        %zero: u64[2, 1] = broadcast 0\n %moved = take %sum, %zero\n %rows = reduce_sum %moved, 1
+        %both = add %moved, %rows\n %taken = take %both, %zero\n %out = fill %taken, -1.0",
+        String::from_iter((0..200).map(edge))
+    );
+    check_refused(&body, 2, "over 256");
+}

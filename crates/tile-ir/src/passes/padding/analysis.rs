@@ -11,7 +11,7 @@ use super::accumulations::{self, Step};
 use super::test::{Entry, Place, Term, TermId, Terms, Test};
 use crate::{Carried, Kernel, MAX_RANK, Op, OpKind, RegionId, Shape, Value, ValueMap, Window};
 
-/// The most tests that are followed for one value. One more marks a value that has too many.
+/// The most tests that are followed for one value. One that has more gets [`Test::LOST`].
 /// It also bounds how many steps a test's formula may have.
 pub(super) const MAX_TESTS: usize = 256;
 
@@ -37,7 +37,10 @@ fn set(tests: impl IntoIterator<Item = Test>) -> Tests {
     let mut tests: Vec<_> = tests.into_iter().collect();
     tests.sort();
     tests.dedup();
-    tests.truncate(MAX_TESTS + 1);
+    if tests.len() > MAX_TESTS {
+        tests.truncate(MAX_TESTS + 1);
+        tests[0] = Test::LOST;
+    }
     tests.into()
 }
 
@@ -62,7 +65,7 @@ impl<'k> Analysis<'k> {
         let none = set([]);
         let mut analysis = Analysis {
             kernel,
-            terms: Terms::default(),
+            terms: Terms::new(),
             tests: kernel.value_map(none.clone()),
             steps: accumulations::find(kernel),
             yielded: FxHashMap::default(),
@@ -80,8 +83,7 @@ impl<'k> Analysis<'k> {
 
     /// Whether `tests` are within the limits, and so all there and fit to be made into masks.
     pub fn follows(&self, tests: &[Test]) -> bool {
-        tests.len() <= MAX_TESTS
-            && tests.iter().all(|test| self.terms[test.term].height <= MAX_TESTS)
+        tests.iter().all(|test| self.terms[test.term].height <= MAX_TESTS)
     }
 
     /// Whether `test` can change from one iteration to the next of a loop whose body is at `depth`.

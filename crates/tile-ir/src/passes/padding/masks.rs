@@ -51,6 +51,7 @@ impl<'k> Padding<'k> {
             _ if self.analysis.terms[id].height > MAX_TESTS => {
                 self.rewriter.splat(Scalar::from_bool(true), self.analysis.terms[id].shape)
             }
+            Term::Lost => unreachable!("it is too high"),
             Term::Bound { origin, extent, lanes } => {
                 let (origin, extent) = (self.rewriter.image(origin), self.rewriter.image(extent));
                 let new = &mut self.rewriter.new;

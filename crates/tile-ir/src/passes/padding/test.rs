@@ -7,6 +7,7 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
+use super::analysis::MAX_TESTS;
 use crate::{Lanes, MAX_RANK, Permutation, RegionId, Shape, Span, Value};
 
 /// A [`Term`] in [`Terms`].
@@ -19,6 +20,8 @@ pub(super) type Axes = [Option<u8>; MAX_RANK];
 /// A formula for a `bool` tile that is true for data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Term {
+    /// Stands for tests that were too many to follow.
+    Lost,
     /// `origin + lane < extent`; a scalar if there is one lane.
     Bound { origin: Value, extent: Value, lanes: usize },
     /// `inner` if a branch on `condition` took this arm, and otherwise true.
@@ -86,6 +89,9 @@ pub(super) struct Test {
 }
 
 impl Test {
+    /// It sorts first, and is too high to be made into a mask, as is whatever is made from it.
+    pub const LOST: Test = Test { term: TermId(0), axes: [None; MAX_RANK], spans: 0, place: None };
+
     pub fn spans(&self, axis: usize) -> bool {
         self.spans & (1 << axis) != 0
     }
@@ -116,7 +122,6 @@ impl Test {
 }
 
 /// Every term of a kernel, each once.
-#[derive(Default)]
 pub(super) struct Terms {
     entries: Vec<Entry>,
     ids: FxHashMap<Term, TermId>,
@@ -131,6 +136,12 @@ impl Index<TermId> for Terms {
 }
 
 impl Terms {
+    pub fn new() -> Terms {
+        let (term, height, load) = (Term::Lost, MAX_TESTS + 1, Span::UNKNOWN);
+        let lost = Entry { term, shape: Shape::SCALAR, depth: 0, height, load };
+        Terms { entries: vec![lost], ids: FxHashMap::default() }
+    }
+
     pub fn add(&mut self, entry: Entry) -> TermId {
         *self.ids.entry(entry.term).or_insert_with(|| {
             self.entries.push(entry);
