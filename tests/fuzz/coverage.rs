@@ -35,7 +35,7 @@ fn every_op_and_element_type_is_generated() {
         Cast "cast" Bitcast "bitcast" Broadcast "broadcast" Reshape "reshape" Permute "permute"
         Slice "slice" Take "take" Table "table" Scan "scan" Fold "fold" Sort "sort"
         Histogram "histogram" Load "load" Store "store" Gather "gather" Scatter "scatter" Fill "fill"
-        Valid "valid" If "if" For "for" Loop "loop" Exit "exit" Map "map";
+        Valid "valid" Step "step" If "if" For "for" Loop "loop" Exit "exit" Map "map";
         Unary UnaryOp Math MathFn Binary BinaryOp Compare CompareOp Reduce ReduceOp Mma Precision
         Atomic AtomicOp
     };

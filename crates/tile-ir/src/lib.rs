@@ -32,8 +32,8 @@ pub use kernel::{
     Value, ValueMap,
 };
 pub use op::{
-    AtomicOp, BinaryOp, CompareOp, Effect, Lanes, OpKind, Ordering, Precision, ReduceOp, UnaryOp,
-    Window,
+    AtomicOp, BinaryOp, CompareOp, Effect, Iteration, Lanes, OpKind, Ordering, Precision, ReduceOp,
+    UnaryOp, Window,
 };
 pub use scalar::Scalar;
 pub use shape::{MAX_RANK, MAX_TILE_ELEMENTS, Permutation, Shape, ShapeError};

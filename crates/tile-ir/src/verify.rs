@@ -14,8 +14,8 @@ pub enum Stage {
     Traced,
     /// After scalar elimination: no `map`, and no implicit broadcasting.
     Tiled,
-    /// What back ends take: no `fill`, `valid` or `fold`, so no lane is special; and narrow floats are
-    /// only moved, selected, converted, multiplied by `mma` and updated atomically.
+    /// What back ends take: no `fill`, `valid`, `step` or `fold`, so no lane is special; and narrow floats
+    /// are only moved, selected, converted, multiplied by `mma` and updated atomically.
     Lowered,
 }
 
@@ -117,7 +117,7 @@ impl Verifier<'_> {
                 Some("has more than scalar arithmetic in its region")
             }
             OpKind::Map if tiled => Some("is left after scalar elimination"),
-            OpKind::Fill | OpKind::Valid | OpKind::Fold(_) if lowered => {
+            OpKind::Fill | OpKind::Valid | OpKind::Step(_) | OpKind::Fold(_) if lowered => {
                 Some("is left after the padding pass")
             }
             OpKind::Broadcast(shape)
@@ -126,7 +126,9 @@ impl Verifier<'_> {
                 Some("adds axes")
             }
             kind if tiled
-                && (kind.is_elementwise() || kind.is_indexed_access() || kind == OpKind::Fill)
+                && (kind.is_elementwise()
+                    || kind.is_indexed_access()
+                    || matches!(kind, OpKind::Fill | OpKind::Step(_)))
                 && broadcasts() =>
             {
                 Some("broadcasts an operand")

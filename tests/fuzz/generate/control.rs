@@ -1,6 +1,6 @@
 //! Branches, loops, maps and exits.
 
-use tile_ir::{BinaryOp, CompareOp, Dtype, Lanes, OpKind, RegionId, Shape, Type, Value};
+use tile_ir::{BinaryOp, CompareOp, Dtype, Iteration, Lanes, OpKind, RegionId, Shape, Type, Value};
 
 use super::exact::Note;
 use super::{Generator, Scale};
@@ -142,7 +142,6 @@ impl Generator<'_> {
 
     /// What a loop makes of `variable`: often a step, which skips padding, perhaps within branches.
     fn next_value(&mut self, variable: Value, depth: usize) -> Value {
-        use BinaryOp::{Add, Max, Min, Mul};
         let Type { dtype, shape } = self.type_of(variable);
         match self.tape.below(if depth == 0 { 4 } else { 8 }) {
             3 => {
@@ -165,17 +164,41 @@ impl Generator<'_> {
                 self.next_value(next, 0)
             }
             _ => {
-                let op = self.tape.pick(&[Add, Add, Max, Min, Mul]);
-                let op =
-                    if op.accepts(dtype) && !(op == Mul && dtype.is_float()) { op } else { Max };
                 let term = self.fitting(dtype, shape);
-                if self.tape.one_in(4) {
-                    self.binary(op, term, variable)
-                } else {
-                    self.binary(op, variable, term)
-                }
+                self.step(variable, term)
             }
         }
+    }
+
+    /// `variable ⊕ term`.
+    fn step(&mut self, variable: Value, term: Value) -> Value {
+        use BinaryOp::{Add, And, Max, Min, Mul, Or, Sub, Xor};
+        let dtype = self.type_of(variable).dtype;
+        match self.tape.pick(&[Add, Add, Max, Min, Mul, Sub, And, Or, Xor]) {
+            Mul if dtype.is_float() => {
+                let factors = [term, self.fitting(dtype, self.type_of(variable).shape)];
+                let [x, y] = factors.map(|factor| self.summable(factor));
+                self.op(OpKind::MulAdd, &[x, y, variable])
+            }
+            op if !op.accepts(dtype) => self.binary(Max, variable, term),
+            op if self.tape.one_in(4) => self.binary(op, term, variable),
+            op => self.binary(op, variable, term),
+        }
+    }
+
+    /// The steps of an unrolled loop, whose loads move along one axis.
+    pub(super) fn unrolled(&mut self) -> Value {
+        let (mut variable, axis) = (self.recent(), self.tape.below(3));
+        let Type { dtype, shape } = self.type_of(variable);
+        let (first, series) = (self.scope.axes[axis].index, self.index(0).index() as u32);
+        for index in 0..self.tape.pick(&[2, 3]) {
+            self.scope.axes[axis].index = self.with_constant(BinaryOp::Add, first, index as usize);
+            let term = self.fresh(dtype, shape);
+            let next = self.step(variable, term);
+            variable = self.op(OpKind::Step(Iteration { series, index }), &[variable, next]);
+        }
+        self.scope.axes[axis].index = first;
+        variable
     }
 
     /// `tile`, or its first few lanes: the reference runs a map's body once for each.

@@ -219,6 +219,7 @@ impl Generator<'_> {
             (2 * writes * in_lane, Self::tally),
             (4 * nests * in_lane, Self::branch),
             (5 * nests + nests * in_lane, |it| Some(it.repeat())),
+            (2 * whole, |it| Some(it.unrolled())),
             (2 * nests * whole * small, |it| Some(it.product_loop())),
             (3 * nests * small, |it| Some(it.map())),
             (usize::from(!in_map || self.scope.may_exit) * in_lane, Self::exit),

@@ -36,6 +36,15 @@ impl Lanes {
     }
 }
 
+/// Where an [`OpKind::Step`] stands in an unrolled loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Iteration {
+    /// The same for the steps of one variable in one loop, and for no others.
+    pub series: u32,
+    /// The same for those of them that are in one iteration.
+    pub index: u32,
+}
+
 /// What an op does, with its attributes. Operands are listed in brackets.
 ///
 /// In [`Stage::Traced`](crate::Stage::Traced) IR the operands of elementwise ops broadcast as in
@@ -126,6 +135,9 @@ pub enum OpKind {
     Fill,
     /// `[x]`: which lanes of `x` are not padding. The padding pass removes it.
     Valid,
+    /// `[acc, next]`, where `next` is `acc ⊕ x` in an unrolled loop: `next`, but `acc` in the lanes
+    /// whose padding changes with the iteration. The padding pass removes it.
+    Step(Iteration),
 
     /// `[condition]`, a scalar: the yields of the first region if it is true, else the second's.
     If,
@@ -200,6 +212,7 @@ impl OpKind {
             OpKind::Store(_) => "store",
             OpKind::Fill => "fill",
             OpKind::Valid => "valid",
+            OpKind::Step(_) => "step",
             OpKind::If => "if",
             OpKind::For => "for",
             OpKind::Map => "map",

@@ -31,7 +31,7 @@ pub use fuse::fuse_multiply_adds;
 pub use indices::{merge_extents, place_indices};
 pub use licm::hoist_invariants;
 pub use narrow_floats::widen_narrow_floats;
-pub use padding::lower_padding;
+pub use padding::{lower_padding, mark_unrolled_steps};
 pub use propagate::propagate_constants;
 pub use restart::restart_fp8_sums;
 pub use rotate::rotate_loops;

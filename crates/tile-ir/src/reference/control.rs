@@ -15,7 +15,7 @@ use crate::{Dtype, Op, OpKind, RegionId, Scalar, Shape};
 const MAX_REHEARSALS: usize = 64;
 
 impl Machine<'_> {
-    fn rehearse(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {
+    pub(super) fn rehearse(&mut self, region: RegionId, params: Vec<Tile>) -> Vec<Tile> {
         let before = std::mem::replace(&mut self.rehearsing, true);
         let yields = self.region(region, params);
         self.rehearsing = before;

@@ -11,12 +11,14 @@ mod origin;
 mod steps;
 mod test;
 mod tile;
+mod unrolled;
 
 use rustc_hash::FxHashMap;
 
 use self::origin::{Origin, name};
 use self::test::Test;
 use self::tile::{Position, Tile, positions};
+use self::unrolled::Series;
 use crate::{
     AtomicOp, Dtype, Kernel, Op, OpKind, ParamId, RegionId, Scalar, Shape, Stage, Value, Window,
 };
@@ -82,6 +84,7 @@ pub fn watch(
         values: FxHashMap::default(),
         origins: FxHashMap::default(),
         steps: FxHashMap::default(),
+        series: FxHashMap::default(),
         maps: Vec::new(),
         loops: 0,
         rehearsing: false,
@@ -90,6 +93,7 @@ pub fn watch(
         lane_is_padding: false,
         lane_is_absent: false,
     };
+    machine.find_lasting_tests();
     for block in 0..grid.iter().product() {
         machine.block = [block % grid[0], block / grid[0] % grid[1], block / grid[0] / grid[1]];
         machine.exited = false;
@@ -108,6 +112,7 @@ struct Machine<'a> {
     origins: FxHashMap<Value, Origin>,
     /// For the result of each `acc ⊕ x`: which operand is `acc`, and its loop's depth.
     steps: FxHashMap<Value, (usize, usize)>,
+    series: FxHashMap<u32, Series>,
     /// The shapes of the maps that are running.
     maps: Vec<Shape>,
     /// How many loops are running.
@@ -144,6 +149,7 @@ impl Machine<'_> {
                 }
                 kind if kind.is_indexed_access() => self.access(op, &operands),
                 OpKind::Map => self.map(op, &operands),
+                OpKind::Step(iteration) => vec![self.unrolled_step(op, iteration, &operands)],
                 OpKind::Store(tensor) => {
                     self.store(tensor, op, &operands[operands.len() - 1]);
                     Vec::new()
@@ -206,10 +212,10 @@ impl Machine<'_> {
                     |lane| if x.is_data(lane) { x.lanes[lane] } else { fill.lanes[lane] },
                 )
             }
-            (OpKind::Binary(operator), _)
+            (OpKind::Binary(_) | OpKind::MulAdd, _)
                 if let Some(&(acc, depth)) = self.steps.get(&op.result()) =>
             {
-                operands[acc].accumulate(operator, &operands[1 - acc].broadcast(shape), depth)
+                Tile::accumulate(op.kind, operands, acc, shape, depth)
             }
             _ => Tile::elementwise(op.kind, operands, shape),
         }

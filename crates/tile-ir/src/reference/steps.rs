@@ -13,7 +13,7 @@ pub(super) fn between(
     value: Value,
     after: Option<BinaryOp>,
 ) -> Option<Vec<Step>> {
-    use BinaryOp::{Add, Max, Min, Mul};
+    use BinaryOp::{Add, And, Max, Min, Mul, Or, Sub, Xor};
     let Some(op) = kernel.producer(value).filter(|_| value > variable) else {
         return (value == variable).then(Vec::new);
     };
@@ -22,13 +22,17 @@ pub(super) fn between(
     let either = |arms: [Value; 2]| {
         arms.into_iter().filter_map(|arm| from(variable, arm)).reduce(|a, b| [a, b].concat())
     };
+    let step = |own: BinaryOp, side: usize| {
+        let acc = after.is_none_or(|next| next == own).then(|| op.operands[side])?;
+        Some([between(kernel, variable, acc, Some(own))?, vec![(value, side)]].concat())
+    };
     match op.kind {
-        OpKind::Binary(own @ (Add | Mul | Min | Max)) if after.is_none_or(|next| next == own) => {
-            (0..2).find_map(|side| {
-                let before = between(kernel, variable, op.operands[side], Some(own))?;
-                Some([before, vec![(value, side)]].concat())
-            })
+        OpKind::Binary(own @ (Add | Mul | Min | Max | And | Or | Xor)) => {
+            step(own, 0).or_else(|| step(own, 1))
         }
+        OpKind::Binary(Sub) => step(Add, 0),
+        OpKind::MulAdd => step(Add, 2),
+        OpKind::Step(_) => between(kernel, variable, op.operands[1], after),
         OpKind::If => either([0, 1].map(|arm| kernel[op.regions[arm]].yields[slot])),
         OpKind::Select => either([op.operands[1], op.operands[2]]),
         OpKind::For | OpKind::Loop => {

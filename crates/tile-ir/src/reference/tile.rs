@@ -182,20 +182,27 @@ impl Tile {
         result.carrying(operands.into_iter().flat_map(|x| x.tests))
     }
 
-    /// `self ⊕ x` for a variable of the loop at `depth`.
-    pub fn accumulate(&self, operator: BinaryOp, x: &Tile, depth: usize) -> Tile {
+    /// A step of a variable of the loop at `depth`, which is operand number `acc`.
+    pub fn accumulate(
+        kind: OpKind,
+        operands: &[Tile],
+        acc: usize,
+        shape: Shape,
+        depth: usize,
+    ) -> Tile {
         let is_skipped = |test: &Test| {
             if test.axes.is_empty() { test.varies >= depth } else { test.varies_in(depth) }
         };
-        let (skipped, kept): (Vec<_>, _) = x.tests.iter().cloned().partition(is_skipped);
-        let acc = self.broadcast(x.shape);
-        let result = Tile::new(x.shape, |lane| match operator {
-            _ if skipped.iter().all(|test| test.holds(lane)) => {
-                acc.lanes[lane].binary(operator, x.lanes[lane])
-            }
+        let terms = operands.iter().enumerate().filter(|&(at, _)| at != acc);
+        let tests = terms.flat_map(|(_, x)| x.broadcast(shape).tests);
+        let (skipped, kept): (Vec<_>, Vec<_>) = tests.partition(is_skipped);
+        let (acc, next) =
+            (operands[acc].broadcast(shape), Tile::elementwise(kind, operands, shape));
+        let result = Tile::new(shape, |lane| match kind {
+            _ if skipped.iter().all(|test| test.holds(lane)) => next.lanes[lane],
             // As in any sum, a -0 may become +0.
-            BinaryOp::Add => {
-                acc.lanes[lane].binary(operator, Scalar::from_bits(x.lanes[lane].dtype(), 0))
+            OpKind::Binary(BinaryOp::Add) => {
+                acc.lanes[lane].binary(BinaryOp::Add, Scalar::from_bits(acc.lanes[lane].dtype(), 0))
             }
             _ => acc.lanes[lane],
         });

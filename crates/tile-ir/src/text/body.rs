@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::tokens::{Parsed, Tokens, dtype_named};
 use crate::math::MathFn;
 use crate::{
-    AtomicOp, BinaryOp, Builder, CompareOp, Dtype, Kernel, Lanes, Location, OpKind, Ordering,
-    ParamId, Permutation, Position, Precision, ReduceOp, RegionId, Scalar, SourceId, Span, Table,
-    Type, UnaryOp, Value,
+    AtomicOp, BinaryOp, Builder, CompareOp, Dtype, Iteration, Kernel, Lanes, Location, OpKind,
+    Ordering, ParamId, Permutation, Position, Precision, ReduceOp, RegionId, Scalar, SourceId,
+    Span, Table, Type, UnaryOp, Value,
 };
 
 /// Regions are read by recursion, so their nesting is bounded.
@@ -121,6 +121,12 @@ impl<'t> Parser<'t> {
                 let axis = self.tokens.number()?;
                 self.tokens.expect(",")?;
                 (OpKind::Sort(axis), self.operands(None)?)
+            }
+            "step" => {
+                let iteration =
+                    Iteration { series: self.tokens.number()?, index: self.attribute()? };
+                self.tokens.expect(",")?;
+                (OpKind::Step(iteration), self.operands(ty)?)
             }
             "histogram" => (OpKind::Histogram(lanes(&self.tokens)?), self.operands(None)?),
             "gather" => self.indexed(OpKind::Gather)?,

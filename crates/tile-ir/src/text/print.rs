@@ -180,6 +180,7 @@ impl Printer<'_, '_> {
             OpKind::Loop => self.carry(op),
             OpKind::Scan(axis, true) => format!("{axis} reversed {}", self.scanned(op)),
             OpKind::Scan(axis, _) | OpKind::Fold(axis) => format!("{axis} {}", self.scanned(op)),
+            OpKind::Step(at) => format!("{}, {}, {}", at.series, at.index, self.uses(operands)),
             OpKind::Sort(axis) => format!("{axis}, {}", self.uses(operands)),
             OpKind::Slice(Lanes { axis, start, len, reversed }) => {
                 let order = if reversed { "reversed" } else { "" };

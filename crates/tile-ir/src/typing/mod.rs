@@ -72,7 +72,7 @@ impl Typing<'_> {
                 Ok(tile(Dtype::Bool, self.uniform::<2>(|dtype| op.accepts(dtype))?.shape))
             }
             OpKind::MulAdd => self.uniform::<3>(Dtype::is_float),
-            OpKind::Fill => self.uniform::<2>(|_| true),
+            OpKind::Fill | OpKind::Step(_) => self.uniform::<2>(|_| true),
             OpKind::Valid => Ok(tile(Dtype::Bool, self.uniform::<1>(|_| true)?.shape)),
             OpKind::Select => {
                 let [mask, x, y] = self.types()?;

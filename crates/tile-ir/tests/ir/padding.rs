@@ -55,6 +55,19 @@ fn reductions_skip_padding() {
 }
 
 #[test]
+fn unrolled_steps_skip_the_tests_that_some_iteration_lacks() {
+    let step = |index: usize| {
+        format!(
+            "%a: f32[3, 2] = load a[0, {}]\n %a = add %a, 1.0\n %next = add %acc, %a
+            %acc = step 0, {index}, %acc, %next\n",
+            2 * index
+        )
+    };
+    let sum = format!("%acc = constant 0.0_f32\n {}{}", step(0), step(1));
+    check(&format!("{sum} %out = reduce_min %acc, 0"), &[6.0, 3.0]);
+}
+
+#[test]
 fn nothing_to_count_gives_the_identity() {
     check("%a: f32[3, 4] = load a[0, 0]\n %out = reduce_max %a, 1", &[3.0, 6.0, -INF]);
     check("%x: f32[4] = load x[0xffffffffffffffff]\n %out = reduce_min %x, 0", &[INF]);
@@ -192,6 +205,8 @@ pub fn walk(first: &str, step: &str) -> String {
 #[test]
 fn accumulating_skips_the_ragged_tile() {
     check(&walk("0.0", "%acc = add %acc, %x"), &[-18.0, -12.0]);
+    check(&walk("0.0", "%acc = sub %acc, %x"), &[18.0, 12.0]);
+    check(&walk("0.0", "%acc = mul_add %x, %x, %acc"), &[116.0, 74.0]);
     check(&walk("1.0", "%acc = mul %x, %acc"), &[-192.0, 35.0]);
     check(&walk("0.0", "%acc = min %acc, %x"), &[-8.0, -7.0]);
     check(&walk("-inf", "%x = neg %x\n %acc = max %acc, %x"), &[8.0, 7.0]);
@@ -337,14 +352,14 @@ fn maps_nest() {
 #[test]
 fn other_varying_tests_may_not_reach_a_variable() {
     for step in [
-        "%acc = sub %acc, %x",
+        "%acc = sub %x, %acc",
         "%acc = neg %x",
         "%acc = mul %acc, 0.5\n %acc = add %acc, %x",
         "%acc = add %acc, %x\n %acc = add %acc, 1.0",
     ] {
         check_refused(&walk("0.0", step), 2, "reaches a loop variable");
     }
-    check(&walk("0.0", "%x = fill %x, 0.0\n %acc = sub %acc, %x"), &[18.0, 12.0]);
+    check(&walk("0.0", "%x = fill %x, 0.0\n %acc = sub %x, %acc"), &[-6.0, -2.0]);
 }
 
 #[test]
@@ -412,9 +427,9 @@ fn a_refusal_is_drawn_over_the_source() {
         8 |     let tile = x.load([k], [4]);
           |                ---------------- the padding comes from this load
         9 |     acc = acc * 0.5 + tile;
-          |           ^^^^^^^^^^^^^^^^ only `acc = acc + x`, or the same with `*`, `min` or `max`, can skip it
+          |           ^^^^^^^^^^^^^^^^ only `acc = acc + x` can skip it, or the same with `-`, `*`, `&`, `|`, `^`, `min` or `max`
           |
-          = help: say what the padding holds with `.fill(value)`, or load the tile with `load_or`"#]].assert_eq(&passes::lower(&kernel).unwrap_err().to_string());
+          = help: say what such lanes become, as in `acc = (..).fill(acc)` to leave them as they are; or load the tile with `load_or`"#]].assert_eq(&passes::lower(&kernel).unwrap_err().to_string());
 }
 
 /// Sums `%x` in iterations 1 and 2 of 4, by way of two branches, with `after` added each time round.

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::accumulations::{self, Step};
 use super::test::{Entry, Place, Term, TermId, Terms, Test};
+use super::unrolled::Lasting;
 use crate::{Carried, Kernel, MAX_RANK, Op, OpKind, RegionId, Shape, Value, ValueMap, Window};
 
 /// The most tests that are followed for one value. One that has more gets [`Test::LOST`].
@@ -30,10 +31,11 @@ pub(super) struct Analysis<'k> {
     /// The `Yielded` terms of each branch, by its first region.
     pub yielded: FxHashMap<RegionId, Vec<TermId>>,
     depths: ValueMap<usize>,
+    lasting: Lasting,
     none: Tests,
 }
 
-fn set(tests: impl IntoIterator<Item = Test>) -> Tests {
+pub(super) fn set(tests: impl IntoIterator<Item = Test>) -> Tests {
     let mut tests: Vec<_> = tests.into_iter().collect();
     tests.sort();
     tests.dedup();
@@ -70,9 +72,15 @@ impl<'k> Analysis<'k> {
             steps: accumulations::find(kernel),
             yielded: FxHashMap::default(),
             depths: kernel.value_map(0),
+            lasting: Lasting::default(),
             none,
         };
         analysis.region(Kernel::BODY, 0);
+        while analysis.lasting.grow() {
+            analysis.tests = kernel.value_map(analysis.none.clone());
+            analysis.yielded.clear();
+            analysis.region(Kernel::BODY, 0);
+        }
         analysis
     }
 
@@ -168,8 +176,12 @@ impl<'k> Analysis<'k> {
                 let rows = self.contracted(&op.operands[..1], last);
                 union(&acc, &union(&rows, &self.contracted(&op.operands[1..2], last - 1)))
             }
-            OpKind::Binary(_) if let Some(step) = self.steps.get(&op.result()) => {
-                let added = operand(1 - step.variable);
+            OpKind::Step(iteration) => {
+                let (own, given) = (operand(0), operand(1));
+                union(&own, &self.lasting.among(iteration, &given))
+            }
+            OpKind::Binary(_) | OpKind::MulAdd if let Some(step) = self.steps.get(&op.result()) => {
+                let added = self.all(step.terms(op));
                 let lasting = added.iter().filter(|&&test| !self.is_skipped(test, step.depth));
                 union(&operand(step.variable), &set(lasting.copied()))
             }

@@ -10,20 +10,22 @@ mod analysis;
 mod masks;
 mod moves;
 mod refusals;
+mod steps;
 mod test;
+mod unrolled;
 
 use rustc_hash::FxHashMap;
 
-use self::accumulations::Step;
 use self::analysis::Analysis;
 use self::test::{TermId, Test};
+pub use self::unrolled::mark_unrolled_steps;
 use super::rewrite::{Pass, Rewriter};
 use crate::{
-    BinaryOp, Diagnostic, Diagnostics, Dtype, Kernel, Lanes, Op, OpKind, Permutation, ReduceOp,
-    RegionId, Scalar, UnaryOp, Value,
+    Diagnostic, Diagnostics, Dtype, Kernel, Lanes, Op, OpKind, Permutation, ReduceOp, RegionId,
+    Scalar, UnaryOp, Value,
 };
 
-/// Removes `fill`, `valid` and `fold`, and masks the operands of the ops that skip padding.
+/// Removes `fill`, `valid`, `step` and `fold`, and masks the operands of the ops that skip padding.
 ///
 /// It tells positions apart by their values, and takes those defined in a loop to change with it.
 /// So run [`place_indices`](super::place_indices) first.
@@ -69,9 +71,12 @@ impl<'k> Pass<'k> for Padding<'k> {
             OpKind::Scatter(_) | OpKind::Atomic(..) => return self.write(op),
             OpKind::Scan(axis, _) | OpKind::Fold(axis) => return self.scan(op, axis),
             OpKind::Sort(axis) => return self.sort(op, axis),
-            OpKind::Binary(operator) if let Some(&step) = self.analysis.steps.get(&op.result()) => {
-                self.accumulate(op, operator, step)
+            OpKind::Binary(_) | OpKind::MulAdd
+                if let Some(&step) = self.analysis.steps.get(&op.result()) =>
+            {
+                self.accumulate(op, step)
             }
+            OpKind::Step(_) => self.unrolled_step(op),
             OpKind::If => return self.branch(op),
             OpKind::For | OpKind::Loop => {
                 self.keep(op);
@@ -218,38 +223,5 @@ impl<'k> Padding<'k> {
             }
             _ => self.skipping(factor, tests, zero),
         }
-    }
-
-    /// The tests that the step `op` skips by.
-    fn varying(&self, op: &Op, step: Step) -> Vec<Test> {
-        let mut tests = self.tests(op.operands[1 - step.variable], 0);
-        tests.retain(|&test| self.analysis.is_skipped(test, step.depth));
-        tests
-    }
-
-    fn accumulate(&mut self, op: &Op, operator: BinaryOp, step: Step) -> Value {
-        let (old, tests) = (self.rewriter.old, self.varying(op, step));
-        let (variable, x) = (op.operands[step.variable], op.operands[1 - step.variable]);
-        self.check_unmixed(op, &self.analysis.all(&[x]), |test| tests.contains(test));
-        if let (Some(before), Some(&previous)) =
-            (old.producer(variable), self.analysis.steps.get(&variable))
-        {
-            // In `acc + x + 1.0`, nothing says whether the lanes that skip `x` skip the 1.0.
-            match (tests.first(), self.varying(before, previous).first()) {
-                (Some(&test), None) | (None, Some(&test)) => self.refuse_varying(op, test),
-                _ => {}
-            }
-        }
-        let dtype = old.dtype(x);
-        let identity = match ReduceOp::ALL.iter().find(|reduce| reduce.combiner() == operator) {
-            // Unlike an infinity, a NaN leaves a variable that is NaN as it is.
-            Some(ReduceOp::Min | ReduceOp::Max) if dtype.is_float() => {
-                Scalar::from_f64(dtype, f64::NAN)
-            }
-            reduce => reduce.expect("a step's operator is a reduction's").identity(dtype),
-        };
-        let mut operands = self.rewriter.images(&op.operands);
-        operands[1 - step.variable] = self.skipping(x, &tests, identity);
-        self.rewriter.new.value(op.kind, &operands)
     }
 }

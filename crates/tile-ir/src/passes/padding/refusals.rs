@@ -63,9 +63,10 @@ impl Padding<'_> {
     pub(super) fn refuse_varying(&mut self, assignment: &Op, test: Test) {
         let message = "padding that changes with the iteration reaches a loop variable";
         let mistake = Diagnostic::new(Mistake::Padding, assignment.span, message)
-            .label("only `acc = acc + x`, or the same with `*`, `min` or `max`, can skip it")
+            .label("only `acc = acc + x` can skip it, or the same with `-`, `*`, `&`, `|`, `^`, `min` or `max`")
             .related(self.analysis.terms[test.term].load, "the padding comes from this load");
-        self.refuse(mistake.help(SAY_WHAT_PADDING_HOLDS));
+        let help = "say what such lanes become, as in `acc = (..).fill(acc)` to leave them as they are; or load the tile with `load_or`";
+        self.refuse(mistake.help(help));
     }
 
     /// One mistake is reported for each load, since one `fill` there would mend them all.

@@ -91,7 +91,7 @@ impl<'k> Tiling<'k> {
         let mut operands = self.rewriter.images(&op.operands);
         let kind = match op.kind {
             OpKind::Broadcast(_) => return self.operand(op.operands[0], level, own),
-            kind if kind.is_elementwise() || kind == OpKind::Fill => {
+            kind if kind.is_elementwise() || matches!(kind, OpKind::Fill | OpKind::Step(_)) => {
                 operands = op.operands.iter().map(|&x| self.operand(x, level, own)).collect();
                 kind
             }
