@@ -38,6 +38,10 @@ impl<T: Number> Flatten for Complex<Tile<T>> {
         self.im.visit(visit);
     }
 
+    fn look(&self, look: &mut dyn FnMut(Handle)) {
+        (self.re, self.im).look(look);
+    }
+
     fn poisoned() -> Self {
         Complex::new(Flatten::poisoned(), Flatten::poisoned())
     }

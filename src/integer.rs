@@ -241,6 +241,26 @@ impl<T: Unsigned> Tile<T> {
     }
 }
 
+macro_rules! with_signed {
+    ($($unsigned:ident $signed:ident,)*) => {$(
+        impl Tile<$unsigned> {
+            /// `self + offset`, which wraps.
+            pub fn wrapping_add_signed(self, offset: impl IntoTile<$signed>) -> Self {
+                self + offset.into_tile().cast::<$unsigned>()
+            }
+
+            /// `self + offset`, or the nearest value that the type has.
+            pub fn saturating_add_signed(self, offset: impl IntoTile<$signed>) -> Self {
+                let offset = offset.into_tile();
+                let by = offset.unsigned_abs().cast::<$unsigned>();
+                select(offset.below_zero(), self.saturating_sub(by), self.saturating_add(by))
+            }
+        }
+    )*};
+}
+
+with_signed!(u8 i8, u16 i16, u32 i32, u64 i64, usize isize,);
+
 /// Long multiplication with 32-bit digits.
 fn mul_hi_u64(a: Tile<u64>, b: Tile<u64>) -> Tile<u64> {
     let digits = |x: Tile<u64>| (x >> 32, x & u64::from(u32::MAX));

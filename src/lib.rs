@@ -124,6 +124,7 @@ pub mod __private {
 
     pub use crate::call::{compile, launch, type_id_of, visit, warm_up};
     pub use crate::element::{Field, is_field};
+    pub use crate::expansion::arguments::{given, parameter};
     pub use crate::expansion::compare::{eq, ge, gt, le, lt, ne};
     pub use crate::expansion::indexing::Position;
     pub use crate::expansion::probe::{probe, probe_arm, probe_element};
@@ -138,7 +139,8 @@ pub mod __private {
     pub use crate::trace::flatten::Flatten;
     pub use crate::trace::jump::{Entry, Exit, Guards, end_block};
     pub use crate::trace::log::{eprint, print};
-    pub use crate::trace::looping::{Loop, unroll};
+    pub use crate::trace::looping::Loop;
     pub use crate::trace::site::{Frame, at};
+    pub use crate::trace::unrolling::{History, unroll};
     pub use crate::trace::{Handle, trace};
 }

@@ -73,9 +73,19 @@ pub(crate) fn insert_axis<T: Tiles>(tile: T, axis: usize) -> Option<T> {
     Some(tile.reshape(shape_of(&[before, &[1], after].concat())?))
 }
 
+pub(crate) fn remove_axis<T: Tiles>(tile: T, axis: usize) -> Option<T> {
+    let shape = known_shape(tile)?;
+    if extent_of(shape, axis)? != 1 {
+        let message = format!("cannot remove axis {axis} of shape {shape}, whose extent is not 1");
+        let fix =
+            "reduce along it first, as with `sum_axis`, or choose one layer with `index_axis`";
+        return mistake(Mistake::Shape, message, fix);
+    }
+    Some(tile.reshape(shape_of(&[&shape[..axis], &shape[axis + 1..]].concat())?))
+}
+
 pub(crate) fn index_axis<T: Tiles>(tile: T, axis: usize, index: usize) -> Option<T> {
-    let (shape, layer) = (known_shape(tile)?, slice(tile, axis, index..=index)?);
-    Some(layer.reshape(shape_of(&[&shape[..axis], &shape[axis + 1..]].concat())?))
+    remove_axis(slice(tile, axis, index..=index)?, axis)
 }
 
 pub(crate) fn slice<T: Tiles>(tile: T, axis: usize, range: impl RangeBounds<usize>) -> Option<T> {

@@ -52,6 +52,14 @@ impl<T: Lane> IntoTile<T> for Tile<T> {
     }
 }
 
+/// So that `sum += x` holds for the items of `tiles.iter()`, as it does for Rust's numbers.
+#[diagnostic::do_not_recommend]
+impl<T: Lane> IntoTile<T> for &Tile<T> {
+    fn into_tile(self) -> Tile<T> {
+        *self
+    }
+}
+
 #[diagnostic::do_not_recommend]
 impl<T: Lane> IntoTile<T> for T {
     fn into_tile(self) -> Tile<T> {

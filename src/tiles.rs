@@ -49,8 +49,15 @@ pub trait Tiles: Flatten + Copy + RunTime<Traced = Self> {
     }
 
     /// This tile with a new axis of extent 1 at `axis`.
+    #[doc(alias("unsqueeze", "expand_dims"))]
     fn insert_axis(self, axis: impl CompileTime<usize>) -> Self {
         or_poison(|| rearrange::insert_axis(self, axis.into_constant()))
+    }
+
+    /// This tile without `axis`, whose extent must be 1, as it is after a reduction.
+    #[doc(alias("squeeze"))]
+    fn remove_axis(self, axis: impl CompileTime<usize>) -> Self {
+        or_poison(|| rearrange::remove_axis(self, axis.into_constant()))
     }
 
     /// The lanes at `index` along `axis`, without that axis.

@@ -491,7 +491,7 @@ fn jumps_cannot_decide_constants_or_shapes() {
             |         while tile > 0.0 {}
             |               ^^^^^^^^^^
             |
-            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`; scalar code, such as a helper that branches, runs on each lane with `x.map(..)`
 
             error: a condition must be one value, but this is a tile of shape [2, 4]
             |
@@ -500,7 +500,7 @@ fn jumps_cannot_decide_constants_or_shapes() {
             |             0.0 => return,
             |             --- this has shape [2, 4]
             |
-            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`
+            = help: choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`; scalar code, such as a helper that branches, runs on each lane with `x.map(..)`
 
             error: the value has shape [4, 2] if this jumps away, but [2, 4] if not
             |

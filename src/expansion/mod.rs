@@ -1,9 +1,11 @@
 //! What rewritten expressions call. The macros know no types, so each choice that depends on
 //! whether a value is a tile is made here, by rustc.
 
+pub mod arguments;
 pub mod compare;
 pub mod constants;
 pub mod indexing;
+pub mod patterns;
 pub mod probe;
 pub mod structs;
 

@@ -5,9 +5,9 @@
 //! level has no bounds, and changes nothing.
 
 use std::marker::PhantomData;
-use std::ops::{Bound, Deref, RangeBounds};
+use std::ops::Deref;
 
-use tile_ir::{CompareOp, Diagnostic, Mistake, Scalar};
+use tile_ir::{Diagnostic, Mistake, Scalar};
 
 use crate::element::primitive::Native;
 use crate::trace::flatten::Flatten;
@@ -112,28 +112,6 @@ impl<T: Primitive> Probe<Tile<T>, 0> {
         operand.into_tile()
     }
 
-    /// Whether `value` matches a literal, a constant or a range.
-    pub fn is_within(
-        &self,
-        value: &Tile<T>,
-        bounds: impl RangeBounds<T>,
-        _: fn(&T) -> bool,
-    ) -> Tile<bool> {
-        let side = |bound: Bound<&T>, closed, open| match bound {
-            Bound::Included(&bound) => value.compare(closed, bound),
-            Bound::Excluded(&bound) => value.compare(open, bound),
-            Bound::Unbounded => crate::scalar(true),
-        };
-        match (bounds.start_bound(), bounds.end_bound()) {
-            (start, end @ Bound::Included(&only)) if start == end => {
-                value.compare(CompareOp::Eq, only)
-            }
-            (start, end) => {
-                side(start, CompareOp::Ge, CompareOp::Gt) & side(end, CompareOp::Le, CompareOp::Lt)
-            }
-        }
-    }
-
     /// `value as To`.
     pub fn cast<To: Primitive>(&self, value: Tile<T>, _: fn(u8) -> To) -> Tile<To> {
         value.cast()
@@ -211,12 +189,7 @@ impl<U> Probe<U, 3> {
         value
     }
 
-    /// Rust's own test of a pattern.
-    pub fn is_within<B>(&self, value: &U, _: B, matches: fn(&U) -> bool) -> bool {
-        matches(value)
-    }
-
-    /// The same, for a pattern that no run-time value matches.
+    /// Rust's own test of a pattern that no run-time value matches.
     pub fn is_plain(&self, value: &U, matches: fn(&U) -> bool) -> bool {
         matches(value)
     }

@@ -4,6 +4,7 @@
 //! and the last one is finished into the result.
 
 use tile_ir::{BinaryOp, CompareOp, OpKind, ReduceOp};
+use tile_runtime::expression::Operand;
 use tile_runtime::{Argument, Field};
 
 use super::node::{Node, TilesOf};
@@ -21,6 +22,15 @@ pub struct Reduction<R, E> {
     _reducer: R,
     operand: E,
     axis: Option<usize>,
+}
+
+/// Nothing has this trait.
+pub trait Unreduced {}
+
+/// Never holds. It keeps rustc from taking a reduction for a scalar, and giving a second error.
+#[diagnostic::do_not_recommend]
+impl<R: Unreduced, E: Operand> Operand for Reduction<R, E> {
+    type Element = E::Element;
 }
 
 #[diagnostic::do_not_recommend]

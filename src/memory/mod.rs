@@ -72,6 +72,11 @@ impl<T: Element, const N: usize> KernelTensor<T, N> {
         self.layout.extent(axis.into_constant())
     }
 
+    /// Every extent: `let [rows, columns] = x.shape();`.
+    pub fn shape(&self) -> [Tile<usize>; N] {
+        std::array::from_fn(|axis| self.dim(axis))
+    }
+
     /// The tile of `shape` at `index`. Lanes outside the tensor hold zero, and are padding.
     pub fn load(&self, index: [impl IntoTile<usize>; N], shape: impl IntoShape) -> T::Tiles {
         let (index, shape) = (index.map(IntoTile::into_tile), shape.into_shape());

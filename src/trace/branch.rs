@@ -219,7 +219,7 @@ impl Fork {
     fn open(&mut self, condition: Tile<bool>, variables: Variables<'_, '_>) {
         self.before = handles(variables);
         self.condition = with(|tracer| {
-            let help = "choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`";
+            let help = "choose lane by lane with `select(mask, a, b)`, combine masks with `&` and `|`, or test `.any()` or `.all()`; scalar code, such as a helper that branches, runs on each lane with `x.map(..)`";
             let condition = tracer.one_element(condition.handle, "a condition", help);
             tracer.builder.open_region(&[]);
             condition

@@ -12,6 +12,9 @@ pub trait Flatten {
     /// Calls `visit` on each tile, always in the same order.
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle));
 
+    /// The same, without changing any.
+    fn look(&self, look: &mut dyn FnMut(Handle));
+
     /// What stands for the value after a mistake.
     fn poisoned() -> Self
     where
@@ -90,6 +93,10 @@ impl Flatten for Handle {
         visit(self);
     }
 
+    fn look(&self, look: &mut dyn FnMut(Handle)) {
+        look(*self);
+    }
+
     fn poisoned() -> Self {
         Handle::POISON
     }
@@ -98,6 +105,10 @@ impl Flatten for Handle {
 impl<T: Lane> Flatten for Tile<T> {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle)) {
         self.handle.visit(visit);
+    }
+
+    fn look(&self, look: &mut dyn FnMut(Handle)) {
+        self.handle.look(look);
     }
 
     fn poisoned() -> Self {
@@ -128,6 +139,10 @@ impl<T: Flatten, const N: usize> Flatten for [T; N] {
         self.iter_mut().for_each(|item| item.visit(visit));
     }
 
+    fn look(&self, look: &mut dyn FnMut(Handle)) {
+        self.iter().for_each(|item| item.look(look));
+    }
+
     fn poisoned() -> Self {
         std::array::from_fn(|_| T::poisoned())
     }
@@ -144,6 +159,8 @@ impl<T: RunTime, const N: usize> RunTime for [T; N] {
 
 impl Flatten for () {
     fn visit(&mut self, _: &mut dyn FnMut(&mut Handle)) {}
+
+    fn look(&self, _: &mut dyn FnMut(Handle)) {}
 
     fn poisoned() {}
 }
@@ -165,6 +182,10 @@ macro_rules! tuples {
         impl<$($ty: Flatten),*> Flatten for ($($ty,)*) {
             fn visit(&mut self, visit: &mut dyn FnMut(&mut Handle)) {
                 $(self.$field.visit(visit);)*
+            }
+
+            fn look(&self, look: &mut dyn FnMut(Handle)) {
+                $(self.$field.look(look);)*
             }
 
             fn poisoned() -> Self {

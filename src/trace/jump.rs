@@ -80,6 +80,11 @@ impl<T: Flatten> Flatten for Exit<T> {
         self.value.visit(visit);
     }
 
+    fn look(&self, look: &mut dyn FnMut(Handle)) {
+        look(self.taken);
+        self.value.look(look);
+    }
+
     fn poisoned() -> Self {
         Exit { taken: Handle::POISON, value: T::poisoned() }
     }

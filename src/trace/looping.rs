@@ -57,15 +57,6 @@ impl<T: Integer, Borrows> Loop<T, Borrows> {
     }
 }
 
-/// The items of an unrolled loop, which end early if the kernel grows past its limit. They are
-/// boxed so that their type is known, and no error follows, if `items` cannot be gone through.
-pub fn unroll<'a, T: 'a>(
-    items: impl IntoIterator<Item = T> + 'a,
-) -> Box<dyn Iterator<Item = T> + 'a> {
-    let goes_on = |_: &T| with(|tracer| Some(tracer.step().is_some())).unwrap_or(true);
-    Box::new(items.into_iter().take_while(goes_on))
-}
-
 #[derive(Default)]
 struct Body {
     bounds: Option<[Handle; 2]>,

@@ -12,6 +12,7 @@ pub mod log;
 pub mod looping;
 mod message;
 pub mod site;
+pub mod unrolling;
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -71,6 +72,8 @@ pub(crate) struct Tracer {
     steps: usize,
     /// Whether a limit was passed, after which branches, loops and helpers are skipped.
     halted: bool,
+    /// What each tile of a variable held between the iterations of an unrolled loop.
+    histories: Vec<Vec<Value>>,
     /// The message being formatted, if there is one.
     drafts: Option<Vec<message::Draft>>,
     /// The place and the words of the latest `panic!`.
@@ -86,8 +89,13 @@ pub fn trace(name: &str, body: impl FnOnce()) -> Result<Kernel, Diagnostics> {
     if let Err(payload) = outcome {
         tracer.report_panic(&*payload);
     }
-    let Tracer { builder, mistakes, .. } = tracer;
-    if mistakes.is_empty() { Ok(builder.finish()) } else { Err(builder.kernel().report(mistakes)) }
+    let Tracer { builder, mistakes, histories, .. } = tracer;
+    if !mistakes.is_empty() {
+        return Err(builder.kernel().report(mistakes));
+    }
+    let mut kernel = builder.finish();
+    tile_ir::passes::mark_unrolled_steps(&mut kernel, &histories);
+    Ok(kernel)
 }
 
 /// Calls `work` on the kernel being traced, if there is one.
@@ -137,6 +145,7 @@ impl Tracer {
             muted: false,
             steps: 0,
             halted: false,
+            histories: Vec::new(),
             drafts: None,
             last_panic: None,
         }

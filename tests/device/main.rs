@@ -36,5 +36,6 @@ mod t29_products;
 mod t30_random;
 mod t31_floats;
 mod t32_mistakes;
+mod t33_steps;
 mod t40_expressions;
 mod t41_expression_reductions;

@@ -88,6 +88,25 @@ integers!([u8 u16 u32 u64] a b [
 ]);
 
 #[tile_kernel]
+fn add_signed(pairs: &Tensor<(u8, i8), 1>, out: &mut Tensor<(u8, u8), 1>) {
+    let (a, b) = pairs.load([0], [32]);
+    out.store([0], (a.wrapping_add_signed(b), a.saturating_add_signed(b)));
+}
+
+#[test]
+fn signed_offsets_are_those_of_std() -> Outcome {
+    let pairs = [0_u8, 1, 127, 128, 255].map(|a| [-128_i8, -1, 0, 1, 127].map(|b| (a, b))).concat();
+    let sums = pairs.iter().map(|&(a, b)| (a.wrapping_add_signed(b), a.saturating_add_signed(b)));
+    let expected = Vec::from_iter(sums);
+    on_each_device(|device| {
+        let mut out = Tensor::zeros(device, [25])?;
+        launch!(add_signed(&Tensor::from_slice(device, &pairs, [25])?, &mut out), grid = [1])?;
+        assert_eq!(out.to_vec()?, expected);
+        Ok(())
+    })
+}
+
+#[tile_kernel]
 fn signs_and_bits(pairs: &Tensor<(f32, f32), 1>, out: &mut Tensor<([f32; 4], u32), 1>) {
     let (a, b) = pairs.load([0], [8]);
     let halved = (a.bitcast::<i32>() - (1 << 23)).bitcast::<f32>();

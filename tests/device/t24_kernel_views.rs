@@ -184,3 +184,25 @@ fn a_reshape_that_only_a_later_block_cannot_make_is_empty_unless_checked() -> Ou
         Ok(())
     })
 }
+
+#[tile_fn]
+fn mark(y: &mut Tensor<usize, 1>, at: usize, value: usize) {
+    y.store([at], value);
+}
+
+#[tile_kernel]
+fn extents(x: &Tensor<f32, 2>, y: &mut Tensor<usize, 1>) {
+    let [rows, columns] = x.slice([1.., ..]).shape();
+    mark(y, y.dim(0) - 2, rows);
+    mark(y, y.dim(0) - 1, columns);
+}
+
+#[test]
+fn a_view_has_a_shape_and_can_be_read_while_it_is_lent() -> Outcome {
+    on_each_device(|device| {
+        let (x, mut y) = (Tensor::zeros(device, [4, 7])?, Tensor::zeros(device, [2])?);
+        launch!(extents(&x, &mut y), grid = [1])?;
+        assert_eq!(y.to_vec()?, [3, 7]);
+        Ok(())
+    })
+}

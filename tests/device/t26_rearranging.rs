@@ -98,7 +98,10 @@ fn swap_neighbours(x: &Tensor<i32, 2>, out: &mut Tensor<i32, 2>, total: &mut Ten
     let swapped = stack(2, [pairs.index_axis(2, 1), pairs.index_axis(2, 0)]).reshape([3, 10]);
     out.store([0, 0], swapped);
     total.store([0], (swapped + 1).sum());
-    total.store([1], (pairs.insert_axis(3).take(arange(30) * 7 % 30) + 1).sum());
+    total.store(
+        [1],
+        (pairs.insert_axis(3).insert_axis(1).remove_axis(1).take(arange(30) * 7 % 30) + 1).sum(),
+    );
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn bad_rearrangements(x: &mut Tensor<f32, 2>) {
         tile.split_at(0, 4).1,
         tile.index_axis(0, 4),
         tile.insert_axis(3),
+        tile.remove_axis(1),
         tile.flip(2),
         tile.roll(2, 1),
         concatenate(0, [tile, tile.transpose()]),
@@ -44,31 +45,33 @@ fn rearrangements() {
     check(
         compile!(bad_rearrangements(&mut matrix()), target = Target::Sm80),
         expect![[r#"
-        cannot split the 6 lanes of axis 1 into 4 equal pieces
-          `split_at` and `slice_axis` give unequal pieces
-        cannot take lanes 2..9 of axis 1, which has 6
-          take at least one lane, within 0..6
-        cannot take lanes 4..4 of axis 0, which has 4
-          take at least one lane, within 0..4
-        cannot take lanes 4..5 of axis 0, which has 4
-          take at least one lane, within 0..4
-        cannot put a new axis at 3 in a tile of shape [4, 6]
-          it can go from 0 to 2
-        a tile of shape [4, 6] has no axis 2
-          axes count from 0, and it has 2
-        a tile of shape [4, 6] has no axis 2
-          axes count from 0, and it has 2
-        cannot join shapes [4, 6] and [6, 4] along axis 0
-          make the extents of every other axis equal
-        shapes [4, 6] and [6, 4] do not match
-          tiles that are used together must broadcast to one shape: counting from the last axis, extents must be equal or 1
-        cannot take along axis 1 of shape [4, 6] with indices of shape [3, 2]
-          on every other axis, the extents must be equal or 1
-        a tile cannot be empty, but its shape is [0]
-          give every axis an extent of at least 1; a load pads what the tensor lacks
-        a table has at most 65536 values, but this one has 70000
-          pass them in a tensor, and `gather` from it
-    "#]],
+            cannot split the 6 lanes of axis 1 into 4 equal pieces
+              `split_at` and `slice_axis` give unequal pieces
+            cannot take lanes 2..9 of axis 1, which has 6
+              take at least one lane, within 0..6
+            cannot take lanes 4..4 of axis 0, which has 4
+              take at least one lane, within 0..4
+            cannot take lanes 4..5 of axis 0, which has 4
+              take at least one lane, within 0..4
+            cannot put a new axis at 3 in a tile of shape [4, 6]
+              it can go from 0 to 2
+            cannot remove axis 1 of shape [4, 6], whose extent is not 1
+              reduce along it first, as with `sum_axis`, or choose one layer with `index_axis`
+            a tile of shape [4, 6] has no axis 2
+              axes count from 0, and it has 2
+            a tile of shape [4, 6] has no axis 2
+              axes count from 0, and it has 2
+            cannot join shapes [4, 6] and [6, 4] along axis 0
+              make the extents of every other axis equal
+            shapes [4, 6] and [6, 4] do not match
+              tiles that are used together must broadcast to one shape: counting from the last axis, extents must be equal or 1
+            cannot take along axis 1 of shape [4, 6] with indices of shape [3, 2]
+              on every other axis, the extents must be equal or 1
+            a tile cannot be empty, but its shape is [0]
+              give every axis an extent of at least 1; a load pads what the tensor lacks
+            a table has at most 65536 values, but this one has 70000
+              pass them in a tensor, and `gather` from it
+        "#]],
     );
 }
 

@@ -142,7 +142,7 @@ fn outgrow(x: &Tensor<u32, 1>, y: &mut Tensor<u32, 1>, #[constant] way: u8) {
             let mut tile = x.load([0], [4]);
             #[unroll]
             for k in 1..300_usize {
-                tile += x.slice([k..]).load([0], [4]);
+                tile = tile * 3 + x.slice([k..]).load([0], [4]);
             }
             y.store([0], tile.sum());
         }

@@ -55,6 +55,28 @@ fn structs(y: &mut Tensor<f32, 1>, n: usize) {
     }
 }
 
+fn mix(a: f32, b: f32, t: f32) -> f32 {
+    a + (b - a) * t
+}
+
+fn length(x: &Tensor<f32, 1>) -> usize {
+    x.len()
+}
+
+#[tile_fn]
+fn narrow(x: Tile<f16>) -> f16 {
+    x
+}
+
+#[tile_kernel]
+fn calls(x: &Tensor<f32, 1>, y: &mut Tensor<f32, 1>) {
+    let tile = x.load([0], [4]);
+    y.store([0], tile + mix(tile * 2.0, tile.fract(), tile));
+    y.store([0], tile.map(|lane| square(lane)));
+    let _ = length(x);
+    let _ = narrow(tile);
+}
+
 fn main() {
     let _ = Point { x: 1.0, y: 2.0 };
 }

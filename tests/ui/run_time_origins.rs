@@ -43,4 +43,16 @@ fn in_a_constant(y: &mut Tensor<f32, 1>) {
     y.store([0], zeros([n]));
 }
 
+#[tile_kernel]
+fn in_both_bounds(y: &mut Tensor<f32, 1>) {
+    for k in 0..4 {
+        y.store([0], y.load([0], [4]).slice_axis(0, k..k + 1));
+    }
+}
+
+#[tile_kernel]
+fn from_a_tensors_shape(y: &mut Tensor<f32, 1>) {
+    y.store([0], zeros(y.shape()));
+}
+
 fn main() {}

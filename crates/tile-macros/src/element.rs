@@ -149,6 +149,10 @@ fn implement(name: &Ident, twin: &Ident, generics: &Generics, fields: &Fields) -
                 #(#support::Flatten::visit(&mut self.#members, visit);)*
             }
 
+            fn look(&self, look: &mut dyn ::core::ops::FnMut(#support::Handle)) {
+                #(#support::Flatten::look(&self.#members, look);)*
+            }
+
             fn poisoned() -> Self {
                 #twin { #(#members: #support::Flatten::poisoned()),* }
             }

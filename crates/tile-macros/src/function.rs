@@ -194,6 +194,8 @@ impl Function {
         let block = quote_spanned!(block.span()=> { #body });
         let support = quote!(::tile_kernel::__private);
         // The inner function has a block of its own, where it cannot hide a parameter of its name.
+        // The `unsafe` block is sound: the cache is this kernel's own, the instance and the constants fix
+        // the arguments' types, and the body is safe code, whose windows all come from the library's views.
         quote! {
             #mentions
             ::tile_kernel::KernelCall::new((#(#names,)*), {

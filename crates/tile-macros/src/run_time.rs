@@ -34,6 +34,10 @@ pub fn derive(item: DeriveInput) -> TokenStream {
                 #(#support::Flatten::visit(&mut self.#members, visit);)*
             }
 
+            fn look(&self, look: &mut dyn ::core::ops::FnMut(#support::Handle)) {
+                #(#support::Flatten::look(&self.#members, look);)*
+            }
+
             fn poisoned() -> Self {
                 #name { #(#members: #support::Flatten::poisoned()),* }
             }

@@ -138,7 +138,12 @@ impl Rewriter<'_> {
                 quote!(match (#mask,) { (#held,) => #select })
             }
             _ => {
-                let arguments = self.arguments(&call.args, function_slots(&name), element.as_ref());
+                let slots = function_slots(&name);
+                let arguments = if slots.is_empty() && self.may_be_plain(call) {
+                    self.plain_arguments(call)
+                } else {
+                    self.arguments(&call.args, slots, element.as_ref())
+                };
                 let arguments = parens.group(Delimiter::Parenthesis, arguments);
                 quote!(#function #arguments)
             }

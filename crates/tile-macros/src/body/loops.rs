@@ -11,7 +11,7 @@ use super::jumps::{
 use super::operators::{has_float, is_literal, probe, probed};
 use super::origin::{Cause, Need, Origin};
 use super::scope::{Region, Role};
-use crate::syntax::{Ends, bare, generated, hidden_at};
+use crate::syntax::{Ends, bare, generated, hidden_at, support};
 
 /// A loop of any kind.
 struct Repeat<'a> {
@@ -221,8 +221,9 @@ impl Rewriter<'_> {
         };
         let Iteration { pattern, code, next, end, inside, whole, has_jumps, writes_items } =
             self.iteration(repeat, Role::Value, &|_| origin.clone());
+        let [start, note, conclude] = history(&inside, repeat.keyword);
         if !has_jumps {
-            return quote_spanned!(span=> for #pattern in #items #code);
+            return quote_spanned!(span=> { #start for #pattern in #items { #note #code } #conclude });
         }
         let lends = writes_items || repeat.over.is_some_and(|it| self.lends_mutably(&it.expr));
         let lent = lends.then(|| "this loop's item is a `&mut`".to_string());
@@ -232,6 +233,7 @@ impl Rewriter<'_> {
         let label = inside.label("unrolled");
         let all = quote_spanned!(span=> #label: {
             for #pattern in #items {
+                #note
                 #code
                 if #next.arrive(#changed).is_none() { break #label; }
                 #close
@@ -245,8 +247,20 @@ impl Rewriter<'_> {
         let value = if repeat.diverges { quote!(()) } else { quote!(_) };
         let outcome = quote!(::tile_kernel::__private::Exit::<#value>::arrive(#end, #changed));
         let after = self.resume(&whole, outcome, repeat.diverges);
-        quote_spanned!(span=> { #declare #all #after })
+        quote_spanned!(span=> { #declare #start #all #conclude #after })
     }
+}
+
+/// Statements that note the variables of an unrolled loop: before it, in each iteration, and after it.
+fn history(body: &Region, keyword: Span) -> [TokenStream; 3] {
+    let Some(variables) = body.watched() else { return Default::default() };
+    let (span, history) = (generated(keyword), hidden_at("history", keyword));
+    let new = support(span, "History::default");
+    [
+        quote_spanned!(span=> let mut #history = #new();),
+        quote_spanned!(span=> #history.note(#variables);),
+        quote_spanned!(span=> #history.end(#variables);),
+    ]
 }
 
 /// Whether `expr` is a range, or methods called on one.

@@ -1,5 +1,6 @@
 //! Rewrites a body into Rust that builds IR. Whatever needs no change stays as it was written.
 
+mod arguments;
 mod bindings;
 mod branch;
 mod calls;
@@ -23,7 +24,7 @@ use syn::{Attribute, Block, Expr, ExprForLoop, ExprLoop, ExprWhile, Item, Receiv
 
 use self::jumps::Target;
 use self::origin::Need;
-use self::scope::{Access, Role, Scope};
+use self::scope::{Access, Role, Scope, is_field_path};
 use crate::source::Source;
 use crate::syntax::{Ends, bare, take_attribute};
 use crate::types::Types;
@@ -86,6 +87,11 @@ impl<'a> Rewriter<'a> {
         }
         match expr {
             Expr::Path(_) => self.scope.note(expr, Access::Read),
+            // This uses a part of the variable, and not the whole.
+            Expr::Field(_) if is_field_path(expr) => {
+                self.scope.note(expr, Access::Read);
+                return Some(expr.to_token_stream());
+            }
             Expr::Reference(it) if it.mutability.is_some() => {
                 self.scope.note(&it.expr, Access::Write)
             }

@@ -102,12 +102,13 @@ impl<'ast> Visit<'ast> for Search<'_> {
         self.found = match expr {
             _ if self.found.is_some() => return,
             Expr::Path(_) => self.scope.root(expr).and_then(|binding| binding.origin.clone()),
-            Expr::MethodCall(call) if call.method == "shape" => None,
             Expr::MethodCall(call)
                 if self.scope.root(&call.receiver).is_some_and(|it| it.role == Role::Tensor) =>
             {
-                new(if call.method == "dim" { Cause::Extent } else { Cause::Data })
+                let is_extent = call.method == "dim" || call.method == "shape";
+                new(if is_extent { Cause::Extent } else { Cause::Data })
             }
+            Expr::MethodCall(call) if call.method == "shape" => None,
             Expr::Call(call)
                 if callee(call)
                     .is_some_and(|it| it.ident == "block_id" || it.ident == "num_blocks") =>
@@ -129,16 +130,25 @@ impl Rewriter<'_> {
 
     /// `range` rewritten, with an error for each bound that is a run-time value.
     pub(super) fn constant_range(&mut self, range: &syn::ExprRange, need: Need) -> TokenStream {
-        let [start, end] = [&range.start, &range.end]
-            .map(|bound| bound.as_ref().map(|bound| self.constant(bound, need)));
+        let bounds = [&range.start, &range.end].map(Option::as_deref);
+        let [first, second] = bounds.map(|bound| Some(self.origin(bound?)?.text));
+        // Both errors of `k..k + 1` are about the whole range, so rustc shows them as one.
+        let whole = (first.is_some() && first == second).then(|| Expr::Range(range.clone()));
+        let [start, end] = bounds
+            .map(|bound| bound.map(|it| self.constant_in(it, whole.as_ref().unwrap_or(it), need)));
         let limits = range.limits;
         quote!(#start #limits #end)
     }
 
     /// `expr` rewritten, with an error if it is a run-time value.
     pub(super) fn constant(&mut self, expr: &Expr, need: Need) -> TokenStream {
+        self.constant_in(expr, expr, need)
+    }
+
+    /// The same, with the error at `shown`.
+    fn constant_in(&mut self, expr: &Expr, shown: &Expr, need: Need) -> TokenStream {
         let outer = std::mem::replace(&mut self.in_constant, true);
-        let (ends, origin, value) = (Ends::of(bare(expr)), self.origin(expr), self.expr(expr));
+        let (ends, origin, value) = (Ends::of(bare(shown)), self.origin(expr), self.expr(expr));
         self.in_constant = outer;
         if self.is_constant(expr) {
             return value;
@@ -153,7 +163,7 @@ impl Rewriter<'_> {
             Need::UnrolledLoop => ("the range of an `#[unroll]` loop", "used to unroll a loop"),
             Need::Range => ("a range outside the header of a `for`", "used in a range"),
         };
-        let (used, text) = (text_of(bare(expr)), &origin.text);
+        let (used, text) = (text_of(bare(shown)), &origin.text);
         let culprit = if used == *text {
             format!("`{text}`")
         } else {

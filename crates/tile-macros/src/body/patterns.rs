@@ -4,7 +4,7 @@
 //! and a tile for a run-time one, so each branch is decided as any `if` is. Rustc still checks that
 //! a `match` covers every case, on a copy of its patterns that never runs.
 
-use proc_macro2::{Delimiter, Span, TokenStream};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
@@ -36,6 +36,10 @@ impl<'b> Rewriter<'b> {
         });
         let chain = self.cases(keyword, &subject, &cases.collect::<Vec<_>>()).value;
         let plain = compile_time_copy(written, self.operand(&subject));
+        // Only its spans need the box: they are then those of the subject in each arm's own test.
+        let ends = Ends::of(written);
+        let boxed = ends.group(Delimiter::Parenthesis, plain);
+        let plain = quote_spanned!(ends.0=> *::std::boxed::Box::new #boxed);
         self.scope.leave(outer);
         let copies =
             arms.iter().map(|syn::Arm { pat, guard, fat_arrow_token, body, comma, .. }| {
@@ -133,7 +137,8 @@ impl<'b> Rewriter<'b> {
 
     fn pattern_test(&mut self, keyword: Span, pattern: &Pat, subject: &Expr) -> Test {
         let place = self.operand(subject);
-        let test = test(pattern, &quote_spanned!(generated(subject.span())=> (#place)));
+        let test =
+            test(pattern, &quote_spanned!(generated(subject.span())=> (#place)), Ends::of(subject));
         let value = self.at(pattern, test.unwrap_or(quote!(true)));
         Test::new(keyword, pattern, value)
     }
@@ -193,7 +198,7 @@ fn is_plain(pattern: &Pat) -> bool {
 }
 
 /// Whether `place` matches `pattern`, unless it always does.
-fn test(pattern: &Pat, place: &TokenStream) -> Option<TokenStream> {
+fn test(pattern: &Pat, place: &TokenStream, subject: Ends) -> Option<TokenStream> {
     let (span, held) = (generated(pattern.span()), hidden("part"));
     let matches = |place: &TokenStream| {
         quote_spanned!(span=> {
@@ -203,8 +208,12 @@ fn test(pattern: &Pat, place: &TokenStream) -> Option<TokenStream> {
         })
     };
     let within = |bounds: TokenStream| {
-        let (probe, plain) = (probe(place), matches(&quote!(*#held)));
-        Some(quote_spanned!(span=> #probe.is_within(&#place, #bounds, |#held| #plain)))
+        // With the spans of the subject, a wrong pattern has the same error here as in the `match`.
+        let name = Ident::new("__tile_part", subject.1);
+        let (probe, plain) = (probe(place), matches(&quote_spanned!(subject.0=> *#name)));
+        Some(
+            quote_spanned!(span=> #probe.against(#bounds).is_within(&#place, #bounds, |#name| #plain)),
+        )
     };
     let all = |tests: Vec<TokenStream>| tests.into_iter().reduce(|a, b| quote!((#a) & (#b)));
     match pattern {
@@ -215,18 +224,20 @@ fn test(pattern: &Pat, place: &TokenStream) -> Option<TokenStream> {
             Some(quote_spanned!(span=> #probe.is_plain(&#place, |#held| #plain)))
         }
         Pat::Ident(it) if names_constant(it) => within(quote!(#it..=#it)),
-        Pat::Ident(it) => test(&it.subpat.as_ref()?.1, place),
+        Pat::Ident(it) => test(&it.subpat.as_ref()?.1, place, subject),
         Pat::Lit(_) | Pat::Path(_) | Pat::Const(_) => within(quote!(#pattern..=#pattern)),
         Pat::Range(range) => within(range.to_token_stream()),
-        Pat::Paren(it) => test(&it.pat, place),
-        Pat::Type(it) => test(&it.pat, place),
-        Pat::Reference(it) => test(&it.pat, &quote_spanned!(span=> (*#place))),
+        Pat::Paren(it) => test(&it.pat, place, subject),
+        Pat::Type(it) => test(&it.pat, place, subject),
+        Pat::Reference(it) => test(&it.pat, &quote_spanned!(span=> (*#place)), subject),
         Pat::Or(it) => {
-            let tests: Option<Vec<_>> = it.cases.iter().map(|case| test(case, place)).collect();
+            let tests: Option<Vec<_>> =
+                it.cases.iter().map(|case| test(case, place, subject)).collect();
             tests?.into_iter().reduce(|a, b| quote!((#a) | (#b)))
         }
         Pat::Struct(it) => {
-            let field = |syn::FieldPat { member, pat, .. }: &_| test(pat, &quote!(#place.#member));
+            let field =
+                |syn::FieldPat { member, pat, .. }: &_| test(pat, &quote!(#place.#member), subject);
             all(it.fields.iter().filter_map(field).collect())
         }
         Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => {
@@ -237,7 +248,7 @@ fn test(pattern: &Pat, place: &TokenStream) -> Option<TokenStream> {
                 let is_rest = is_rest(part)
                     || matches!(part, Pat::Ident(PatIdent { subpat: Some((_, it)), .. }) if is_rest(it));
                 parts.push(if is_rest { quote!(..) } else { quote!(#name) });
-                tests.extend(test(part, &quote_spanned!(span=> (*#name))));
+                tests.extend(test(part, &quote_spanned!(span=> (*#name)), subject));
             }
             let (tests, is_tuple) = (all(tests)?, matches!(pattern, Pat::Tuple(_)));
             let parts = if is_tuple { quote!((#(#parts,)*)) } else { quote!([#(#parts),*]) };

@@ -8,7 +8,7 @@ use syn::{Expr, ExprAssign, ExprBinary, Token};
 
 use super::Rewriter;
 use super::operators::{beside, is_literal, probe, stand_in};
-use super::scope::{Access, Role};
+use super::scope::{Access, Role, is_field_path};
 use crate::syntax::{Ends, bare, generated};
 
 /// The left of an assignment.
@@ -87,7 +87,7 @@ impl Rewriter<'_> {
     fn place(&mut self, expr: &Expr) -> Place {
         let is_tensor = self.scope.root(expr).is_some_and(|it| it.role == Role::Tensor);
         match expr {
-            Expr::Field(field) => {
+            Expr::Field(field) if !is_field_path(expr) => {
                 let (Place { written, like }, member) = (self.place(&field.base), &field.member);
                 Place { written: quote!(#written.#member), like: quote!(#like.#member) }
             }

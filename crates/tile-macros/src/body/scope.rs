@@ -2,8 +2,9 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::{Expr, Lifetime, UnOp};
+use syn::{Expr, Lifetime, Member, UnOp};
 
+use super::operators::probe;
 use super::origin::Origin;
 use crate::syntax::{Ends, bare, generated};
 
@@ -72,6 +73,8 @@ struct Use {
     changed: Option<Ends>,
     /// Whether it is mutable at compile time, and is used in a way that may change it.
     touched: bool,
+    /// The paths of fields that may be changed, none of them within another.
+    parts: Vec<Vec<Member>>,
 }
 
 impl Scope {
@@ -163,17 +166,19 @@ impl Scope {
         };
         let changed = (access >= least).then(|| Ends::of(expr));
         for region in self.regions.iter_mut().filter(|region| binding < region.outer) {
-            match region.uses.iter_mut().find(|known| known.binding == binding) {
-                Some(known) => {
-                    known.changed = known.changed.or(changed);
-                    known.touched |= touched;
-                    if matches!(role, Role::Reference | Role::Constant) {
-                        known.role = role;
-                    }
-                }
-                None => {
-                    region.uses.push(Use { binding, name: name.clone(), role, changed, touched })
-                }
+            let at = region.uses.iter().position(|known| known.binding == binding);
+            let at = at.unwrap_or_else(|| {
+                region.uses.push(Use::new(binding, name, role));
+                region.uses.len() - 1
+            });
+            let known = &mut region.uses[at];
+            known.changed = known.changed.or(changed);
+            known.touched |= touched;
+            if matches!(role, Role::Reference | Role::Constant) {
+                known.role = role;
+            }
+            if changed.is_some() {
+                known.add_part(fields(expr).0);
             }
         }
     }
@@ -219,6 +224,16 @@ impl Region {
         quote!(&mut [#(#places),*])
     }
 
+    /// The parts of those that it may change, to be read. What is not a run-time value is `None`.
+    pub fn watched(&self) -> Option<TokenStream> {
+        let mut places = Vec::new();
+        for Use { name, parts, .. } in self.carried().filter(|it| it.role != Role::Exit) {
+            places.extend(parts.iter().map(|fields| quote!(#name #(.#fields)*)));
+        }
+        let probes = places.iter().map(probe);
+        (!places.is_empty()).then(|| quote!(&[#(#probes.watched(&#places)),*]))
+    }
+
     pub fn names(&self) -> TokenStream {
         let names = (self.carried())
             .map(|it| if it.role == Role::Exit { String::new() } else { it.name.to_string() });
@@ -252,14 +267,8 @@ impl Region {
     /// This region, taking `exit` too.
     pub fn with_exit(mut self, exit: &Ident) -> Region {
         if !self.exits().contains(&exit) {
-            let (name, changed) = (exit.clone(), Some(Ends::of(exit)));
-            self.uses.push(Use {
-                binding: self.outer,
-                name,
-                role: Role::Exit,
-                changed,
-                touched: false,
-            });
+            let changed = Some(Ends::of(exit));
+            self.uses.push(Use { changed, ..Use::new(self.outer, exit, Role::Exit) });
         }
         self
     }
@@ -278,6 +287,17 @@ impl Region {
 }
 
 impl Use {
+    fn new(binding: usize, name: &Ident, role: Role) -> Use {
+        Use { binding, name: name.clone(), role, changed: None, touched: false, parts: Vec::new() }
+    }
+
+    fn add_part(&mut self, part: Vec<Member>) {
+        if !self.parts.iter().any(|whole| part.starts_with(whole)) {
+            self.parts.retain(|known| !known.starts_with(&part));
+            self.parts.push(part);
+        }
+    }
+
     fn is_carried(&self) -> bool {
         self.changed.is_some() && matches!(self.role, Role::Variable | Role::Reference | Role::Exit)
     }
@@ -287,6 +307,26 @@ impl Use {
 /// by their text, so each is first moved to one place.
 fn hygiene(name: &Ident) -> String {
     format!("{:?}", name.span().located_at(Span::call_site()))
+}
+
+/// The fields that the place `expr` starts with, and whether they are all of it.
+fn fields(expr: &Expr) -> (Vec<Member>, bool) {
+    match bare(expr) {
+        Expr::Field(field) => {
+            let (mut path, is_whole) = fields(&field.base);
+            path.extend(is_whole.then(|| field.member.clone()));
+            (path, is_whole)
+        }
+        Expr::Index(syn::ExprIndex { expr, .. }) | Expr::Unary(syn::ExprUnary { expr, .. }) => {
+            (fields(expr).0, false)
+        }
+        _ => (Vec::new(), true),
+    }
+}
+
+/// Whether `expr` is a name followed by fields alone.
+pub fn is_field_path(expr: &Expr) -> bool {
+    root_name(expr).is_some() && fields(expr).1
 }
 
 /// The name that the place `expr` starts from.
