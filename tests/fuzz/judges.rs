@@ -8,7 +8,7 @@ use std::{fmt, fs};
 
 use tile_cpu::{Program, SimdLevel};
 use tile_ir::facts::IntFacts;
-use tile_ir::{Dtype, Lowered, Mistake, ParamKind, Scalar, passes};
+use tile_ir::{AtomicOp, Dtype, Kernel, Lowered, Mistake, OpKind, ParamKind, Scalar, passes};
 use tile_runtime::{Device, DeviceFeature, Error, Features, Target};
 
 use crate::case::{Case, Memory};
@@ -76,12 +76,23 @@ impl Trial<'_> {
         let (got, code) = self.case.run(device, &self.before)?;
         let verdict = self.compare(&got, code.map(|code| code.features()).unwrap_or_default());
         let mut flushes = false;
-        if matches!(verdict, Verdict::Failed(_)) && device.vulkan_profile().is_some() {
-            let mut watch =
-                |lanes: &[Scalar]| flushes |= lanes.iter().any(|&x| may_flush(device, x));
+        if matches!(verdict, Verdict::Failed(_)) && device.target().is_some() {
+            let in_atomics = self.adds_singles_atomically();
+            let is_flushed =
+                |&x: &Scalar| may_flush(device, x) || in_atomics && is_subnormal_single(x);
+            let mut watch = |lanes: &[Scalar]| flushes |= lanes.iter().any(is_flushed);
             self.case.interpret(self.before.clone(), &mut watch);
         }
         Ok(if flushes { Verdict::Excused } else { verdict })
+    }
+
+    /// NVIDIA's instruction for that flushes subnormals.
+    fn adds_singles_atomically(&self) -> bool {
+        let (kernel, mut adds) = (&self.case.kernel, false);
+        kernel.walk(Kernel::BODY, &mut |op| {
+            adds |= matches!(op.kind, OpKind::Atomic(id, AtomicOp::Add, _) if kernel[id].dtype == Dtype::F32);
+        });
+        adds
     }
 
     fn run_on_processor(&self, level: SimdLevel, knows_sizes: bool) -> Result<Verdict, Error> {
@@ -131,6 +142,10 @@ fn unpacked(words: &[u64], like: &[Scalar]) -> Vec<Scalar> {
         Scalar::from_bits(like.dtype(), words[bit / 64] >> (bit % 64))
     };
     like.iter().enumerate().map(element).collect()
+}
+
+fn is_subnormal_single(x: Scalar) -> bool {
+    x.dtype() == Dtype::F32 && f32::from_bits(x.bits() as u32).is_subnormal()
 }
 
 /// Whether `x` is a subnormal that `device` need not keep. A `bf16` is computed as an `f32`.

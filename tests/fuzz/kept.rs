@@ -28,6 +28,8 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    reduction_of_a_saved_constant
+    skipped_infinity_of_e5m2
     padding_under_a_branch_never_taken
     inner_variable_that_adds_an_outer_one
     uniform_take_of_a_scalar_in_a_map

@@ -89,11 +89,14 @@ impl Generator<'_> {
             it.note(again).padded = false;
             [vec![again, it.with_constant(BinaryOp::Add, params[0], 1)], next].concat()
         });
-        if is_open {
+        let results = if is_open {
             self.results(OpKind::Loop, &[&[start], initial].concat(), &[region]).split_off(1)
         } else {
             self.results(OpKind::For, &[&[start, end], initial].concat(), &[region])
-        }
+        };
+        // Lanes that are padding skip it.
+        results.iter().for_each(|&result| self.note(result).varies |= varies);
+        results
     }
 
     /// A range of at most four integers, which may be empty, backwards or at the end of its type.

@@ -186,7 +186,8 @@ impl Draft {
         };
         let extents = self.axes.iter().map(extent).collect();
         let shape = self.axes.iter().map(lanes).collect();
-        let copies = self.copies && calls.len() == 1 && self.ports.len() == 2;
+        let roles = self.ports.iter().map(|port| port.role);
+        let copies = self.copies && calls.len() == 1 && roles.eq([Role::Read, Role::Write]);
         let (kept, Draft { ports, splats, streams, .. }) = (operand(&calls, kept), self);
         (Sweep { extents, shape, ports, splats, calls, reduction: None, copies, streams }, kept)
     }

@@ -201,7 +201,7 @@ impl Tile {
         let result = Tile::new(shape, |lane| match kind {
             _ if skipped.iter().all(|test| test.holds(lane)) => next.lanes[lane],
             // As in any sum, a -0 may become +0.
-            OpKind::Binary(BinaryOp::Add) => {
+            OpKind::Binary(BinaryOp::Add) if acc.lanes[lane].dtype() != Dtype::E5M2 => {
                 acc.lanes[lane].binary(BinaryOp::Add, Scalar::from_bits(acc.lanes[lane].dtype(), 0))
             }
             _ => acc.lanes[lane],

@@ -35,9 +35,13 @@ impl Padding<'_> {
             self.check_alike(op, &tests, &self.varying(before, previous));
         }
         let mut operands = self.rewriter.images(&op.operands);
-        let OpKind::Binary(operator) = op.kind else {
-            let sum = self.rewriter.new.value(op.kind, &operands);
-            return self.replace(sum, &tests, operands[step.variable]);
+        let operator = match op.kind {
+            // Even with an identity, an op would saturate an infinite `e5m2`.
+            OpKind::Binary(operator) if old.dtype(op.result()) != Dtype::E5M2 => operator,
+            _ => {
+                let next = self.rewriter.new.value(op.kind, &operands);
+                return self.replace(next, &tests, operands[step.variable]);
+            }
         };
         let x = op.operands[1 - step.variable];
         operands[1 - step.variable] = self.skipping(x, &tests, identity(operator, old.dtype(x)));
