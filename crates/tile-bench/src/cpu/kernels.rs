@@ -107,8 +107,8 @@ pub fn add_matrices<const ROWS: usize, const COLS: usize>(
 macro_rules! row_ops {
     ($($name:ident |$x:ident| -> $Y:ty { $($body:tt)* })*) => {$(
         #[tile_kernel]
-        pub fn $name(input: &Tensor<f32, 2>, output: &mut Tensor<$Y, 2>, #[constant] cols: usize) {
-            let $x = input.load([block_id(0), 0], [4, cols]);
+        pub fn $name(input: &Tensor<f32, 2>, output: &mut Tensor<$Y, 2>, #[constant] tile: [usize; 2]) {
+            let $x = input.load([block_id(0), 0], tile);
             output.store([block_id(0), 0], $($body)*);
         }
     )*};

@@ -54,8 +54,9 @@ macro_rules! by_row {
     ($name:ident, $sizes:expr, $width:expr) => {
         workload(stringify!($name), Best, $sizes, |race| {
             let ([rows, cols], x) = (race.dims(), race.input(race.dims::<2>())?);
+            let tile = [(4 * TILE / cols).clamp(1, 16), cols];
             race.run([rows, cols.min($width)], |y| {
-                launch!(kernels::$name(&x, y, cols), grid = [rows.div_ceil(4)])
+                launch!(kernels::$name(&x, y, tile), grid = [rows.div_ceil(tile[0])])
             })
         })
     };

@@ -16,6 +16,9 @@ const DEEPEST: usize = 8;
 /// Shorter rows are quicker to write out than to reduce one by one.
 const LEAST_MERGED_ROW: usize = 64;
 
+/// A table lasts as long as its program does.
+const MOST_TABLED: usize = 1 << 17;
+
 pub enum Idiom {
     /// A gather or a scatter that moves a box, as a load or a store does.
     Window(Placement),
@@ -29,6 +32,8 @@ pub enum Idiom {
     Product { high: bool },
     /// A reduction along its axis and all after it, which a reshape had made one.
     MergedReduction,
+    /// The numbers of its lanes, as `u32`. A table of them saves each launch from counting.
+    NarrowIota,
 }
 
 pub struct Placement {
@@ -109,11 +114,21 @@ impl Finder<'_> {
                     Idiom::Window(self.placement(mask, offsets, None)?),
                 ))
             }
+            (OpKind::Cast(Dtype::U32), &[wide]) if self.is_modest_iota(wide) => {
+                Some((op.kind, smallvec![], Idiom::NarrowIota))
+            }
             (OpKind::Cast(Dtype::U32), &[wide]) if self.kernel.dtype(wide) == Dtype::U64 => {
                 self.product(op, wide)
             }
             (OpKind::Reduce(_, axis), &[merged]) => self.merged_reduction(op, merged, axis),
             _ => None,
+        }
+    }
+
+    fn is_modest_iota(&self, value: Value) -> bool {
+        match self.kernel.producer(value) {
+            Some(Op { kind: OpKind::Reshape(_), operands, .. }) => self.is_modest_iota(operands[0]),
+            op => matches!(op, Some(Op { kind: OpKind::Iota(..=MOST_TABLED), .. })),
         }
     }
 

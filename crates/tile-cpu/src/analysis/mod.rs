@@ -9,7 +9,9 @@ pub use idioms::{Idiom, Idioms, Placement};
 pub use reach::{Class, Limit, Reach};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tile_ir::facts::{self, IntFacts};
-use tile_ir::{AtomicOp, Effect, Kernel, Op, OpKind, Ordering, ParamId, RegionId, Value, ValueMap};
+use tile_ir::{
+    AtomicOp, BinaryOp, Effect, Kernel, Op, OpKind, Ordering, ParamId, RegionId, Value, ValueMap,
+};
 
 /// What all a kernel's accesses to one tensor have in common.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +99,14 @@ impl<'k> Analysis<'k> {
             op.regions.iter().for_each(|&inner| self.count_uses(inner, uses));
         }
     }
+}
+
+/// The operator of a scan that goes forward along rows, if a routine does such scans.
+pub fn running_operator(kernel: &Kernel, op: &Op) -> Option<BinaryOp> {
+    let OpKind::Scan(axis, false) = op.kind else { return None };
+    let ty = kernel.type_of(op.results[0]);
+    let is_along_rows = long_axes(ty.shape).next_back() == Some(axis);
+    kernel.scan_operator(op).filter(|&op| is_along_rows && crate::kernels::can_run(op, ty.dtype))
 }
 
 /// Any integer or mask that passes through control flow is taken to steer.

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use tile_ir::{Kernel, Op, OpKind, Scalar, Value, Window};
 
 use super::forms::{Test, keeps_axes, long_axes, source_axis};
-use super::{Analysis, Idiom};
+use super::{Analysis, Idiom, running_operator};
 
 /// Past this, working out the count would cost more than it is likely to save.
 const MOST_LIMITS: usize = 8;
@@ -157,6 +157,11 @@ impl Builder<'_> {
                         self.reach.enter(result, axis, class);
                     }
                 }
+                (OpKind::Scan(axis, _), _) if running_operator(self.kernel, op).is_some() => {
+                    self.join(op.results[0], &op.operands[..1]);
+                    self.want_all(op.results[0], axis);
+                }
+                (_, Some(Idiom::NarrowIota)) => {}
                 (OpKind::Mma(_), _) => self.mma(op),
                 _ if op.results.len() == 1 && forms.is_padding_mask(op.result()) => {}
                 _ if keeps_axes(self.kernel, op) => {

@@ -93,9 +93,10 @@ pub unsafe fn fill(arch: Arch, to: *mut u8, lines: usize, bits: u64, size: usize
         arch,
         #[inline(always)]
         move || {
-            for line in 0..lines {
+            // A loop over lines would be compiled to scatters.
+            for at in 0..lines * LINE / 8 {
                 // SAFETY: the caller's promise.
-                unsafe { write(to.wrapping_add(line * LINE), [word; LINE / 8]) };
+                unsafe { write(to.add(8 * at), word) };
             }
         },
     );
@@ -118,7 +119,8 @@ pub unsafe fn splat_rows(
         #[inline(always)]
         move || {
             for row in 0..rows {
-                let chunk = to.wrapping_add(row * size_of::<[T; LANES]>());
+                // If the compiler saw where each goes, it would do many rows at once, by scatters.
+                let chunk = std::hint::black_box(to.wrapping_add(row * size_of::<[T; LANES]>()));
                 // SAFETY: the caller's promise.
                 unsafe { write(chunk, [read::<T>(from.at(row, 0)); LANES]) };
             }

@@ -36,7 +36,7 @@ pub use indexed::{gather, gather_rows, gathering, histogram, scatter, take};
 pub use lanewise::{Kernel, Meaning, Operand, ScalarFn, StripFn};
 pub use mma::{Product, ProductFn, packed_bytes, product, scratch_bytes};
 pub use prefetch::{MOST_BYTES_AHEAD, Prefetcher, Rows};
-pub use prefix::prefix_sums;
+pub use prefix::{can_run, running};
 pub use routine::{Context, Routine};
 pub use sort::{network_lanes, sort_keys, sort_words};
 

@@ -52,13 +52,12 @@ macro_rules! vectors {
         #[repr(transparent)]
         struct $name($V);
 
-        // SAFETY (of each block): the caller's promise.
-        #[allow(clippy::undocumented_unsafe_blocks)]
         impl Vector for $name {
             const LANES: usize = $lanes;
 
             #[inline(always)]
             unsafe fn order(self, other: Self) -> [Self; 2] {
+                // SAFETY: the caller's promise.
                 unsafe { [Self($min(self.0, other.0)), Self($max(self.0, other.0))] }
             }
 
@@ -69,6 +68,7 @@ macro_rules! vectors {
                     from[lane] = (lane ^ flip) as $T;
                 }
                 let ($x, $from) = (self.0, cast(from));
+                // SAFETY: the caller's promise.
                 Self(unsafe { $permute })
             }
 
@@ -78,11 +78,13 @@ macro_rules! vectors {
                 for lane in 0..$lanes {
                     mask[lane] = if lane & bit == 0 { 0 } else { !0 };
                 }
+                // SAFETY: the caller's promise.
                 Self(unsafe { Bits::choose(cast(mask), upper.0, self.0) })
             }
 
             #[inline(always)]
             unsafe fn any_below(self, other: Self) -> bool {
+                // SAFETY: the caller's promise.
                 unsafe { $min(self.0, other.0).differs(other.0) }
             }
         }
@@ -248,12 +250,22 @@ unsafe fn in_fours<V: Vector, const FIRST: bool>(vectors: &mut [V]) {
             *eight = [a, b, c, d, e, f, g, h];
         }
         for few in rest.chunks_mut(4) {
-            let mut padded = [V::zeroed(); 4];
-            cast_slice_mut::<V, u8>(&mut padded).fill(u8::MAX);
-            padded[..few.len()].copy_from_slice(few);
-            few.copy_from_slice(&four::<V, FIRST>(padded)[..few.len()]);
+            // One at a time, since a copy of unknown length would be a call.
+            let [a, b, c, d] =
+                [0, 1, 2, 3].map(|at| few.get(at).copied().unwrap_or_else(last_of_all));
+            let [a, b, c, d] = four::<V, FIRST>([a, b, c, d]);
+            for (at, vector) in [(0, a), (1, b), (2, c), (3, d)] {
+                few.get_mut(at).into_iter().for_each(|place| *place = vector);
+            }
         }
     }
+}
+
+#[inline(always)]
+fn last_of_all<V: Vector>() -> V {
+    let mut vector = V::zeroed();
+    bytemuck::bytes_of_mut(&mut vector).fill(u8::MAX);
+    vector
 }
 
 #[inline(always)]

@@ -176,6 +176,7 @@ impl<'k> Planner<'k> {
                 let site = self.window_site(op);
                 self.load(op.result(), tensor, site)
             }
+            _ if let Some(Idiom::NarrowIota) = idiom => self.narrow_iota(op),
             _ if idiom.is_some() => Place::Deferred(op),
             _ => self.elementwise(op),
         };
@@ -203,6 +204,11 @@ impl<'k> Planner<'k> {
             address
         });
         Place::Table(address)
+    }
+
+    fn narrow_iota(&mut self, op: &Op) -> Place<'k> {
+        let lanes = 0..self.kernel.shape(op.result()).elements() as u32;
+        Place::Table(self.frame.table(lanes.flat_map(u32::to_le_bytes).collect()))
     }
 
     /// The mask is a window on a table of ones and then zeros, so no block has to write it.

@@ -11,7 +11,8 @@ use super::Planner;
 use super::draft::{Draft, Node};
 use super::frame::Buffer;
 use super::values::Place;
-use crate::kernels::{self, LANES, Routine};
+use crate::analysis::running_operator;
+use crate::kernels::{self, LANES};
 use crate::plan::{Reg, Step, View};
 
 /// A scan, with its lanes renumbered so that it goes forward.
@@ -29,10 +30,12 @@ impl<'k> Planner<'k> {
         let scan = Scan { op, shape, axis, reversed };
         let results = if shape[axis] == 1 {
             tiles.iter().map(|&tile| self.take(tile)).collect()
-        } else if let Some(routine) = self.prefix_sums(scan) {
-            let sums = self.frame.buffer_for(self.kernel.type_of(tiles[0]));
-            self.routine(routine, &[sums.address], tiles);
-            vec![sums]
+        } else if let Some(operator) = running_operator(self.kernel, op) {
+            let (ty, wanted) = (self.kernel.type_of(tiles[0]), self.reach(op.results[0])[axis]);
+            let (totals, rows) = (self.frame.buffer_for(ty), shape.elements() / shape[axis]);
+            let routine = kernels::running(operator, ty.dtype, rows, shape[axis]);
+            self.routine(routine, &[totals.address, wanted], tiles);
+            vec![totals]
         } else if shape[axis + 1..].iter().product::<usize>() >= 2 * LANES {
             self.slab_by_slab(scan, tiles)
         } else {
@@ -41,17 +44,6 @@ impl<'k> Planner<'k> {
         for (&result, buffer) in op.results.iter().zip(results) {
             self.define(result, Place::Buffer(buffer));
         }
-    }
-
-    fn prefix_sums(&self, Scan { op, shape, axis, reversed }: Scan) -> Option<Routine> {
-        let is_last = shape[axis + 1..].iter().all(|&extent| extent == 1);
-        let sums = self.kernel.scan_operator(op) == Some(BinaryOp::Add) && is_last && !reversed;
-        kernels::prefix_sums(
-            self.kernel.dtype(op.results[0]),
-            shape.elements() / shape[axis],
-            shape[axis],
-        )
-        .filter(|_| sums)
     }
 
     fn slab_by_slab(&mut self, scan: Scan, tiles: &[Value]) -> Vec<Buffer> {

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use tile_cpu::Program;
 use tile_ir::{
-    AtomicOp, BinaryOp, CompareOp, Dtype, Lanes, OpKind, Ordering, Scalar, Table, Type, Value,
+    AtomicOp, BinaryOp, CompareOp, Dtype, Lanes, OpKind, Ordering, ReduceOp, Scalar, Table, Type,
+    Value,
 };
 
 use crate::harness::{Case, Layout, run};
@@ -190,4 +191,31 @@ fn an_open_loop_that_ends_its_block() {
     let sum = case.builder.op(OpKind::Loop, &[window[1], row], &[body]).results[1];
     case.store(tensor, &window, sum);
     case.check([8, 1, 1], "loop");
+}
+
+#[test]
+fn running_extremes_skip_nan_and_stop_where_the_row_does() {
+    use Dtype::{F32, F64, I32, I64, U32, U64};
+    for (dtype, op) in [F32, F64, I32, I64, U32, U64]
+        .map(|it| [BinaryOp::Min, BinaryOp::Max].map(|op| (it, op)))
+        .concat()
+    {
+        let (mut case, mut random) = (Case::new(), Rng::with_seed(dtype as u64));
+        let specials = [f64::NAN, -f64::NAN, 0.0, -0.0];
+        let source = case.tensor_of(&[4, 53], Layout::Padded, |at| match at % 53 < 6 * (at / 53) {
+            true => Scalar::from_f64(dtype, specials[at % 53 / 3 % 4]),
+            false => Scalar::from_bits(dtype, random.u64(..)),
+        });
+        let (origins, target) =
+            (case.origins(&[0, 0]), case.tensor(dtype, &[4, 53], Layout::Dense));
+        let x = case.load(source, &origins, &[4, 128]);
+        let reduce = if op == BinaryOp::Min { ReduceOp::Min } else { ReduceOp::Max };
+        let identity = case.builder.constant(reduce.identity(dtype));
+        let pair = case.builder.open_region(&[Type::scalar(dtype); 2]);
+        let extreme = case.builder.binary(op, pair[0], pair[1]);
+        let region = case.builder.close_region(&[extreme]);
+        let running = case.builder.op(OpKind::Scan(1, false), &[x, identity], &[region]).result();
+        case.store(target, &origins, running);
+        case.check([1; 3], (dtype, op));
+    }
 }

@@ -197,7 +197,7 @@ fn sum_columns<A: Float, W: Float>(
     x: &Tensor<A, 2>,
     y: &mut ViewMut<'_, W, 1>,
 ) -> Result<(), Error> {
-    let [rows, cols] = if machine.family == Family::Cpu { [4, 1024] } else { [128, 32] };
+    let [rows, cols] = if machine.family == Family::Cpu { [1, 2048] } else { [128, 32] };
     launch!(column_sums::<A, W>(x, y, rows, cols), grid = [x.dim(1).div_ceil(cols)])
 }
 
