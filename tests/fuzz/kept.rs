@@ -28,6 +28,7 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    lanes_below_a_padded_count
     reduction_of_a_saved_constant
     skipped_infinity_of_e5m2
     padding_under_a_branch_never_taken

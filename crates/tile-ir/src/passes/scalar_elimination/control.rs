@@ -192,7 +192,7 @@ impl<'k> Tiling<'k> {
     }
 
     /// The image of a value that steers lanes, which it does by its values alone.
-    fn condition(&mut self, old: Value) -> Spread {
+    pub(super) fn condition(&mut self, old: Value) -> Spread {
         let Spread { value, level } = self.image(old);
         Spread { value: self.rewriter.new.value(OpKind::Fill, &[value, value]), level }
     }

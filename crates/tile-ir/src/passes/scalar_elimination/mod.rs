@@ -111,7 +111,8 @@ impl<'k> Tiling<'k> {
             OpKind::LanesBelow(lanes) if level > 0 => {
                 let iota = self.rewriter.new.value(OpKind::Iota(lanes), &[]);
                 let iota = self.rewriter.new.broadcast(iota, shape);
-                operands = Values::from_slice(&[iota, self.operand(op.operands[0], level, own)]);
+                let count = self.condition(op.operands[0]);
+                operands = Values::from_slice(&[iota, self.raise(count, level, own)]);
                 OpKind::Compare(CompareOp::Lt)
             }
             kind => kind,
