@@ -260,6 +260,8 @@ pub struct Reduction {
     /// For when the reduced axis is any other.
     pub combine: StripFn,
     pub identity: u64,
+    /// Whether the rest of a row can be left once some lane has not been the identity.
+    pub is_search: bool,
 }
 
 /// Adds the product of `a` and `b` to the dense tile at `c`.

@@ -200,7 +200,10 @@ impl Compiler<'_> {
     fn whole_vectors(&mut self, block: &Block, row: &Row) {
         let units = Word::Constant(row.units as u64);
         let (skip, top) = (self.isa.jump_if(Test::Below, LEFT, units), self.isa.here());
-        self.emit(block, row);
+        if let Some(goes_on) = self.emit(block, row) {
+            self.isa.set(LEFT, units);
+            self.isa.land(goes_on);
+        }
         self.advance(units);
         self.isa.jump_back_if(Test::NotBelow, LEFT, units, top);
         self.isa.land(skip);

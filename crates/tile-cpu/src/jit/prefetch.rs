@@ -68,9 +68,11 @@ impl<'p> Compiler<'p> {
 
     fn hosts(&self, steps: &[Step]) -> FxHashMap<Extents, Host> {
         let mut hosts = FxHashMap::<_, Host>::default();
+        let can_host = |sweep: &&Sweep| {
+            !self.nests(sweep).is_empty() && sweep.reduction.as_ref().is_none_or(|it| !it.is_search)
+        };
         for (place, step) in steps.iter().enumerate() {
-            let Some(sweep) = usual_sweep(step).filter(|sweep| !self.nests(sweep).is_empty())
-            else {
+            let Some(sweep) = usual_sweep(step).filter(can_host) else {
                 continue;
             };
             let (host, cycles) = (

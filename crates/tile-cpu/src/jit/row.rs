@@ -55,7 +55,7 @@ pub struct Row {
     /// The vectors that last through the row.
     pub totals: u8,
     pub begin: Block,
-    /// Does `units` of them.
+    /// Does `units` of them. If it has a jump and does not take it, the row is done.
     pub whole: Block,
     pub units: usize,
     /// The same, with its last port's stores passing the caches by.
@@ -72,6 +72,8 @@ pub struct Row {
 enum Way<'a> {
     Plain,
     Streaming,
+    /// It ends with a jump that is taken if the search has found nothing.
+    Searching,
     InRuns(&'a Runs),
 }
 
@@ -107,6 +109,7 @@ impl Compiler<'_> {
         let can_stream = tracks.sweep.streams.is_some()
             && tracks.units >= STREAMED_ROW
             && tracks.ports[tracks.ports.len() - 1].is_adjacent();
+        let searches = runs.is_none() && tracks.fold().is_some_and(|fold| fold.is_search);
         let [begin, end] = [start_totals, finish_totals].map(|emit| {
             let builder = Builder::new(&*self.isa, copies);
             tracks.fold().into_iter().for_each(|fold| emit(&builder, tracks, fold));
@@ -115,7 +118,12 @@ impl Compiler<'_> {
         Some(Row {
             totals: (copies * parts) as u8,
             begin: begin?,
-            whole: self.block(tracks, copies, span, Way::Plain)?,
+            whole: self.block(
+                tracks,
+                copies,
+                span,
+                if searches { Way::Searching } else { Way::Plain },
+            )?,
             units,
             streaming: can_stream
                 .then(|| self.block(tracks, copies, span, Way::Streaming))
@@ -155,13 +163,7 @@ impl Compiler<'_> {
                 &[x, if source.line.rises { builder.op(Op::Add, &[first, rising]) } else { first }],
             )
         });
-        let parts =
-            differences.flat_map(|x| (0..builder.parts(true)).map(move |part| x.part(part)));
-        let any = parts.reduce(|x, y| builder.op(Op::Or, &[x, y]))?;
-        builder.op(
-            Op::JumpIfNone,
-            &[builder.test(Op::Compare(Test::Unequal), any, builder.constant(0, true))],
-        );
+        jump_if_all(&builder, differences.reduce(|x, y| builder.op(Op::Or, &[x, y]))?, Op::Or, 0);
         builder.finish()
     }
 
@@ -171,16 +173,14 @@ impl Compiler<'_> {
         let values = sweep.splats.iter().map(splat).collect();
         let mut body = Body { builder: &builder, tracks, span, way, values };
         sweep.calls.iter().enumerate().for_each(|(index, call)| body.call(index, call));
-        if let Some(reduction) = &sweep.reduction {
-            accumulate(
-                &builder,
-                tracks,
-                reduction,
-                span,
-                builder.number(body.read(reduction.source)),
-            );
-        }
         tracks.prefetched.iter().for_each(|track| builder.prefetch(track, 0));
+        if let Some(reduction) = &sweep.reduction {
+            let terms = builder.number(body.read(reduction.source));
+            accumulate(&builder, tracks, reduction, span, terms);
+            if let Way::Searching = way {
+                jump_if_all(&builder, terms, Op::And, reduction.identity);
+            }
+        }
         builder.finish()
     }
 }
@@ -258,6 +258,14 @@ impl Body<'_> {
             }
         }
     }
+}
+
+/// Ends a block with a jump that is taken if every lane has these `bits`, which `join` keeps only then.
+fn jump_if_all(builder: &Builder, x: Bundle, join: Op, bits: u64) {
+    let parts = (1..builder.parts(x.wide)).map(|part| x.part(part));
+    let all = parts.fold(x.part(0), |all, part| builder.op(join, &[all, part]));
+    let differs = builder.test(Op::Compare(Test::Unequal), all, builder.constant(bits, x.wide));
+    builder.op(Op::JumpIfNone, &[differs]);
 }
 
 fn totals(builder: &Builder, wide: bool) -> Bundle {

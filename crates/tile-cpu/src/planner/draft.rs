@@ -32,6 +32,8 @@ pub struct Draft {
     pub reach: PerAxis,
     /// Whether what goes to its last port should pass the caches by.
     pub streams: Option<Reg>,
+    /// See [`Reduction::is_search`].
+    pub is_search: bool,
     /// The tile's axes in the sweep's order. `None` stands for an axis of one lane.
     axes: SmallVec<[Option<usize>; 4]>,
     ports: Vec<Port>,
@@ -57,6 +59,7 @@ impl Draft {
             shape,
             reach: PerAxis::new(),
             streams: None,
+            is_search: false,
             axes,
             ports: Vec::new(),
             splats: Vec::new(),
@@ -106,12 +109,14 @@ impl Draft {
         dtype: Dtype,
     ) {
         let totals = self.port(frame, totals, dtype.size(), Role::Accumulate);
+        let is_search = self.is_search;
         let (sweep, source) = self.finish(frame, node);
         let kernel = kernels::binary(op.combiner(), dtype);
         let general = kernel.fold.expect("a reduction's combiner can fold");
         let (fold, combine) = (kernels::fold(op, dtype, general), kernel.strip);
         let identity = op.identity(dtype).bits();
-        let reduction = Reduction { op, dtype, source, totals, fold, general, combine, identity };
+        let reduction =
+            Reduction { op, dtype, source, totals, fold, general, combine, identity, is_search };
         frame.emit(Step::Sweep(Box::new(Sweep { reduction: Some(reduction), ..sweep })));
     }
 

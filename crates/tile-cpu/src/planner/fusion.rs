@@ -20,7 +20,7 @@ pub enum Sink {
     /// Writes what this kernel makes of it.
     Apply(View, Kernel),
     /// Combines it into totals, which have a stride of zero along each reduced axis.
-    Reduce(View, ReduceOp),
+    Reduce { totals: View, op: ReduceOp, is_search: bool },
     /// Writes it to a tensor, past the caches if the register says so.
     Store(View, Option<Reg>),
 }

@@ -162,7 +162,7 @@ impl<'k> Planner<'k> {
             OpKind::Iota(lanes) => self.iota(lanes),
             OpKind::LanesBelow(lanes) => self.lanes_below(op, lanes),
             OpKind::Broadcast(_) | OpKind::Reshape(_) | OpKind::Permute(_) => self.rearrange(op),
-            OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis, idiom.is_some()),
+            OpKind::Reduce(reduce, axis) => self.reduce(op, reduce, axis, idiom),
             _ if let Some(&Idiom::Join(axis)) = idiom => self.join(op, axis),
             OpKind::Slice(lanes) => self.slice(op, lanes),
             OpKind::Table(table) => self.table(table),
@@ -223,17 +223,30 @@ impl<'k> Planner<'k> {
         Place::Table(frame.integer(BinaryOp::Sub, zeros, ones))
     }
 
-    fn reduce(&mut self, op: &Op, reduce: ReduceOp, axis: usize, is_merged: bool) -> Place<'k> {
+    fn reduce(
+        &mut self,
+        op: &Op,
+        reduce: ReduceOp,
+        axis: usize,
+        idiom: Option<&Idiom>,
+    ) -> Place<'k> {
         let (source, ty) = (op.operands[0], self.kernel.type_of(op.result()));
         let totals = self.frame.buffer_for(ty);
         let identity = self.frame.constant(reduce.identity(ty.dtype).bits());
         self.frame.fill(totals.address, ty, identity);
         let mut view = self.frame.dense(totals.address, ty);
         view.strides[axis] = self.frame.constant(0);
-        if is_merged {
+        if let Some(Idiom::MergedReduction) = idiom {
             view.strides.resize(self.kernel.shape(source).rank(), view.strides[axis]);
         }
-        self.consume(source, Sink::Reduce(view, reduce));
+        self.consume(
+            source,
+            Sink::Reduce {
+                totals: view,
+                op: reduce,
+                is_search: matches!(idiom, Some(Idiom::Search)),
+            },
+        );
         Place::Buffer(totals)
     }
 }

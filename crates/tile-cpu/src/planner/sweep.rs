@@ -34,8 +34,9 @@ impl<'k> Planner<'k> {
             let view = self.frame.dense(buffer.address, ty);
             draft.write(&mut self.frame, nodes[&value], &view, ty.dtype.size());
         }
-        if let [(root, Sink::Reduce(ref view, op))] = *sinks {
-            return draft.emit_reduction(&mut self.frame, nodes[&root], view, op, ty.dtype);
+        if let [(root, Sink::Reduce { ref totals, op, is_search })] = *sinks {
+            draft.is_search = is_search && saved.is_empty();
+            return draft.emit_reduction(&mut self.frame, nodes[&root], totals, op, ty.dtype);
         }
 
         let mut writes = Vec::new();
@@ -45,7 +46,7 @@ impl<'k> Planner<'k> {
                 Sink::Write(ref view, to) => (view, kernels::cast(from, to)),
                 Sink::Apply(ref view, kernel) => (view, smallvec![kernel]),
                 Sink::Store(ref view, _) => (view, smallvec![]),
-                Sink::Reduce(..) => unreachable!("a reduction has a sweep of its own"),
+                Sink::Reduce { .. } => unreachable!("a reduction has a sweep of its own"),
             };
             // Another sink may overwrite it first.
             if sinks.len() > 1 && matches!(nodes[root], Node::Ready(_)) {

@@ -224,3 +224,28 @@ fn reductions_of_merged_axes() {
         }
     }
 }
+
+#[test]
+fn a_search_finds_the_first_wherever_it_lies() {
+    const LEN: usize = 601;
+    let firsts = [0, 15, 63, 64, 300, 575, 576, 600, LEN];
+    for is_used_again in [false, true] {
+        let (mut case, tile) = (Case::new(), [firsts.len(), LEN]);
+        let found = case.input_of(&tile, Layout::Dense, |at| {
+            Scalar::from_bool(
+                (at % LEN).checked_sub(firsts[at / LEN]).is_some_and(|it| it % 7 == 0),
+            )
+        });
+        let lanes = case.op(OpKind::Iota(LEN), &[]);
+        let lanes = case.op(OpKind::Cast(Dtype::U32), &[lanes]);
+        let lanes = case.builder.broadcast(lanes, shape(&tile));
+        let none = case.splat(Scalar::from_int(Dtype::U32, -1), &tile);
+        let terms = case.op(OpKind::Select, &[found, lanes, none]);
+        let first = case.op(OpKind::Reduce(ReduceOp::Min, 1), &[terms]);
+        case.output(first);
+        if is_used_again {
+            case.output(terms);
+        }
+        case.check([1; 3], is_used_again);
+    }
+}

@@ -1,23 +1,21 @@
 //! Groups of ops that have a quicker way than one at a time. The last of each is replaced by an op
 //! with fewer operands, which leaves the rest unused.
 
+mod reductions;
+
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tile_ir::facts::IntFacts;
-use tile_ir::{BinaryOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, Scalar, Value, ValueMap};
+use tile_ir::{
+    BinaryOp, Dtype, Kernel, Lanes, Op, OpKind, ParamId, ReduceOp, Scalar, Value, ValueMap,
+};
 
-use super::forms::{Forms, Test, Tests, keeps_axes, source_axis};
+use crate::analysis::forms::{Forms, Test, Tests, keeps_axes, source_axis};
 
 /// How many ops deep a constant tile is worked out.
 const DEEPEST: usize = 8;
-
-/// Shorter rows are quicker to write out than to reduce one by one.
-const LEAST_MERGED_ROW: usize = 64;
-
-/// A table lasts as long as its program does.
-const MOST_TABLED: usize = 1 << 17;
 
 pub enum Idiom {
     /// A gather or a scatter that moves a box, as a load or a store does.
@@ -32,6 +30,8 @@ pub enum Idiom {
     Product { high: bool },
     /// A reduction along its axis and all after it, which a reshape had made one.
     MergedReduction,
+    /// A minimum of lanes that each hold their own number or the identity. The first number ends it.
+    Search,
     /// The numbers of its lanes, as `u32`. A table of them saves each launch from counting.
     NarrowIota,
 }
@@ -120,28 +120,12 @@ impl Finder<'_> {
             (OpKind::Cast(Dtype::U32), &[wide]) if self.kernel.dtype(wide) == Dtype::U64 => {
                 self.product(op, wide)
             }
+            (OpKind::Reduce(ReduceOp::Min, axis), &[x]) if self.is_search(x, axis) => {
+                Some((op.kind, smallvec![x], Idiom::Search))
+            }
             (OpKind::Reduce(_, axis), &[merged]) => self.merged_reduction(op, merged, axis),
             _ => None,
         }
-    }
-
-    fn is_modest_iota(&self, value: Value) -> bool {
-        match self.kernel.producer(value) {
-            Some(Op { kind: OpKind::Reshape(_), operands, .. }) => self.is_modest_iota(operands[0]),
-            op => matches!(op, Some(Op { kind: OpKind::Iota(..=MOST_TABLED), .. })),
-        }
-    }
-
-    fn merged_reduction(&self, op: &Op, merged: Value, axis: usize) -> Option<Found> {
-        let to = self.kernel.shape(merged);
-        let [source] = self.made_by(OpKind::Reshape(to), merged)?;
-        let from = self.kernel.shape(source);
-        let merges = axis + 1 == to.rank()
-            && from.rank() > to.rank()
-            && from[..axis] == to[..axis]
-            && (LEAST_MERGED_ROW..to[axis]).contains(&from[from.rank() - 1]);
-        (merges && self.kernel.producer(source)?.kind.is_elementwise())
-            .then(|| (op.kind, smallvec![source], Idiom::MergedReduction))
     }
 
     /// The gather that makes `value`, if it can be done later because nothing stores to its tensor.
