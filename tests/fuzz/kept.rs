@@ -28,6 +28,9 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    loop_that_always_exits
+    take_at_positions_from_a_branch
+    sort_in_a_map_of_one_lane
     lanes_below_a_padded_count
     reduction_of_a_saved_constant
     skipped_infinity_of_e5m2

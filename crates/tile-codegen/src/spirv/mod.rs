@@ -90,16 +90,29 @@ impl Writer<'_> {
             Kind::Atomic(update) => self.atomic(update, inst),
             Kind::Barrier(_) => self.barrier(),
             Kind::Matrix(kind) => self.matrix(kind, inst),
-            Kind::Exit => {
-                self.out.ret().expect("a block is open");
-                let unreachable = self.out.id();
-                self.begin(unreachable);
-            }
+            Kind::Exit => self.exit(),
             _ => {
                 let (ty, id) = (self.type_of(self.dtype(inst.results[0])), self.compute(inst));
                 self.define(&inst.results, [Typed { id, ty }]);
             }
         }
+    }
+
+    /// Returns under a condition that is always true. Mesa refuses a loop whose end cannot be reached.
+    fn exit(&mut self) {
+        let (always, [leave, merge]) =
+            (self.constant(Scalar::from_bool(true)), [(); 2].map(|()| self.out.id()));
+        self.select_block(always, [leave, merge], merge);
+        self.out.ret().expect("a block is open");
+        self.begin(merge);
+    }
+
+    /// Ends the block with a branch to one of two that meet at `merge`, and begins the first.
+    fn select_block(&mut self, condition: Word, [first, second]: [Word; 2], merge: Word) {
+        let control = Operand::SelectionControl(spirv::SelectionControl::NONE);
+        self.append(Op::SelectionMerge, None, vec![Operand::IdRef(merge), control]);
+        self.out.branch_conditional(condition, first, second, []).expect("a block is open");
+        self.begin(first);
     }
 
     fn locate(&mut self, span: Span) {
@@ -123,10 +136,7 @@ impl Writer<'_> {
         }
         let (condition, [first, second, merge]) =
             (self.id(condition), [(); 3].map(|()| self.out.id()));
-        let control = Operand::SelectionControl(spirv::SelectionControl::NONE);
-        self.append(Op::SelectionMerge, None, vec![Operand::IdRef(merge), control]);
-        self.out.branch_conditional(condition, first, second, []).expect("a block is open");
-        self.begin(first);
+        self.select_block(condition, [first, second], merge);
         let (taken, from_first) = (then(self), self.jump(merge, second));
         let (other, from_second) = (otherwise(self), self.jump(merge, merge));
         let merged = |(x, y): (Typed, Typed)| Typed {

@@ -26,12 +26,16 @@ impl Machine<'_> {
         let arm = usize::from(condition.lanes[0].bits() == 0);
         let Origin { name, maps, .. } = self.origins[&op.operands[0]];
         // Where lanes differ this is a `select`, which has the tests of both arms.
-        let (is_select, before) = (maps > 0, (self.diverged, self.lane_is_absent));
+        let (is_select, before) =
+            (maps > 0, (self.diverged, self.lane_is_absent, self.loops_round_branch));
         self.diverged |= is_select;
+        if !is_select {
+            self.loops_round_branch = self.loops;
+        }
         let taken = self.region(op.regions[arm], Vec::new());
         self.lane_is_absent |= is_select;
         let other = self.pads.then(|| self.rehearse(op.regions[1 - arm], Vec::new()));
-        (self.diverged, self.lane_is_absent) = before;
+        (self.diverged, self.lane_is_absent, self.loops_round_branch) = before;
         let Some(other) = other else { return taken };
         let guarded = |own: &Tile, other: &Tile, ran: bool| {
             let guard = Guard { condition: name, varies: condition.varies, ran };

@@ -87,6 +87,7 @@ pub fn watch(
         series: FxHashMap::default(),
         maps: Vec::new(),
         loops: 0,
+        loops_round_branch: 0,
         rehearsing: false,
         exited: false,
         diverged: false,
@@ -117,6 +118,8 @@ struct Machine<'a> {
     maps: Vec<Shape>,
     /// How many loops are running.
     loops: usize,
+    /// How many of them are outside the innermost branch. Tiles that are made in it change with those.
+    loops_round_branch: usize,
     /// Whether code is being run only to see which tests it gives, and so must not store or loop.
     rehearsing: bool,
     /// Whether the block has ended. The rest of its code is gone through as in a rehearsal.
@@ -138,7 +141,7 @@ impl Machine<'_> {
         self.values.extend(kernel[region].params.iter().copied().zip(params));
         for op in kernel.ops(region) {
             let operands: Vec<_> = op.operands.iter().map(|x| self.values[x].clone()).collect();
-            let results = match op.kind {
+            let mut results = match op.kind {
                 OpKind::If => self.branch(op, &operands[0]),
                 OpKind::For | OpKind::Loop => self.repeat(op, &operands),
                 OpKind::Scan(axis, _) | OpKind::Fold(axis) => self.scan(op, &operands, axis),
@@ -160,6 +163,11 @@ impl Machine<'_> {
                     vec![Tile { varies, ..result }]
                 }
             };
+            if self.loops > 0 && !self.is_index_work(op) {
+                let is_branch = op.kind == OpKind::If && self.spread(&op.operands) == 0;
+                let least = if is_branch { self.loops } else { self.loops_round_branch };
+                results.iter_mut().for_each(|tile| tile.varies = tile.varies.max(least));
+            }
             results.iter().for_each(|tile| (self.watcher)(&tile.lanes));
             for (slot, tile) in results.iter().enumerate() {
                 self.origins.insert(op.results[slot], self.origin(op, slot, tile));

@@ -34,19 +34,29 @@ impl Machine<'_> {
         values.iter().map(|value| self.origins[value].maps).max().unwrap_or(0)
     }
 
-    /// The origin of `tile`, which `op` has just given as its result number `slot`.
-    pub(super) fn origin(&self, op: &Op, slot: usize, tile: &Tile) -> Origin {
-        let (kernel, result) = (self.kernel, op.results[slot]);
-        let unique = Origin::unique(result, self.result_spread(op, slot));
+    /// Whether `op` works on single elements, and gives the same wherever it is done.
+    pub(super) fn is_index_work(&self, op: &Op) -> bool {
+        let kernel = self.kernel;
         let repeats = match op.kind.effect() {
+            _ if op.kind == OpKind::If => {
+                op.regions.iter().flat_map(|&arm| kernel.ops(arm)).all(|op| self.is_index_work(op))
+            }
             Effect::Pure => !matches!(op.kind, OpKind::Math(_) | OpKind::Sort(_)),
             Effect::Reads(tensor) => !kernel[tensor].is_writable(),
             _ => false,
         };
-        let shapes = || op.operands.iter().chain([&result]).map(|&value| kernel.shape(value));
-        if !repeats || !op.regions.is_empty() || shapes().any(|shape| shape.elements() > 1) {
+        let is_single = |&value: &Value| kernel.shape(value).elements() == 1;
+        repeats && (op.kind == OpKind::If || op.operands.iter().chain(&op.results).all(is_single))
+    }
+
+    /// The origin of `tile`, which `op` has just given as its result number `slot`.
+    pub(super) fn origin(&self, op: &Op, slot: usize, tile: &Tile) -> Origin {
+        let (kernel, result) = (self.kernel, op.results[slot]);
+        let unique = Origin::unique(result, self.result_spread(op, slot));
+        if !op.regions.is_empty() || !self.is_index_work(op) {
             return unique;
         }
+        let shapes = || op.operands.iter().chain([&result]).map(|&value| kernel.shape(value));
         let operands = Vec::from_iter(op.operands.iter().map(|value| self.origins[value]));
         let is_constant = (op.kind.is_elementwise() || matches!(op.kind, OpKind::Constant(_)))
             && shapes().all(|shape| shape.is_empty())

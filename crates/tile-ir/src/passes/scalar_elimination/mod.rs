@@ -156,11 +156,23 @@ impl<'k> Tiling<'k> {
     ) -> Value {
         let (has, shape) = (self.rewriter.shape(value), self.spread_shape(level, own));
         if from > 0 && has != shape && !has.is_empty() {
-            let (front, back) = has.split_at(self.lanes[from].rank());
-            let extents = [front, &vec![1; shape.rank() - has.rank()], back].concat();
-            value =
-                self.rewriter.reshape(value, Shape::new(&extents).expect("it has no new lanes"));
+            value = self.with_axes_at(value, self.lanes[from].rank(), shape.rank() - has.rank());
         }
         self.rewriter.new.broadcast(value, shape)
+    }
+
+    /// `value` with `count` axes of extent 1 before its axis `at`.
+    fn with_axes_at(&mut self, value: Value, at: usize, count: usize) -> Value {
+        let has = self.rewriter.shape(value);
+        let (front, back) = has.split_at(at);
+        let shape = Shape::new(&[front, &vec![1; count], back].concat());
+        let reshaped = self.rewriter.reshape(value, shape.expect("it has no new lanes"));
+        if count == 0 || front.iter().any(|&extent| extent > 1) {
+            return reshaped;
+        }
+        // A reshape takes leading axes of extent 1 to be the new ones, and moves padding to match.
+        let order = (count..count + at).chain(0..count).chain(count + at..count + has.rank());
+        let order = Permutation::new(&Vec::from_iter(order)).expect("each axis is named once");
+        self.rewriter.new.value(OpKind::Permute(order), &[reshaped])
     }
 }
