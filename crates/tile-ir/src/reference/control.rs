@@ -125,6 +125,7 @@ impl Machine<'_> {
                 };
                 total.extend(tiles.iter().zip(identities).map(element));
                 total = match (&total[..], widened) {
+                    (&[first], Some(_)) => vec![first.cast(Dtype::F32)],
                     (all, _) if all.len() == tiles.len() => total,
                     (&[x, y], Some(operator)) => {
                         vec![x.cast(Dtype::F32).binary(operator, y.cast(Dtype::F32))]
