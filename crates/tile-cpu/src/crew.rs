@@ -4,6 +4,7 @@
 //! has finished *lingers*, watching a board on which the thread that called it posts its next launch.
 //! A launch waits only for the helpers that have joined it, and so never for one to wake or be free.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -13,6 +14,9 @@ use std::time::{Duration, Instant};
 /// How long a helper waits for another launch, and how long it stays in all.
 const LINGER: Duration = Duration::from_micros(200);
 const TURN: Duration = Duration::from_millis(2);
+
+/// So many launches in close succession are likely to be followed by more.
+const STREAM_LAUNCHES: u64 = 3;
 
 /// A share of a launch. It is given the number of its thread, which is 0 for the caller's.
 pub type Work<'a> = &'a (dyn Fn(usize) + Sync);
@@ -32,11 +36,20 @@ struct Board {
 thread_local! {
     /// A thread's pool never changes, so neither does that of its board's helpers.
     static BOARD: Arc<Board> = Arc::default();
+    /// When this thread last found no helper awake, and how often in close succession before that.
+    static STREAM: Cell<(Option<Instant>, u64)> = const { Cell::new((None, 0)) };
 }
 
-/// Whether a helper is likely to join at once.
-pub fn is_awake() -> bool {
-    BOARD.try_with(|board| board.lingering.load(Relaxed) != 0).unwrap_or(false)
+/// Whether a helper is likely to join at once, or is worth waking since this launch is one of a stream.
+pub fn is_at_hand() -> bool {
+    let is_awake = BOARD.try_with(|board| board.lingering.load(Relaxed) != 0).unwrap_or(false);
+    is_awake || {
+        let now = Instant::now();
+        let (last, run) = STREAM.get();
+        let run = if last.is_some_and(|last| now - last < LINGER) { run + 1 } else { 0 };
+        STREAM.set((Some(now), run));
+        run >= STREAM_LAUNCHES
+    }
 }
 
 /// Calls `work` on this thread, and on up to `helpers` others that are free before that call returns.

@@ -57,7 +57,8 @@ pub unsafe fn run(
         return Ok(());
     }
     let cycles = blocks.saturating_mul(program.estimate.cycles_with_memory());
-    let worth = if crew::is_awake() { WORTH_SHARING } else { WORTH_WAKING };
+    let could_share = blocks.min(cycles / WORTH_SHARING) > 1;
+    let worth = if could_share && crew::is_at_hand() { WORTH_SHARING } else { WORTH_WAKING };
     let threads = match blocks.min(cycles / worth) {
         0 | 1 => 1,
         useful => useful.min(rayon::current_num_threads() as u64),

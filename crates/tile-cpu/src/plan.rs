@@ -68,8 +68,8 @@ pub enum Input {
     /// A scalar's bits under this mask.
     Scalar(ParamId, u64),
     Address(ParamId),
-    /// Whether the tensor is too large to stay in any cache.
-    IsHuge(ParamId),
+    /// Whether the tensor, whose elements have this size, is too large to stay in the threads' caches.
+    IsHuge(ParamId, usize),
     /// Whether any tensor is unlikely to be in the second-level cache already.
     AnyIsLarge,
     Extent(ParamId, usize),

@@ -78,7 +78,10 @@ pub const WORKLOADS: &[Workload] = &[
     workload("matmul_transposed", Blas, PRODUCTS, |race| matmul_f32(race, true)),
     workload("matmul_f64", Best, PRODUCTS, product::<f64, 128, 128, 128>),
     workload("matmul_f16", Best, PRODUCTS, product::<f16, 256, 256, 128>),
-    workload("matmul_bf16", Best, PRODUCTS, product::<bf16, 256, 256, 1024>),
+    workload("matmul_bf16", Best, PRODUCTS, |race| match share(race.dims::<3>()[0], 256) {
+        ..=128 => product::<bf16, 128, 256, 1024>(race),
+        _ => product::<bf16, 256, 256, 1024>(race),
+    }),
     workload("matmul_i8", Best, PRODUCTS, matmul_i8),
     workload(
         "matvec",

@@ -55,7 +55,7 @@ impl<'a> Machine<'a> {
             registers[address.0 as usize] += memory as u64;
         }
         for &(register, input) in &plan.inputs {
-            registers[register.0 as usize] = value_of(input, grid, arguments);
+            registers[register.0 as usize] = value_of(input, grid, arguments, alone);
         }
         let pace = if arguments.iter().any(is_large) { program.estimate.pace() } else { 0 };
         let (registers, prefetcher) = (registers.as_mut_ptr(), Prefetcher::new(pace));
@@ -219,7 +219,7 @@ impl Drop for Machine<'_> {
     }
 }
 
-fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
+fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument], alone: bool) -> u64 {
     let tensor = |param: tile_ir::ParamId| match arguments[param.index()] {
         Argument::Tensor { address, extents, strides } => (address, extents, strides),
         Argument::Scalar(_) => panic!("a tensor parameter was given a scalar"),
@@ -230,7 +230,10 @@ fn value_of(input: Input, grid: [u64; 3], arguments: &[Argument]) -> u64 {
             Argument::Tensor { .. } => panic!("a scalar parameter was given a tensor"),
         },
         Input::Address(param) => tensor(param).0 as u64,
-        Input::IsHuge(param) => (elements(&arguments[param.index()]) >= 1 << 21).into(),
+        Input::IsHuge(param, size) => {
+            let bytes: u64 = if alone { 8 << 20 } else { 16 << 20 };
+            (elements(&arguments[param.index()]) >= bytes / size as u64).into()
+        }
         Input::AnyIsLarge => arguments.iter().any(is_large).into(),
         Input::Extent(param, axis) => tensor(param).1[axis],
         Input::Stride(param, axis) => tensor(param).2[axis] as u64,

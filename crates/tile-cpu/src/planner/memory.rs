@@ -111,7 +111,7 @@ impl<'k> Planner<'k> {
         let buffer = self.frame.buffer_for(ty);
         let Opened { access, view, inside } = self.open(tensor, site, ty, &reach, buffer.address);
         let streams = (self.analysis.usages[&tensor] == Usage::Stores).then(|| {
-            let huge = self.frame.input(Input::IsHuge(tensor));
+            let huge = self.frame.input(Input::IsHuge(tensor, ty.dtype.size()));
             self.frame.both(huge, inside)
         });
         self.expect(&access, streams);
