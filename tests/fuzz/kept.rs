@@ -28,6 +28,7 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    empty_tensors_after_an_atomic
     first_lane_of_a_scan_of_e5m2
     loop_that_always_exits
     take_at_positions_from_a_branch

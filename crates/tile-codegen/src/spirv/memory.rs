@@ -31,8 +31,8 @@ impl Writer<'_> {
     pub(super) fn load(&mut self, space: Space, bytes: usize, offset: i32, inst: &Inst) {
         let results = self.if_wanted(inst, |this| {
             let mut address = this.address(inst.operands[1], offset);
-            if this.machine.ignores_guards && address.dtype == Dtype::U64 {
-                address = this.seemingly_varied(address);
+            if let Some(zero) = this.varied_zero.filter(|_| address.dtype == Dtype::U64) {
+                address.id = this.op(Op::IAdd, zero.ty, &[address.id, zero.id]);
             }
             this.read(space, address, Unit { bytes, word: this.dtype(inst.results[0]).size() })
         });
@@ -105,13 +105,13 @@ impl Writer<'_> {
         )
     }
 
-    /// `address` plus a zero that a driver takes to differ between threads.
-    fn seemingly_varied(&mut self, address: Address) -> Address {
+    /// A zero that a driver takes to differ between threads. In a branch that one thread takes, it
+    /// would know better, so this is made before any.
+    pub(super) fn make_varied_zero(&mut self) -> Typed {
         let [word, wide] = [Dtype::U32, Dtype::U64].map(|dtype| self.type_of(dtype));
         let (thread, past_any) = (self.thread_id(), self.word(16));
         let zero = self.op(Op::ShiftRightLogical, word, &[thread, past_any]);
-        let zero = self.op(Op::UConvert, wide, &[zero]);
-        Address { id: self.op(Op::IAdd, wide, &[address.id, zero]), ..address }
+        Typed { id: self.op(Op::UConvert, wide, &[zero]), ty: wide }
     }
 
     fn address(&mut self, base: Reg, offset: i32) -> Address {

@@ -47,6 +47,8 @@ struct Writer<'a> {
     glsl: Word,
     /// The name of each source file.
     files: Vec<Word>,
+    /// What is added to the address of each load, for a driver that ignores their guards.
+    varied_zero: Option<Typed>,
     /// The block being written.
     label: Word,
     span: Span,

@@ -41,6 +41,7 @@ pub(crate) fn write(
         capabilities: Vec::new(),
         needs: Default::default(),
         lacks: None,
+        varied_zero: None,
         label: 0,
         span: Span::UNKNOWN,
     };
@@ -100,6 +101,7 @@ impl Writer<'_> {
         let function = self.out.begin_function(void, None, spirv::FunctionControl::NONE, signature);
         let function = function.expect("no function is open");
         self.begin(first);
+        self.varied_zero = self.machine.ignores_guards.then(|| self.make_varied_zero());
         self.block(&self.program.body);
         self.out.ret().and_then(|()| self.out.end_function()).expect("a block is open");
 
