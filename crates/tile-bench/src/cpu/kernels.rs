@@ -151,7 +151,7 @@ pub fn embedding(
     #[constant] cols: usize,
 ) {
     let i = block_id(0);
-    let rows = (indices.load([i], [8]) as usize).reshape([8, 1]);
+    let rows = (indices.load([i], [32]) as usize).reshape([32, 1]);
     y.store([i, 0], table.gather([rows, arange(cols)]));
 }
 

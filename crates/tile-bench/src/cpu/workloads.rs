@@ -380,7 +380,7 @@ fn embedding(race: &mut Race) -> Result<()> {
     let [entries, rows, cols] = race.dims();
     let (table, indices) = (race.input([entries, cols])?, race.indices(rows, entries)?);
     race.run([rows, cols], |y| {
-        launch!(kernels::embedding(&table, &indices, y, cols), grid = [rows.div_ceil(8)])
+        launch!(kernels::embedding(&table, &indices, y, cols), grid = [rows.div_ceil(32)])
     })
 }
 

@@ -167,6 +167,20 @@ impl Builder<'_> {
                 _ if keeps_axes(self.kernel, op) => {
                     self.inherit(op, |axis| source_axis(self.kernel, op, axis))
                 }
+                (OpKind::Reshape(to), _) => {
+                    let (source, from) = (op.operands[0], self.kernel.shape(op.operands[0]));
+                    let kept = from.iter().zip(to.iter()).take_while(|(x, y)| x == y).count();
+                    (kept..from.rank()).for_each(|axis| self.reach.want(source, axis, None));
+                    self.inherit(op, |axis| Some(axis).filter(|_| axis < kept));
+                }
+                (_, Some(&Idiom::Join(joined))) => {
+                    op.operands.iter().for_each(|&part| self.reach.want(part, joined, None));
+                    for axis in long_axes(self.kernel.shape(op.result())).filter(|&it| it != joined)
+                    {
+                        let class = self.reach.merge(op.operands.iter().map(|&part| (part, axis)));
+                        self.reach.enter(op.result(), axis, class);
+                    }
+                }
                 (kind, _) if kind.is_elementwise() && forms.is_uniform(op.result()) => {}
                 (kind, _) if kind.is_elementwise() => self.join(op.result(), &op.operands),
                 _ if self.analysis.is_lanewise_gather(original) => {

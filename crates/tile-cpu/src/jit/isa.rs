@@ -164,6 +164,9 @@ pub enum Op {
     Round(Rounding),
     /// `x 2^y`, for a whole `y`.
     Scale,
+    /// `n` and `m`, where a positive and finite `x` is `2^n m` and `m` is from 1 up to 2.
+    Exponent,
+    Mantissa,
     /// `x` if it is less than `y`, else `y`.
     Lesser,
     Greater,

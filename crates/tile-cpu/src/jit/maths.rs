@@ -110,6 +110,11 @@ impl<const DOUBLE: bool> Arithmetic for Floats<'_, DOUBLE> {
         self.0.has(Op::Scale, DOUBLE).then(|| self.0.op(Op::Scale, &[x, n]))
     }
 
+    fn unscale(self, x: Bundle) -> Option<[Bundle; 2]> {
+        let has = self.0.has(Op::Exponent, DOUBLE);
+        has.then(|| [Op::Exponent, Op::Mantissa].map(|op| self.0.op(op, &[x])))
+    }
+
     fn rarely(self, mask: Bundle, _: impl FnOnce() -> Bundle, common: Bundle) -> Bundle {
         self.select(mask, self.constant(f64::NAN), common)
     }

@@ -91,6 +91,12 @@ pub trait Arithmetic: Copy {
         None
     }
 
+    /// `n` and `m`, where a positive and finite `x` is `2^n m` and `1 ≤ m < 2`, if instructions give them.
+    #[inline(always)]
+    fn unscale(self, _x: Self::Float) -> Option<[Self::Float; 2]> {
+        None
+    }
+
     /// `rare()` where `mask` holds, else `common`. `rare` is long, and worth branching around.
     #[inline(always)]
     fn rarely(

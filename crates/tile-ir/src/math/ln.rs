@@ -43,11 +43,16 @@ const ATANH_TAIL: Fit = Fit {
     ],
 };
 
+/// The gap between the bits of √½ and of 1. Adding it carries into the exponent just at √2.
+#[inline(always)]
+fn gap<A: Arithmetic>() -> i64 {
+    ((2.0 - 2.0 * FRAC_1_SQRT_2) * A::WHOLE) as i64
+}
+
 /// `n + BIAS` and `1 + f`, for a positive normal `x`.
 #[inline(always)]
 fn fields<A: Arithmetic>(x: Real<A>) -> (Bits<A>, Real<A>) {
-    // Adding the gap between the bits of √½ and of 1 carries into the exponent just at √2.
-    let (unit, gap) = (A::WHOLE as i64, ((2.0 - 2.0 * FRAC_1_SQRT_2) * A::WHOLE) as i64);
+    let (unit, gap) = (A::WHOLE as i64, gap::<A>());
     let bits = x.bits() + gap;
     (bits >> A::FRACTION_BITS, ((bits & (unit - 1)) + (A::BIAS * unit - gap)).real())
 }
@@ -61,6 +66,11 @@ fn counted<A: Arithmetic>(count: Bits<A>) -> Real<A> {
 /// `n` and `1 + f`, for a positive and finite `x`.
 #[inline(always)]
 pub(super) fn split<A: Arithmetic>(x: Real<A>) -> (Real<A>, Real<A>) {
+    if let Some([n, mantissa]) = x.0.unscale(x.1) {
+        let (n, mantissa) = (Real(x.0, n), Real(x.0, mantissa));
+        let low = mantissa.below(2.0 - gap::<A>() as f64 / A::WHOLE);
+        return (low.select(n, n + 1.0), low.select(mantissa, mantissa * 0.5));
+    }
     // Scaling every number below one is exact, and makes the subnormal ones normal.
     let (small, excess) = (x.below(1.0), A::WHOLE + A::BIAS as f64);
     let (exponent, mantissa) = fields(small.select(x * A::WHOLE, x));
@@ -144,6 +154,11 @@ pub(super) fn ln_as_pair<A: Arithmetic>(x: Real<A>) -> Pair<A> {
     let series = Pair::ordered_sum(third.high, square.high.polynomial(&ATANH_TAIL) * square.high);
     let series = Pair { low: series.low + third.low, ..series };
     let atanh = s.plus_smaller(s.times(square).times(series));
-    let twice = Pair { high: atanh.high * 2.0, low: atanh.low * 2.0 };
-    x.pair(Precise::LN_2).scaled(n).plus_smaller(twice)
+    // `whole.plus_smaller(2 atanh)`, with each doubling done by its addition.
+    let whole = x.pair(Precise::LN_2).scaled(n);
+    let high = atanh.high.mul_add(2.0, whole.high);
+    Pair {
+        high,
+        low: atanh.high.mul_add(2.0, whole.high - high) + atanh.low.mul_add(2.0, whole.low),
+    }
 }

@@ -75,7 +75,7 @@ impl Isa for Neon {
     fn has(&self, Form { op, wide, .. }: Form) -> bool {
         match op {
             Op::Tail | Op::Scale | Op::Lesser | Op::Greater | Op::JoinAsFloats { .. } => false,
-            Op::Permute | Op::PermuteTwo => false,
+            Op::Permute | Op::PermuteTwo | Op::Exponent | Op::Mantissa => false,
             Op::Compare(Test::Unequal) | Op::CompareFloats(FloatTest::Unequal) => false,
             Op::Mul | Op::Min { .. } | Op::Max { .. } => !wide,
             Op::Load(.., mode) | Op::Store(.., mode) => mode == Mode::Whole,

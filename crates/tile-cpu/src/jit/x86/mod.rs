@@ -78,6 +78,7 @@ impl Isa for X86 {
                 Op::Scale | Op::Least | Op::Greatest | Op::PermuteTwo | Op::JoinAsFloats { .. } => {
                     false
                 }
+                Op::Exponent | Op::Mantissa => false,
                 Op::Mul | Op::Sar | Op::SarBy(_) | Op::Min { .. } | Op::Max { .. } => !wide,
                 Op::ToFloat { signed } | Op::ToInteger { signed } => signed && !wide,
                 Op::Compare(test) => matches!(test, Test::Equal | Test::Less),

@@ -134,6 +134,7 @@ impl X86 {
             Op::Round(rounding) => {
                 return Some((sized(0x66_0F_3A_08, 0x66_0F_3A_09), Some(8 | rounding as u8)));
             }
+            Op::Mantissa => return Some((opcode(0x66_0F_3A_26, wide), Some(0))),
             Op::Least => return Some((opcode(0x66_0F_3A_50, wide), Some(4))),
             Op::Greatest => return Some((opcode(0x66_0F_3A_50, wide), Some(5))),
             Op::FloatAdd => float(0x58, wide),
@@ -143,6 +144,7 @@ impl X86 {
             Op::Sqrt => float(0x51, wide),
             Op::Lesser => float(0x5D, wide),
             Op::Greater => float(0x5F, wide),
+            Op::Exponent => opcode(0x66_0F_38_42, wide),
             Op::Scale => opcode(0x66_0F_38_2C, wide),
             Op::Add => sized(0x66_0F_00_FE, 0x66_0F_00_D4),
             Op::Sub => sized(0x66_0F_00_FA, 0x66_0F_00_FB),
