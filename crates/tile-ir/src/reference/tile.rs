@@ -195,7 +195,8 @@ impl Tile {
         };
         let terms = operands.iter().enumerate().filter(|&(at, _)| at != acc);
         let tests = terms.flat_map(|(_, x)| x.broadcast(shape).tests);
-        let (skipped, kept): (Vec<_>, Vec<_>) = tests.partition(is_skipped);
+        let (mut skipped, kept): (Vec<_>, Vec<_>) = tests.partition(is_skipped);
+        skipped.retain(|test| !kept.contains(&Test { guards: Vec::new(), ..test.clone() }));
         let (acc, next) =
             (operands[acc].broadcast(shape), Tile::elementwise(kind, operands, shape));
         let result = Tile::new(shape, |lane| match kind {

@@ -102,11 +102,15 @@ impl<'k> Analysis<'k> {
     /// Whether a step in that loop skips by `test`. A branch that chooses between tiles moves along
     /// their axes, but a scalar has none, so its test must change by itself.
     pub fn is_skipped(&self, test: Test, depth: usize) -> bool {
-        let mut term = test.term;
-        while let Some((.., inner)) = self.terms[term].term.guard().filter(|_| test.spans == 0) {
-            term = inner;
+        self.varies(&if test.spans == 0 { self.unguarded(test) } else { test }, depth)
+    }
+
+    /// `test` as it was before it came out of any branch.
+    pub fn unguarded(&self, mut test: Test) -> Test {
+        while let Some((.., inner)) = self.terms[test.term].term.guard() {
+            test.term = inner;
         }
-        self.terms[term].depth >= depth
+        test
     }
 
     /// `test` as a loop variable would inherit it: whichever way the branches go that change with

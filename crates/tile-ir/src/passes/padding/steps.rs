@@ -21,9 +21,12 @@ fn identity(operator: BinaryOp, dtype: Dtype) -> Scalar {
 impl Padding<'_> {
     /// The tests that the step `op` skips by.
     fn varying(&self, op: &Op, step: Step) -> Vec<Test> {
-        let mut tests = grouped(self.analysis.all(step.terms(op)).to_vec(), 0);
-        tests.retain(|&test| self.analysis.is_skipped(test, step.depth));
-        tests
+        let (analysis, all) = (&self.analysis, self.analysis.all(step.terms(op)));
+        let lasts =
+            |test: Test| all.binary_search(&test).is_ok() && !analysis.is_skipped(test, step.depth);
+        // A test that lasts adds nothing by also coming out of a branch.
+        let skips = |&test: &Test| !lasts(test) && !lasts(analysis.unguarded(test));
+        grouped(all.iter().copied().filter(skips).collect(), 0)
     }
 
     pub(super) fn accumulate(&mut self, op: &Op, step: Step) -> Value {
