@@ -28,6 +28,8 @@ kept! {
     tma_of_a_broadcast_row
     persistent_store_after_a_barrier
     scalar_loads_outside_a_tensor
+    cooperative_product_with_a_constant
+    lasting_test_that_also_leaves_a_branch
     empty_tensors_after_an_atomic
     first_lane_of_a_scan_of_e5m2
     loop_that_always_exits

@@ -80,7 +80,7 @@ impl Lowering<'_> {
             shared.touch(b, Use::Write);
             shared.write(b, tile, &[0; MAX_RANK]);
         }
-        shared.iter().for_each(|(shared, _)| shared.touch(b, Use::Read));
+        SharedTile::touch_for_reading(b, shared.iter().map(|(tile, _)| tile));
         shared
     }
 

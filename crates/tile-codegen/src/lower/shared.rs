@@ -65,6 +65,15 @@ impl SharedTile {
         b.act(Kind::Touch(Resource::Shared(self.buffer), usage), &[]);
     }
 
+    /// Readies `tiles` for reads that come after this. A barrier for one of them would make the others'
+    /// reads seem done, so each is noted again once none needs a barrier.
+    pub fn touch_for_reading<'a>(
+        b: &mut Builder,
+        tiles: impl Iterator<Item = &'a SharedTile> + Clone,
+    ) {
+        tiles.clone().chain(tiles).for_each(|tile| tile.touch(b, Use::Read));
+    }
+
     pub fn cursor(&self, b: &mut Builder, threads: &ThreadBits) -> SharedCursor<'_> {
         let images = threads.map(|bit| self.layout.of_bit(bit));
         let is_shift = |step: u32| step.is_power_of_two();

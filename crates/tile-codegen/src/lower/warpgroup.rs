@@ -57,6 +57,7 @@ impl Lowering<'_> {
             .map(|(side, axis)| self.own_part(side, &layout, axis));
 
         let (before, b) = (self.tile(op.operands[2], &layout), &mut self.b);
+        SharedTile::touch_for_reading(b, left.iter().chain([&right]).map(|side| &side.tile));
         let accumulates = in_place
             || before
                 .regs

@@ -2,7 +2,8 @@
 //!
 //! The pass tracks what has been read and written since the last barrier, and places one before a
 //! use that another thread's pending use could race with. Touches stand only where the whole block
-//! goes the same way, so a barrier can stand there too.
+//! goes the same way, so a barrier can stand there too. No other touch may come between one and its
+//! accesses, or its barrier would be taken to follow them.
 
 use std::ops::Range;
 
