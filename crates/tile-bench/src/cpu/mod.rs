@@ -4,6 +4,7 @@
 
 mod kernels;
 mod ops;
+mod products;
 mod race;
 mod workloads;
 
