@@ -13,6 +13,8 @@ pub struct Estimate {
     /// The cache lines that it loads and stores.
     lines: u64,
     reduces: bool,
+    /// Whether it has a loop, and so may take far longer.
+    pub loops: bool,
 }
 
 impl Estimate {
@@ -21,6 +23,7 @@ impl Estimate {
             cycles: sum.cycles.saturating_add(step.cycles),
             lines: sum.lines.saturating_add(step.lines),
             reduces: sum.reduces || step.reduces,
+            loops: sum.loops || step.loops,
         })
     }
 
@@ -43,14 +46,16 @@ impl Estimate {
                     cycles: then.cycles.midpoint(otherwise.cycles),
                     lines: then.lines.midpoint(otherwise.lines),
                     reduces: then.reduces || otherwise.reduces,
+                    loops: then.loops || otherwise.loops,
                 }
             }
             Step::While { body, .. } => {
-                let Estimate { cycles, lines, reduces } = Estimate::of(body);
+                let Estimate { cycles, lines, reduces, .. } = Estimate::of(body);
                 Estimate {
                     cycles: cycles.saturating_mul(TRIPS),
                     lines: lines.saturating_mul(TRIPS),
                     reduces,
+                    loops: true,
                 }
             }
             Step::Scalar(_) => work(1),

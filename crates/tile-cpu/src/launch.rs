@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
@@ -16,6 +17,7 @@ use crate::{Argument, OutOfMemory, Program, crew};
 /// The cycles of work for each thread that pay for one that is asleep, and for one that is not.
 const WORTH_WAKING: u64 = 40_000;
 const WORTH_SHARING: u64 = 12_000;
+const CYCLES_PER_NANOSECOND: u64 = 3;
 
 struct Launch<'a> {
     program: &'a Program,
@@ -56,39 +58,54 @@ pub unsafe fn run(
     if blocks == 0 {
         return Ok(());
     }
-    let cycles = blocks.saturating_mul(program.estimate.cycles_with_memory());
-    let could_share = blocks.min(cycles / WORTH_SHARING) > 1;
-    let worth = if could_share && crew::is_at_hand() { WORTH_SHARING } else { WORTH_WAKING };
-    let threads = match blocks.min(cycles / worth) {
-        0 | 1 => 1,
-        useful => useful.min(rayon::current_num_threads() as u64),
-    };
-    let (scratch, launch) = (Scratch::new(program)?, &Launch { program, grid, arguments });
-    if threads == 1 {
-        launch.work(scratch, true, std::iter::once(0..blocks));
-        return Ok(());
+    let (threads, launch) = (threads_for(program, blocks), Launch { program, grid, arguments });
+    let start = (program.estimate.loops && blocks > 1).then(Instant::now);
+    launch.run(blocks, threads)?;
+    if let Some(start) = start {
+        let cycles = start.elapsed().as_nanos() as u64 * CYCLES_PER_NANOSECOND * threads;
+        program.measured.store(cycles / blocks, Ordering::Relaxed);
     }
-    let start =
-        |thread: u64| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
-    let part = |thread| Part { next: AtomicU64::new(start(thread)), end: start(thread + 1) };
-    let (parts, own): (SmallVec<[Part; 16]>, _) =
-        ((0..threads).map(part).collect(), Mutex::new(Some(scratch)));
-    crew::share(parts.len() - 1, &|thread| {
-        let scratch = if thread == 0 {
-            own.lock().ok().and_then(|mut own| own.take())
-        } else {
-            Scratch::new(program).ok()
-        };
-        let order = parts[thread..].iter().chain(&parts[..thread]);
-        let mut runs = order.flat_map(|part| std::iter::from_fn(|| part.take())).peekable();
-        if let Some(scratch) = scratch.filter(|_| runs.peek().is_some()) {
-            launch.work(scratch, false, runs);
-        }
-    });
     Ok(())
 }
 
+fn threads_for(program: &Program, blocks: u64) -> u64 {
+    let each = program.estimate.cycles_with_memory().max(program.measured.load(Ordering::Relaxed));
+    let cycles = blocks.saturating_mul(each);
+    let could_share = blocks.min(cycles / WORTH_SHARING) > 1;
+    let worth = if could_share && crew::is_at_hand() { WORTH_SHARING } else { WORTH_WAKING };
+    match blocks.min(cycles / worth) {
+        0 | 1 => 1,
+        useful => useful.min(rayon::current_num_threads() as u64),
+    }
+}
+
 impl Launch<'_> {
+    fn run(&self, blocks: u64, threads: u64) -> Result<(), OutOfMemory> {
+        let (program, scratch) = (self.program, Scratch::new(self.program)?);
+        if threads == 1 {
+            self.work(scratch, true, std::iter::once(0..blocks));
+            return Ok(());
+        }
+        let start =
+            |thread: u64| (u128::from(blocks) * u128::from(thread) / u128::from(threads)) as u64;
+        let part = |thread| Part { next: AtomicU64::new(start(thread)), end: start(thread + 1) };
+        let (parts, own): (SmallVec<[Part; 16]>, _) =
+            ((0..threads).map(part).collect(), Mutex::new(Some(scratch)));
+        crew::share(parts.len() - 1, &|thread| {
+            let scratch = if thread == 0 {
+                own.lock().ok().and_then(|mut own| own.take())
+            } else {
+                Scratch::new(program).ok()
+            };
+            let order = parts[thread..].iter().chain(&parts[..thread]);
+            let mut runs = order.flat_map(|part| std::iter::from_fn(|| part.take())).peekable();
+            if let Some(scratch) = scratch.filter(|_| runs.peek().is_some()) {
+                self.work(scratch, false, runs);
+            }
+        });
+        Ok(())
+    }
+
     /// Runs blocks with the grid's last axis changing fastest, as a tensor's addresses do.
     fn work(&self, mut scratch: Scratch, alone: bool, runs: impl Iterator<Item = Range<u64>>) {
         let Launch { program, grid, arguments } = *self;

@@ -18,6 +18,8 @@ mod plan;
 mod planner;
 mod simd;
 
+use std::sync::atomic::AtomicU64;
+
 use estimate::Estimate;
 pub use planner::MAX_SCRATCH_BYTES;
 pub use simd::SimdLevel;
@@ -54,6 +56,8 @@ pub struct Program {
     code: Option<jit::Code>,
     level: SimdLevel,
     estimate: Estimate,
+    /// The cycles that a block took in the last launch, if it has loops.
+    measured: AtomicU64,
 }
 
 impl Program {
@@ -68,7 +72,13 @@ impl Program {
         advise_optimising();
         let plan = planner::plan(kernel, level.0)?;
         let code = jit::compile(&plan, level);
-        Ok(Program { estimate: Estimate::of(&plan.body), plan, code, level })
+        Ok(Program {
+            estimate: Estimate::of(&plan.body),
+            plan,
+            code,
+            level,
+            measured: AtomicU64::new(0),
+        })
     }
 
     /// The memory that each thread needs for the kernel's tiles.

@@ -7,6 +7,9 @@ use crate::check::Op;
 use crate::machine::{Family, Machine};
 use crate::strips::Strips;
 
+/// Each part of a table reads every id, which limits what more of them can save.
+const MOST_PARTS: usize = 8;
+
 /// `y[i]` is `table[ids[i]]`, converted to `y`'s type. An id past the table gives a row of NaN.
 pub fn embedding<W: Float, T: Float>(
     table: &Tensor<W, 2>,
@@ -30,8 +33,10 @@ pub fn embedding_backward<T: Float>(
     Op("embedding_backward").shape("dy", dy, "ids, columns", shape)?;
     let (machine, width) = (Machine::of(dy.device()), shape[1]);
     if machine.family == Family::Cpu {
-        let cols = width.div_ceil(machine.processors).next_power_of_two().clamp(128, 4096);
-        return launch!(add_in_turn::<T>(ids, dy, dtable, cols), grid = [width.div_ceil(cols)]);
+        let cols = width.div_ceil(machine.processors).next_power_of_two().clamp(512, 4096);
+        let strips = width.div_ceil(cols);
+        let parts = (machine.processors / strips.max(1)).clamp(1, MOST_PARTS);
+        return launch!(add_in_turn::<T>(ids, dy, dtable, cols), grid = [strips, parts]);
     }
     let strips = Strips::streaming(machine, width);
     launch!(add_back::<T>(ids, dy, dtable, strips.shape()), grid = strips.tile_grid(shape))
@@ -60,7 +65,7 @@ fn add_back<T: Float>(
     dtable.atomic(places).mask(is_known).fetch_add(slopes);
 }
 
-/// The CPU has no vector atomics, so there each block has some columns to itself.
+/// The CPU has no vector atomics, so there each block has some columns of some rows to itself.
 #[tile_kernel]
 fn add_in_turn<T: Float>(
     ids: &Tensor<u32, 1>,
@@ -68,10 +73,13 @@ fn add_in_turn<T: Float>(
     dtable: &mut Tensor<T::Acc, 2>,
     #[constant] cols: usize,
 ) {
+    let rows = dtable.dim(0).div_ceil(num_blocks(1));
     for i in 0..ids.dim(0) {
         let place = [ids.gather([i]) as usize, block_id(0)];
-        let slopes = dy.load([i, block_id(0)], [1, cols]).cast::<T::Acc>();
-        dtable.store(place, dtable.load(place, [1, cols]) + slopes);
+        if place[0].wrapping_sub(block_id(1) * rows) < rows {
+            let slopes = dy.load([i, block_id(0)], [1, cols]).cast::<T::Acc>();
+            dtable.store(place, dtable.load(place, [1, cols]) + slopes);
+        }
     }
 }
 

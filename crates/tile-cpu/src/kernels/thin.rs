@@ -40,7 +40,10 @@ pub(super) unsafe fn by_dots<T: Number, S: Simd>(simd: S, whole: &Product) {
             col += unsafe {
                 match left[1] {
                     1 => block::<T, S, 1>(simd, planes, left, k),
-                    3.. if const { S::REGISTER_COUNT >= 32 } => {
+                    3 if const { S::REGISTER_COUNT >= 32 } => {
+                        block::<T, S, 3>(simd, planes, left, k)
+                    }
+                    4.. if const { S::REGISTER_COUNT >= 32 } => {
                         block::<T, S, SIDE>(simd, planes, left, k)
                     }
                     _ => block::<T, S, 2>(simd, planes, left, k),

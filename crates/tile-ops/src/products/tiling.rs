@@ -111,7 +111,7 @@ impl Problem {
 
     fn dots(&self) -> Steps {
         let (most_depth, most_columns, area) = match self.machine.family {
-            Family::Cpu if self.m > 1 => (1024, 256, usize::MAX),
+            Family::Cpu if self.m > 1 => (1024, 64, usize::MAX),
             Family::Cpu => (4096, 64, usize::MAX),
             _ => (2048, 64, 8192 * (1 + usize::from(self.is_packed))),
         };
@@ -121,7 +121,9 @@ impl Problem {
         // The CPU's own thin `mma` is quicker, if it can read the weights where they lie.
         let is_direct = self.machine.family == Family::Cpu && self.bytes[0] == self.bytes[1];
         let method = if is_direct { Method::AlongK } else { Method::Dots };
-        Steps { rows: self.m.next_power_of_two(), columns, depth, method }
+        // Two rows are quicker apart than by way of widened weights in memory.
+        let rows = if self.m == 2 { 1 } else { self.m.next_power_of_two() };
+        Steps { rows, columns, depth, method }
     }
 
     fn products(&self, is_along_k: bool) -> Steps {
