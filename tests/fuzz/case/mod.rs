@@ -10,7 +10,7 @@ use std::any::TypeId;
 use std::fmt;
 
 use serde_json::{Value, from_value, json};
-use tile_ir::{Kernel, Scalar, Stage, reference, text};
+use tile_ir::{Kernel, OpKind, Scalar, Stage, reference, text};
 use tile_runtime::{
     Argument, Call, CompileOptions, Compiled, Device, Error, Feature, KernelCache, LaunchOptions,
     Schedule, Target,
@@ -77,7 +77,8 @@ impl Case {
         device: &Device,
         memory: &Memory,
     ) -> Result<(Memory, Option<Compiled>), Error> {
-        let options = LaunchOptions::new(self.grid).schedule(self.schedule).device(device);
+        let options =
+            LaunchOptions::new(self.grid).schedule(self.schedule_on(device)).device(device);
         let (mut tensors, cache) = (Tensors::new(device, self, memory)?, KernelCache::new());
         let code = tensors.with_arguments(|arguments| {
             // SAFETY: the cache is this case's own.
@@ -86,6 +87,20 @@ impl Case {
             unsafe { self.call(&cache, arguments).launch(&options) }.map(|()| code)
         })?;
         Ok((tensors.contents()?, code))
+    }
+
+    /// lavapipe takes many minutes to compile a large sort in a few threads, so on Vulkan such a kernel
+    /// gets as many as the compiler likes.
+    fn schedule_on(&self, device: &Device) -> Schedule {
+        let (kernel, mut schedule) = (&self.kernel, self.schedule);
+        kernel.walk(Kernel::BODY, &mut |op| {
+            let is_large_sort =
+                matches!(op.kind, OpKind::Sort(_)) && kernel.shape(op.results[0]).elements() > 256;
+            if is_large_sort && device.vulkan_profile().is_some() {
+                schedule.warps = None;
+            }
+        });
+        schedule
     }
 
     /// The code that this launch would run on `target`.
