@@ -71,14 +71,9 @@ impl Program {
         #[cfg(unoptimised)]
         advise_optimising();
         let plan = planner::plan(kernel, level.0)?;
-        let code = jit::compile(&plan, level);
-        Ok(Program {
-            estimate: Estimate::of(&plan.body),
-            plan,
-            code,
-            level,
-            measured: AtomicU64::new(0),
-        })
+        let estimate = Estimate::of(&plan.body);
+        let code = jit::compile(&plan, estimate, level);
+        Ok(Program { estimate, plan, code, level, measured: AtomicU64::new(0) })
     }
 
     /// The memory that each thread needs for the kernel's tiles.

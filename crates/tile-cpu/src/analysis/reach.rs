@@ -125,10 +125,7 @@ impl Builder<'_> {
                 (OpKind::If | OpKind::For | OpKind::Loop, _) => self.control(op),
                 (OpKind::Store(_), None) => self.store(op),
                 (OpKind::Reduce(_, first), Some(Idiom::MergedReduction)) => {
-                    let shape = self.kernel.shape(op.operands[0]);
-                    (first..shape.rank())
-                        .for_each(|axis| self.reach.want(op.operands[0], axis, None));
-                    self.inherit(op, |kept| Some(kept).filter(|_| kept < first));
+                    self.keep_leading(op, first)
                 }
                 (OpKind::Reduce(reduce, axis), _) => {
                     let (source, result) = (op.operands[0], op.result());
@@ -168,10 +165,11 @@ impl Builder<'_> {
                     self.inherit(op, |axis| source_axis(self.kernel, op, axis))
                 }
                 (OpKind::Reshape(to), _) => {
-                    let (source, from) = (op.operands[0], self.kernel.shape(op.operands[0]));
-                    let kept = from.iter().zip(to.iter()).take_while(|(x, y)| x == y).count();
-                    (kept..from.rank()).for_each(|axis| self.reach.want(source, axis, None));
-                    self.inherit(op, |axis| Some(axis).filter(|_| axis < kept));
+                    let from = self.kernel.shape(op.operands[0]);
+                    self.keep_leading(
+                        op,
+                        from.iter().zip(to.iter()).take_while(|(x, y)| x == y).count(),
+                    );
                 }
                 (_, Some(&Idiom::Join(joined))) => {
                     op.operands.iter().for_each(|&part| self.reach.want(part, joined, None));
@@ -210,6 +208,14 @@ impl Builder<'_> {
                 self.reach.enter(op.result(), axis, Some(class));
             }
         }
+    }
+
+    /// For an op that leaves its first `kept` axes as they are, and wants every lane of the others.
+    fn keep_leading(&mut self, op: &Op, kept: usize) {
+        let source = op.operands[0];
+        (kept..self.kernel.shape(source).rank())
+            .for_each(|axis| self.reach.want(source, axis, None));
+        self.inherit(op, |axis| Some(axis).filter(|_| axis < kept));
     }
 
     /// Wants every lane of the first `axes` axes.

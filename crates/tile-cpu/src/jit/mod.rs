@@ -37,7 +37,7 @@ const ZERO: Word = Word::Constant(0);
 
 /// The code of `plan`, if this level has a back end and the system allows it. It has the addresses of the
 /// steps, which must stay where they are.
-pub fn compile(plan: &Plan, level: SimdLevel) -> Option<Code> {
+pub fn compile(plan: &Plan, estimate: Estimate, level: SimdLevel) -> Option<Code> {
     let isa: Box<dyn Isa> = match level.0 {
         #[cfg(target_arch = "x86_64")]
         Arch::V4(_) => Box::new(x86::X86::new(true)),
@@ -48,7 +48,7 @@ pub fn compile(plan: &Plan, level: SimdLevel) -> Option<Code> {
         _ => None?,
     };
     let (spills, detours, ahead) = (Spills::new(), Vec::new(), Vec::new());
-    let prefetches_runs = Estimate::of(&plan.body).leaves_memory_idle();
+    let prefetches_runs = estimate.leaves_memory_idle();
     let mut compiler = Compiler { isa, plan, spills, detours, ahead, prefetches_runs };
     let entries = [&plan.prologue, &plan.body].map(|steps| compiler.function(steps));
     Code::new(compiler.isa.assembly(), entries, compiler.spills)

@@ -96,10 +96,8 @@ impl Terms {
 
     /// Whether no lane that passes comes after one that fails.
     fn is_prefix(&self, id: TermId) -> bool {
-        match self[id].term {
-            Term::Bound { .. } => true,
-            Term::When { inner, .. } | Term::Yielded { inner, .. } => self.is_prefix(inner),
-            _ => false,
-        }
+        let term = self[id].term;
+        matches!(term, Term::Bound { .. })
+            || term.guard().is_some_and(|(.., inner)| self.is_prefix(inner))
     }
 }
